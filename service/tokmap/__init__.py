@@ -1,0 +1,1 @@
+"""Compile a tokenizer once, then memory-map it."""
