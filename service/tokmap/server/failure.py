@@ -1,0 +1,26 @@
+"""A request that gets no answer, and why."""
+
+from http import HTTPStatus
+
+
+class Failure(Exception):
+    """Ends a request with `status`. `param` names the field at fault."""
+
+    def __init__(self, status: int, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.param = param
+
+    @property
+    def type(self) -> str:
+        # Python's phrase for 413 depends on its version.
+        phrase = "Content Too Large" if self.status == 413 else HTTPStatus(self.status).phrase
+        return phrase.replace(" ", "").removesuffix("Error") + "Error"
+
+
+class Malformed(Failure):
+    """The body is not JSON, or does not fit the route's schema."""
+
+    def __init__(self, message: str, param: str | None = None) -> None:
+        super().__init__(400, message, param)

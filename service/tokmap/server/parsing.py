@@ -1,0 +1,95 @@
+"""Request bodies to typed values, with errors that name the field and the cause."""
+
+import codecs
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from tokmap.server.failure import Failure, Malformed
+
+MAX_DEPTH = 128
+TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep"
+
+T = TypeVar("T")
+
+_decoder = functools.cache(msgspec.json.Decoder)
+_LOCATION = re.compile(r" - at `\$\.?([^`]*)`$")
+_FIELD = re.compile(r"(?:unknown|required) field `(.*)`", re.DOTALL)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_QUOTED_LENGTH = 300
+
+
+def parse(body: bytes, schema: type[T]) -> T:
+    try:
+        value: T = _decoder(schema).decode(body.removeprefix(codecs.BOM_UTF8))
+    except msgspec.ValidationError as error:
+        raise _misfit(error) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _broken(body, error) from None
+    return value
+
+
+def convert(value: object, schema: type[T]) -> T:
+    """Checks a value that is already parsed, for a route whose schema depends on the body."""
+    try:
+        return msgspec.convert(value, schema)
+    except msgspec.ValidationError as error:
+        raise _misfit(error) from None
+
+
+def limit_depth(value: object, param: str) -> None:
+    """For fields that take any JSON."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            return
+    raise Failure(400, TOO_DEEP, param)
+
+
+def _misfit(error: msgspec.ValidationError) -> Malformed:
+    message = str(error)
+    names = [*_LOCATION.findall(message), *_FIELD.findall(_LOCATION.sub("", message))]
+    return Malformed(message[:_QUOTED_LENGTH], _top_field(names[0]) if names else None)
+
+
+def _top_field(path: str) -> str:
+    return re.split(r"[.\[]", path[:_QUOTED_LENGTH])[0]
+
+
+def _broken(body: bytes, error: Exception) -> Malformed:
+    """The fast parser does not say which string is bad, so a lenient one reads the body again."""
+    try:
+        body.decode()
+        cause = "holds a lone surrogate"
+    except UnicodeDecodeError as invalid:
+        cause = f"is not valid UTF-8 (byte {invalid.start} of the body)"
+    try:
+        document = json.loads(body.decode("utf-8-sig", "surrogateescape"))
+    except ValueError as syntax:
+        return Malformed(f"The body is not valid JSON: {syntax}")
+    for path in _bad_strings(document, ""):
+        shown = _SURROGATE.sub("?", path.removeprefix("."))[:_QUOTED_LENGTH]
+        return Malformed(f"`{shown}` {cause}", _top_field(shown) or None)
+    return Malformed(f"The body is not valid JSON: {error}")
+
+
+def _bad_strings(value: Any, path: str) -> Iterator[str]:
+    if isinstance(value, str) and _SURROGATE.search(value):
+        yield path
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _bad_strings(item, f"{path}[{index}]")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _bad_strings(key, f"{path}.{key}")
+            yield from _bad_strings(item, f"{path}.{key}")

@@ -1,0 +1,88 @@
+"""Starts the real `tokmap serve`, with real workers, on a free loopback port."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+COMMAND = [sys.executable, "-c", "from tokmap.cli import main; main()", "serve"]
+
+
+def wait_for(condition, seconds=60):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return result
+
+
+class Server:
+    def __init__(self, process, log_path, **client_options):
+        self.process = process
+        self._log_path = log_path
+        self.url = wait_for(self._address, 180)
+        if self.url.startswith("unix:"):
+            client_options["transport"] = httpx.HTTPTransport(uds=self.url.removeprefix("unix:"))
+            self.url = "http://localhost"
+        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False, **client_options)
+        self.get = self.client.get
+        self.post = self.client.post
+
+    def _address(self):
+        found = re.search(r'Listening on ([^\s"]+)', self.log())
+        assert found or self.process.poll() is None, self.log()
+        return found and found[1]
+
+    def log(self):
+        return self._log_path.read_text()
+
+    def ask(self, path, **fields):
+        """Posts the fields as JSON and returns the parsed reply, which must be a 200."""
+        response = self.post(path, json=fields)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have this name and these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics").text)
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def workers(self):
+        """The workers are the children of the server's one child, which forks them."""
+        return [
+            worker for child in psutil.Process(self.process.pid).children() for worker in child.children()
+        ]
+
+
+@contextlib.contextmanager
+def serve(*arguments, env=None, preexec_fn=None, **client_options):
+    """`with serve(support.compiled("gpt2"), "--workers", 2) as server:`. One worker unless told."""
+    defaults = {"TOKMAP_PORT": "0", "TOKMAP_WORKERS": "1"}
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(
+            [*COMMAND, *map(str, arguments)],
+            stdout=log,
+            stderr=log,
+            env=os.environ | defaults | (env or {}),
+            preexec_fn=preexec_fn,
+        )
+        try:
+            server = Server(process, Path(log.name), **client_options)
+            with contextlib.closing(server.client):
+                yield server
+        finally:
+            process.kill()
+            process.wait()
