@@ -37,6 +37,7 @@ class Settings:
     chat_template_content_format: Literal["auto", "string", "openai"] = "auto"
     default_chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
     trust_request_chat_template: bool = False
+    exclude_tools_when_tool_choice_none: bool = False
     max_model_len: int | None = None
 
     log_format: Literal["text", "json"] = "text"

@@ -1,0 +1,156 @@
+"""A client's messages, rewritten as vLLM and then transformers rewrite them before a template sees them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tokmap.chat import tools
+from tokmap.chat.checks import array, optional, plain, required
+from tokmap.errors import InputError, UnsupportedError
+
+Message = dict[str, Any]
+Part = dict[str, Any]
+
+_TEXT_KEY_BY_TYPE = {
+    "text": "text",
+    "input_text": "text",
+    "output_text": "text",
+    "refusal": "refusal",
+    "thinking": "thinking",
+}
+_MEDIA = (
+    *("image_url", "input_image", "image_pil", "image_embeds", "audio_url", "input_audio", "audio_embeds"),
+    *("video_url", "video_embeds", "prompt_embeds", "file"),
+)
+# A text part hands on to the template only the keys that no kind of part defines.
+_STANDARD_PART_KEYS = frozenset(
+    {
+        "type",
+        "text",
+        "refusal",
+        "thinking",
+        "closed",
+        "name",
+        "data",
+        "uuid",
+        "prompt_cache_breakpoint",
+        *_MEDIA,
+    }
+) - {"input_image", "prompt_embeds"}
+# Claude Code opens its system prompt with this line, which changes on every request.
+_BILLING_HEADER = "x-anthropic-billing-header"
+
+
+def conversation(messages: object, *, as_parts: bool, knows_developer: bool) -> list[Message]:
+    """With `as_parts`, content becomes a list of parts; without, one string."""
+    results = []
+    has_developer = False
+    for index, message in enumerate(array(messages, "messages")):
+        # Most of a long chat is a role and a string, which need no rewriting.
+        if type(message) is dict and len(message) == 2:
+            role, content = message.get("role"), message.get("content")
+            if type(content) is type(role) is str and (role == "user" or role == "assistant"):
+                content = [{"type": "text", "text": content}] if as_parts else content
+                results.append({"role": role, "content": content})
+                continue
+        results.append(_message(message, as_parts, f"messages[{index}]"))
+        has_developer |= message["role"] == "developer"
+    if not results:
+        raise InputError("messages must not be empty", "messages")
+    return _developer_as_system(results) if has_developer and not knows_developer else results
+
+
+def _message(message: Message, as_parts: bool, param: str) -> Message:
+    role = required(required(message, dict, param).get("role"), str, f"{param}.role")
+    parts = _parts(message, role, f"{param}.content")
+    result: Message = {"role": role, "content": parts}
+    if not as_parts:
+        result["content"] = "\n".join(filter(None, [part.get("text", part.get("name")) for part in parts]))
+    elif role == "tool" and all(part["type"] == "text" for part in parts):
+        result["content"] = _joined(parts)
+
+    if role == "assistant":
+        if message.get("tool_calls"):
+            result["tool_calls"] = tools.calls(message["tool_calls"], f"{param}.tool_calls")
+        if (reasoning := _reasoning(message, param)) is not None:
+            result = {"thinking": reasoning, **result, "reasoning": reasoning, "reasoning_content": reasoning}
+    elif role == "tool" and (call_id := optional(message, "tool_call_id", str, f"{param}.")) is not None:
+        result["tool_call_id"] = call_id
+    for key in ("name", "task"):
+        if isinstance(message.get(key), str):
+            result[key] = message[key]
+    if role == "developer" and message.get("tools") is not None:
+        result["tools"] = tools.developer_definitions(message["tools"], f"{param}.tools")
+    return result
+
+
+def _reasoning(message: Message, param: str) -> str | None:
+    key = "reasoning" if message.get("reasoning") is not None else "reasoning_content"
+    return optional(message, key, str, f"{param}.")
+
+
+def _parts(message: Message, role: str, param: str) -> list[Part]:
+    content = message.get("content")
+    refusal = message.get("refusal")
+    if role == "assistant" and not content and refusal and isinstance(refusal, str):
+        content = refusal
+    if content is None:
+        return []
+    if isinstance(content, str):
+        content = [content]
+    elif not isinstance(content, list | tuple):
+        raise InputError(f"{param} must be a string or a list of parts", param)
+    parts = (_part(part, role, f"{param}[{index}]") for index, part in enumerate(content))
+    return [part for part in parts if part]
+
+
+def _part(given: str | Part, role: str, param: str) -> Part | None:
+    if isinstance(given, str):
+        given = {"type": "text", "text": given}
+    kind = optional(required(given, dict, param), "type", str, f"{param}.")
+    if kind == "tool_reference":
+        return {"type": kind, "name": required(given.get("name"), str, f"{param}.name")}
+    if kind not in _TEXT_KEY_BY_TYPE:
+        raise _not_text(given, param)
+
+    key = _TEXT_KEY_BY_TYPE[kind]
+    text = optional(given, key, str, f"{param}.")
+    if text is None:
+        return None
+    if role == "system" and kind == "text" and text.startswith(_BILLING_HEADER):
+        text = text.partition("\n")[2]
+        if not text:
+            return None
+    part = {"type": "text", "text": text}
+    if len(given) > 2:
+        part |= plain({key: value for key, value in given.items() if key not in _STANDARD_PART_KEYS}, param)
+    return part
+
+
+def _not_text(part: Part, param: str) -> InputError | UnsupportedError:
+    # A media part may leave its type out and be known by its key.
+    kind = part.get("type") or next((key for key in _MEDIA if key in part), None)
+    if kind in _MEDIA:
+        return UnsupportedError(
+            f"{param} is a media part ({kind}): its tokens come from the model's processor, "
+            "which tokmap does not run"
+        )
+    known = ", ".join([*_TEXT_KEY_BY_TYPE, "tool_reference"])
+    return InputError(f"{param}.type must be one of {known}", f"{param}.type")
+
+
+def _joined(content: str | Sequence[Part]) -> str:
+    return (
+        content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
+    )
+
+
+def _developer_as_system(messages: list[Message]) -> list[Message]:
+    for message in messages:
+        if message["role"] == "developer":
+            message["role"] = "system"
+            message.pop("tools", None)
+    if all(message["role"] != "system" for message in messages[1:]):
+        return messages
+    texts = [_joined(message["content"]) for message in messages if message["role"] == "system"]
+    system = {"role": "system", "content": "\n\n".join(filter(None, texts))}
+    return [system, *(message for message in messages if message["role"] != "system")]

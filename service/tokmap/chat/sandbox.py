@@ -1,0 +1,133 @@
+"""The Jinja environment that transformers gives chat templates, with short cuts for what they do most."""
+
+import json
+from datetime import datetime
+from types import BuiltinMethodType
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, Undefined, nodes
+from jinja2.exceptions import SecurityError
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
+
+from tokmap.chat.limits import MAX_PROMPT_CHARACTERS
+
+
+class _GenerationTag(Extension):
+    """{% generation %} marks the assistant's text for training. It changes no output, but opens a scope."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return nodes.CallBlock(self.call_method("_body"), [], [], body).set_lineno(line)
+
+    def _body(self, caller: Macro) -> str:
+        return caller()
+
+
+class _Namespace(Namespace):
+    """Takes no name with a leading underscore, which Python's own protocols would look up."""
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        for name, value in dict(*args, **kwargs).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if isinstance(name, str) and name.startswith("_"):
+            raise SecurityError(f"a namespace cannot hold {name!r}: the name starts with an underscore")
+        _attributes(self)[name] = value
+
+
+def _attributes(namespace: Namespace) -> dict[str, Any]:
+    return object.__getattribute__(namespace, "_Namespace__attrs")  # type: ignore[no-any-return]
+
+
+class _DictMaker:
+    """Stands for `dict`, whose unbound methods would let a template change any dictionary."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+        return dict(*args, **kwargs)
+
+    def fromkeys(self, *args: Any) -> dict[Any, Any]:
+        return dict.fromkeys(*args)
+
+
+def _tojson(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | str | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _strftime_now(format: str) -> str:
+    return datetime.now().strftime(format)
+
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+_DATA = frozenset({str, int, float, bool, list, dict, type(None)})
+# What the full checks always allow on exactly these types. str.format is not here: the sandbox wraps it.
+_HARMLESS_ATTRIBUTES: dict[type, frozenset[str]] = {
+    str: frozenset({"startswith", "endswith", "split", "rsplit", "strip", "lstrip", "rstrip", "replace"}),
+    dict: frozenset({"get", "items", "keys", "values"}),
+    LoopContext: frozenset({"first", "last", "index", "index0", "revindex", "revindex0", "length"}),
+}
+
+
+class ChatEnvironment(ImmutableSandboxedEnvironment):
+    """Each short cut answers cases whose outcome is known, and leaves the rest to Jinja's checks."""
+
+    intercepted_binops = frozenset({"*"})
+
+    def __init__(self) -> None:
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols])
+        self.filters["tojson"] = _tojson
+        self.globals.update(
+            raise_exception=_raise_exception,
+            strftime_now=_strftime_now,
+            dict=_DictMaker(),
+            namespace=_Namespace,
+        )
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else Undefined(None, obj, attribute)
+        if kind is _Namespace:
+            if type(value := _attributes(obj).get(attribute, Undefined)) in _DATA:
+                return value
+        elif attribute in _HARMLESS_ATTRIBUTES.get(kind, ()):
+            return getattr(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        kind = type(function)
+        if kind is Macro:
+            args = (context.eval_ctx, *args)
+        elif kind is not BuiltinMethodType or type(function.__self__) not in _DATA:
+            return super().call(context, function, *args, **kwargs)
+        # Compiled templates pass these to every call, for the few functions that take the context.
+        kwargs.pop("_loop_vars", None)
+        kwargs.pop("_block_vars", None)
+        return function(*args, **kwargs)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        for items, times in ((left, right), (right, left)):
+            if isinstance(items, str | list | tuple) and isinstance(times, int):  # noqa: SIM102
+                if len(items) * times > MAX_PROMPT_CHARACTERS:
+                    raise SecurityError(f"a repetition is longer than {MAX_PROMPT_CHARACTERS:,} items")
+        return super().call_binop(context, operator, left, right)

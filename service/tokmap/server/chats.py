@@ -1,0 +1,40 @@
+"""Chats in requests: their fields, and their prompt under the operator's settings."""
+
+from typing import Any
+
+import msgspec
+
+from tokmap.chat.limits import memory_for
+from tokmap.chat.request import ChatOptions, ReasoningEffort, render_request
+from tokmap.server.models import Model
+from tokmap.server.operation import Call
+from tokmap.server.parsing import limit_depth
+
+
+class ChatFields(msgspec.Struct, kw_only=True):
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    documents: list[dict[str, str]] | None = None
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+    chat_template: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    reasoning_effort: ReasoningEffort | None = None
+
+
+def chat_prompt(call: Call, model: Model, request: msgspec.Struct) -> str:
+    """Renders a request that has `messages` and any of the other ChatFields, always in a worker."""
+    call.require_worker()
+    fields = msgspec.structs.asdict(request)
+    for name in ("messages", "tools", "chat_template_kwargs"):
+        limit_depth(fields.get(name), name)
+    settings = call.settings
+    options = ChatOptions(
+        template=settings.chat_template,
+        default_kwargs=settings.default_chat_template_kwargs,
+        content_format=settings.chat_template_content_format,
+        trust_request_template=settings.trust_request_chat_template,
+        exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
+    )
+    return render_request(model.tokenizer._info, fields, options, memory_limit=memory_for(len(call.body)))
