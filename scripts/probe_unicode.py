@@ -13,10 +13,11 @@ from collections.abc import Iterable, Iterator
 import tokenizers
 from tokenizers import Regex, normalizers, pre_tokenizers
 
+from tokmap.unicode import CATEGORIES, PROPERTIES, SCRIPTS
+
 # NUL separates the probes, so each table's entry for it is found apart or known to be the default.
 SEPARATOR = "\0"
 HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
-REGEX_CLASSES = ["Lu", "Ll", "Lt", "Lm", "Lo", "M", "N", "P", "S"]
 
 
 def all_characters() -> str:
@@ -37,7 +38,7 @@ def _normalize_each(normalizer: normalizers.Normalizer, characters: Iterable[str
         yield from zip(block, results.split(SEPARATOR) if block else [], strict=True)
 
 
-def _lost(normalizer: normalizers.Normalizer, characters: str) -> set[str]:
+def _lost(normalizer: normalizers.Normalizer, characters: Iterable[str]) -> set[str]:
     kept = (normalizer.normalize_str(block) for block in _blocks(characters))
     return set(characters).difference(*kept)
 
@@ -60,15 +61,38 @@ def _bert(**options: bool) -> normalizers.Normalizer:
     return normalizers.BertNormalizer(**off | options)
 
 
-def probe_sets(characters: str) -> dict[str, set[str]]:
-    def matching(pattern: str) -> set[str]:
-        return _lost(normalizers.Replace(Regex(pattern + "+"), ""), characters)
+def _matching(pattern: str, characters: Iterable[str]) -> set[str]:
+    return _lost(normalizers.Replace(Regex(pattern + "+"), ""), characters)
 
-    white = matching(r"\s")
+
+def probe_properties(characters: str) -> dict[str, set[str]]:
+    """What \\p{Name} matches. A character has one category and one script, so each probe leaves fewer."""
+    found = {name: _matching(rf"\p{{{name}}}", characters) for name in PROPERTIES}
+    for partition in CATEGORIES, SCRIPTS:
+        rest = set(characters).difference(found.get("Cn", ()), found.get("Co", ()))
+        for name in partition:
+            found[name] = _matching(rf"\p{{{name}}}", rest)
+            rest -= found[name]
+    return found
+
+
+def probe_case_variants(cased: set[str]) -> dict[str, str]:
+    """The other single characters that each one matches when a regex ignores case."""
+    # Apart, so that no character matches several at once, as U+00DF does "ss".
+    text = SEPARATOR.join(sorted(cased))
+    variants = {}
+    for c in cased:
+        pieces = pre_tokenizers.Split(Regex(f"(?i){c}"), "removed", invert=True).pre_tokenize_str(text)
+        variants[c] = "".join(piece for piece, _ in pieces if piece != c)
+    return {c: others for c, others in variants.items() if others}
+
+
+def probe_sets(characters: str) -> dict[str, set[str]]:
+    white = _matching(r"\s", characters)
     nmt = _changed(normalizers.Nmt(), characters)
     clean = _bert(clean_text=True)
     marks = {c for c, result in _normalize_each(_bert(strip_accents=True), characters) if not result}
-    return {name: matching(rf"\p{{{name}}}") for name in REGEX_CLASSES} | {
+    return {
         "white": white,
         "word": set(characters) - white - _starts_a_piece(pre_tokenizers.Whitespace(), characters, "a"),
         "numeric": _starts_a_piece(pre_tokenizers.Digits(), characters, "a"),
@@ -193,7 +217,9 @@ def main() -> None:
     characters = all_characters()
     mappings = probe_mappings(characters)
     mappings["compositions"] = probe_compositions(mappings["nfd"])
-    ranges = {name: dict.fromkeys(members, 1) for name, members in probe_sets(characters).items()}
+    mappings["case_variants"] = probe_case_variants(_matching(r"\p{Cased}", characters))
+    sets = probe_properties(characters) | probe_sets(characters)
+    ranges = {name: dict.fromkeys(members, 1) for name, members in sets.items()}
     ranges["combining_classes"] = probe_combining_classes(characters)
     ranges["scripts"] = probe_scripts(characters)
     ranges["grapheme_classes"] = probe_graphemes(characters)

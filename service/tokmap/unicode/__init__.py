@@ -11,6 +11,20 @@ from numpy.typing import NDArray
 
 CODE_POINTS = 0x110000
 
+# The names that a regex may use in \p{...}. A category's first letter names its whole group.
+CATEGORIES = "Cn Co Lo Lu Ll Lt Lm Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf".split()  # noqa: SIM905
+SCRIPTS = """
+    Han Hangul Common Inherited Latin Arabic Armenian Balinese Bengali Bopomofo Braille Buginese
+    Canadian_Aboriginal Cherokee Coptic Cyrillic Devanagari Ethiopic Georgian Greek Gujarati Gurmukhi Hebrew
+    Hiragana Javanese Kannada Katakana Khmer Lao Malayalam Meetei_Mayek Mongolian Myanmar New_Tai_Lue Nko
+    Ol_Chiki Oriya Sinhala Sundanese Syriac Tagalog Tai_Le Tai_Tham Tai_Viet Tamil Telugu Thaana Thai Tibetan
+    Tifinagh Yi
+""".split()  # noqa: SIM905
+PROPERTIES = """
+    Alphabetic Lowercase Uppercase Ideographic Emoji Emoji_Component Emoji_Modifier Emoji_Presentation
+    Extended_Pictographic
+""".split()  # noqa: SIM905
+
 
 @functools.cache
 def _sections() -> dict[str, str]:
@@ -25,8 +39,9 @@ def _rows(name: str) -> list[list[int]]:
 @functools.cache
 def _per_code_point(name: str) -> NDArray[np.uint8]:
     values = np.zeros(CODE_POINTS, np.uint8)
-    for first, last, value in _rows(name):
-        values[first : last + 1] = value
+    for section in [category for category in CATEGORIES if category[0] == name] or [name]:
+        for first, last, value in _rows(section):
+            values[first : last + 1] = value
     values.flags.writeable = False
     return values
 
@@ -38,7 +53,10 @@ def members(name: str) -> NDArray[np.bool_]:
 
 @functools.cache
 def mapping(name: str) -> dict[int, str]:
-    """The code points that "lowercase", "nfd" or "nfkd" changes, except the Hangul syllables."""
+    """The code points that "lowercase", "nfd" or "nfkd" changes, except the Hangul syllables.
+
+    "case_variants" gives the other characters that one matches in a regex that ignores case.
+    """
     return {point: "".join(map(chr, result)) for point, *result in _rows(name)}
 
 
