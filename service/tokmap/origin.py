@@ -1,5 +1,6 @@
 """Finds the files of a source and digests them. It parses nothing, so serving may import it."""
 
+import fnmatch
 import os
 import re
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ VOCABULARY_FILES = (
     "vocab.txt",
     "tokenizer.bin",
 )
+# Their presence alone matters: engines render such a model's chats with Mistral's code, not with Jinja.
+MISTRAL_FILES = ("tekken.json", "tokenizer.model.v[0-9]*")
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = {".bin", ".json", ".model", ".tiktoken", ".tok", ".txt"}
@@ -47,12 +50,14 @@ class Origin:
 
     label: str
     files: dict[str, bytes]
-    is_folder: bool
+    # None for a source that is a file.
+    folder: Path | None = None
+    has_mistral_files: bool = False
 
     @property
     def vocabularies(self) -> dict[str, bytes]:
         """The files that define tokens, as opposed to config files."""
-        if not self.is_folder:
+        if self.folder is None:
             return self.files
         return {name: data for name, data in self.files.items() if not _is_config(name)}
 
@@ -60,10 +65,10 @@ class Origin:
     def digest(self) -> str:
         """Depends on contents, and on names only inside a folder, where they have a meaning."""
         parts = sorted(
-            (name if self.is_folder else "", xxhash.xxh3_128_hexdigest(data))
+            (name if self.folder else "", xxhash.xxh3_128_hexdigest(data))
             for name, data in self.files.items()
         )
-        return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
+        return xxhash.xxh3_128_hexdigest(ascii((parts, self.has_mistral_files)).encode())
 
 
 def is_hub_id(source: str | os.PathLike[str]) -> bool:
@@ -82,20 +87,20 @@ def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origi
     if is_hub_id(source):
         from .hub import download
 
-        return Origin(label, _read_folder(download(label, revision)), is_folder=True)
+        return _read_folder(label, download(label, revision))
     if not label:
         raise SourceError("the source is an empty string; name a file, a model folder or a Hub id")
     if revision is not None:
         raise SourceError(f"{label}: a revision applies only to a Hub id, and this is a local path")
     path = Path(source)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        return Origin(label, _read_folder(path), is_folder=True)
+        return _read_folder(label, path)
     files = {path.name: read_file(path)}
     for ending, other in _PARTNERS.items():
         partner = path.with_name(path.name.removesuffix(ending) + other)
         if path.name.endswith(ending) and partner.is_file():
             files[partner.name] = read_file(partner)
-    return Origin(label, files, is_folder=False)
+    return Origin(label, files)
 
 
 def read_file(path: Path) -> bytes:
@@ -114,7 +119,7 @@ def _is_config(name: str) -> bool:
     return any(Path(name).match(pattern) for pattern in CONFIG_FILES)
 
 
-def _read_folder(folder: Path) -> dict[str, bytes]:
+def _read_folder(label: str, folder: Path) -> Origin:
     try:
         names = {entry.name for entry in folder.iterdir()}
         wanted = (PIPELINE_FILE,) if PIPELINE_FILE in names else VOCABULARY_FILES
@@ -124,4 +129,5 @@ def _read_folder(folder: Path) -> dict[str, bytes]:
         raise SourceError(f"cannot read {folder}: {error.strerror}") from error
     # glob passes over a dangling link, as in a Hub snapshot copied without its blobs.
     paths |= {folder / name for name in names & {*wanted, *CONFIG_FILES} if not (folder / name).exists()}
-    return {path.relative_to(folder).as_posix(): read_file(path) for path in sorted(paths)}
+    files = {path.relative_to(folder).as_posix(): read_file(path) for path in sorted(paths)}
+    return Origin(label, files, folder, any(fnmatch.filter(names, pattern) for pattern in MISTRAL_FILES))

@@ -46,6 +46,10 @@ _METASPACE = {
 }
 
 
+def _fieldless(*names: str) -> dict[str, dict[str, Any]]:
+    return {name: {} for name in names}
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     """One place in the pipeline, and the components that may stand there."""
@@ -73,8 +77,8 @@ NORMALIZER = Stage(
         "Precompiled": {"precompiled_charsmap": str},
         "Replace": _REPLACE,
         "Prepend": {"prepend": str},
-    }
-    | {name: {} for name in ("NFC", "NFD", "NFKC", "NFKD", "Nmt", "Lowercase", "StripAccents", "ByteLevel")},
+        **_fieldless("NFC", "NFD", "NFKC", "NFKD", "Nmt", "Lowercase", "StripAccents", "ByteLevel"),
+    },
     untyped=("BertNormalizer", "Strip", "Sequence", "Precompiled", "Replace", "Prepend"),
     aliases={"Bert": "BertNormalizer"},
 )
@@ -95,8 +99,8 @@ PRE_TOKENIZER = Stage(
             "invert": bool,
             "dialect": (Literal["tiktoken"] | None, None),
         },
-    }
-    | {name: {} for name in ("BertPreTokenizer", "UnicodeScripts", "Whitespace", "WhitespaceSplit")},
+        **_fieldless("BertPreTokenizer", "UnicodeScripts", "Whitespace", "WhitespaceSplit"),
+    },
 )
 POST_PROCESSOR = Stage(
     "post_processor",
@@ -201,13 +205,13 @@ def _settle(stage: Stage, step: Step) -> Step:
         case "Split" if step["dialect"] is None:
             del step["dialect"]
         case "Precompiled":
-            _check_charsmap(step["precompiled_charsmap"])
+            check_charsmap(step["precompiled_charsmap"])
         case "TemplateProcessing":
             _check_template(step)
     return step
 
 
-def _check_charsmap(encoded: str) -> None:
+def check_charsmap(encoded: str) -> None:
     try:
         charsmap = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
         trie_end = 4 + int.from_bytes(charsmap[:4], "little") // 4 * 4

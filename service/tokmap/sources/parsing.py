@@ -9,17 +9,20 @@ import orjson
 from pydantic import Field, TypeAdapter, ValidationError
 
 from ..errors import SourceError, UnsupportedError
+from ..spec import MAX_MERGES
 
 T = TypeVar("T")
 U32 = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 @contextmanager
-def reading(place: str) -> Iterator[None]:
+def reading(place: str | None) -> Iterator[None]:
     """Puts `place` before the message of any refusal raised inside."""
     try:
         yield
     except (SourceError, UnsupportedError) as error:
+        if place is None:
+            raise
         raise type(error)(f"{place}: {error}") from error.__cause__
 
 
@@ -38,6 +41,8 @@ def text(data: bytes) -> str:
 
 def lines(data: bytes) -> list[str]:
     """Cuts at LF and CRLF only: a token may hold any other line separator."""
+    if data.count(b"\n") > MAX_MERGES:
+        raise UnsupportedError(f"has more than {MAX_MERGES:,} lines")
     found = text(data).replace("\r\n", "\n").split("\n")
     return found if found[-1] else found[:-1]
 

@@ -1,6 +1,6 @@
 """Token lists, merges and added tokens, numbered as tokenizers 0.23 numbers them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,19 @@ from numpy.typing import NDArray
 from ..errors import SourceError, UnsupportedError
 from ..spec import MAX_IDS, MAX_MERGES, AddedToken, Spec
 from .parsing import show
+
+# Working out merges takes time that grows with the square of a token's length.
+MAX_TOKEN_LENGTH = 1024
+MAX_TOTAL_LENGTH = 8 * 2**20
+
+
+def check_sizes(tokens: Collection[str] | Collection[bytes]) -> None:
+    """The limits on a vocabulary whose merges must be worked out."""
+    lengths = [len(token) for token in tokens]
+    if max(lengths, default=0) > MAX_TOKEN_LENGTH:
+        raise UnsupportedError(f"a token has length {max(lengths):,}; the limit is {MAX_TOKEN_LENGTH:,}")
+    if sum(lengths) > MAX_TOTAL_LENGTH:
+        raise UnsupportedError(f"the tokens' lengths add up to more than {MAX_TOTAL_LENGTH:,}")
 
 
 def check_id(token: object, token_id: object) -> None:
@@ -25,7 +38,7 @@ def by_id(ids: Mapping[str, Any]) -> list[str | None]:
     vocab: list[str | None] = [None] * (max(ids.values(), default=-1) + 1)
     for token, token_id in ids.items():
         if vocab[token_id] is not None:
-            raise _shared_id(vocab[token_id], token, token_id)
+            raise shared_id(vocab[token_id], token, token_id)
         vocab[token_id] = token
     return vocab
 
@@ -50,7 +63,7 @@ def merge_ids(merges: Sequence[Any], ids: Mapping[str, int], prefix: str | None 
         if isinstance(merge, str) and merge.startswith("#version"):
             continue
         try:
-            left, right = merge.split(" ") if isinstance(merge, str) else list.copy(merge)
+            left, right = merge.split(" ") if isinstance(merge, str) else _pair(merge)
             flat += ids[left], ids[right]
             ids[left + (right.encode()[cut:].decode() if cut else right)]
         except KeyError as error:
@@ -61,6 +74,10 @@ def merge_ids(merges: Sequence[Any], ids: Mapping[str, int], prefix: str | None 
         if cut and len(right.encode()) < cut:
             raise SourceError(f"the merge {show(merge)} lacks the prefix {show(prefix)}")
     return np.array(flat, np.uint32).reshape(-1, 2)
+
+
+def _pair(merge: object) -> Sequence[Any]:
+    return merge if isinstance(merge, list | tuple) else ()
 
 
 def add_tokens(spec: Spec, tokens: Iterable[AddedToken]) -> None:
@@ -88,10 +105,10 @@ def place_tokens(spec: Spec, tokens: Iterable[AddedToken]) -> None:
         holder = spec.vocab[token.id] if token.id < len(spec.vocab) else None
         holder = placed[token.id].content if token.id in placed else holder
         if holder not in (None, token.content):
-            raise _shared_id(holder, token.content, token.id)
+            raise shared_id(holder, token.content, token.id)
         placed[token.id] = token
     spec.added_tokens = [placed[token_id] for token_id in sorted(placed)]
 
 
-def _shared_id(first: object, second: object, token_id: int) -> UnsupportedError:
+def shared_id(first: object, second: object, token_id: int) -> UnsupportedError:
     return UnsupportedError(f"the tokens {show(first)} and {show(second)} share the id {token_id}")

@@ -1,0 +1,55 @@
+"""What several commands share: opening a source, reading text, and talking on standard error."""
+
+import io
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from .. import store
+from ..errors import InputError
+from ..tokenizer import Tokenizer
+
+INPUT_FILE = click.Path(dir_okay=False, exists=True, allow_dash=True, readable=False)
+
+revision_option = click.option("--revision", help="The branch, tag or commit of a Hub model.")
+output_path = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def show_warnings() -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
+
+
+def open_source(source: str, revision: str | None = None) -> Tokenizer:
+    """Only `serve` and `compile` write into a model's folder."""
+    show_warnings()
+    progress = say if sys.stderr.isatty() else None
+    return store.load(source, revision=revision, progress=progress, beside=False).tokenizer
+
+
+def check_output(output: Path, source: str) -> None:
+    if output.exists() and Path(source).exists() and output.samefile(source):
+        raise click.ClickException(f"{output} is the input too; write to another file")
+
+
+def texts(files: Sequence[str], *, by_line: bool) -> Iterator[str]:
+    """Each file whole, or its lines with their endings. No files means standard input."""
+    for name in files or ["-"]:
+        with click.open_file(name, "rb") as binary:
+            file = io.TextIOWrapper(binary, encoding="utf-8-sig", newline="\n")
+            try:
+                yield from file if by_line else [file.read()]
+            except UnicodeDecodeError as error:
+                raise InputError(f"{'standard input' if name == '-' else name} is not UTF-8 text") from error
+            finally:
+                file.detach()
+
+
+def without_ending(line: str) -> str:
+    return line[:-1].removesuffix("\r") if line.endswith("\n") else line

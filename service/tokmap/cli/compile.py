@@ -1,0 +1,64 @@
+"""tokmap compile"""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+import tokmap
+
+from ..origin import read_file
+from ..store import COMPILED_NAME, model_name
+from .common import check_output, output_path, revision_option, say, show_warnings
+
+
+def _special_tokens(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
+    if value is None:
+        return None
+    from ..sources.parsing import reading, strict_json
+
+    inline = value.lstrip().startswith("{")
+    data = value.encode(errors="surrogateescape") if inline else read_file(Path(value))
+    with reading("--special-tokens"):
+        return strict_json(data)
+
+
+@click.command()
+@click.argument("source")
+@click.option(
+    "-o", "--output", type=output_path, help="The file to write.  [default: FOLDER/model.tok, or NAME.tok]"
+)
+@revision_option
+@click.option(
+    "--max-length",
+    type=click.IntRange(1, 2**32 - 1),
+    metavar="N",
+    help="The model's maximum length, over the config's.",
+)
+@click.option("--pattern", metavar="REGEX", help="The split pattern of a rank file, as tiktoken takes it.")
+@click.option(
+    "--special-tokens",
+    metavar="JSON",
+    callback=_special_tokens,
+    help="A rank file's special tokens: a JSON object from token to id, or a file that holds one.",
+)
+@click.option("--config", metavar="SOURCE", help="Where the rest of a flat file's pipeline is.")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+def compile(source: str, output: Path | None, quiet: bool, **options: Any) -> None:
+    """Compile SOURCE into a .tok file."""
+    show_warnings()
+    if output is None:
+        name = model_name(source).rpartition("/")[2]
+        output = Path(source, COMPILED_NAME) if Path(source).is_dir() else Path(f"{name}.tok")
+    check_output(output, source)
+    started = time.monotonic()
+
+    def progress(stage: str) -> None:
+        # Quick work, and so every refusal of a source, prints a single line.
+        if not quiet and (elapsed := time.monotonic() - started) > 0.5:
+            say(f"[{elapsed:4.1f} s] {stage}")
+
+    tokmap.compile(source, output, progress=progress, **options)
+    if not quiet:
+        say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB) in {time.monotonic() - started:.1f} s")

@@ -1,0 +1,22 @@
+"""tokmap export"""
+
+from pathlib import Path
+
+import click
+
+from ..export import flat
+from ..tokfile import write_atomically
+from .common import check_output, open_source, output_path, revision_option
+
+
+@click.command()
+@click.argument("source")
+@click.option(
+    "--format", type=click.Choice(["flat"]), default="flat", expose_value=False, help="The layout to write."
+)
+@click.option("-o", "--output", type=output_path, required=True, help="The file to write.")
+@revision_option
+def export(source: str, output: Path, revision: str | None) -> None:
+    """Write SOURCE as a flat tokenizer.bin, which compiles back to the same ids."""
+    check_output(output, source)
+    write_atomically(output, [flat(open_source(source, revision)._spec())])

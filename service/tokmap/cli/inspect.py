@@ -1,0 +1,65 @@
+"""tokmap inspect"""
+
+import shutil
+import sys
+from typing import Any
+
+import click
+import orjson
+
+from .. import scratch
+from ..spec import Step
+from ..tokenizer import Tokenizer
+from .common import open_source, revision_option
+
+
+@click.command()
+@click.argument("source")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@revision_option
+def inspect(source: str, as_json: bool, revision: str | None) -> None:
+    """Describe SOURCE, or with - the file on standard input."""
+    if source == "-":
+        copy = scratch.folder() / "standard input"
+        with copy.open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        source = str(copy)
+    facts = _facts(open_source(source, revision))
+    if as_json:
+        click.echo(orjson.dumps(facts, option=orjson.OPT_INDENT_2))
+        return
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        click.echo(f"{name.replace('_', ' '):{width}}  {_plain(value)}")
+
+
+def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
+    spec = tokenizer._spec()
+    return {
+        "path": click.format_filename(tokenizer.path),
+        "source_format": spec.info.source_format,
+        "source_digest": spec.info.source_digest,
+        "max_length": tokenizer.max_length,
+        "added_tokens": len(spec.added_tokens),
+        "roles": dict(tokenizer.role_to_token),
+        "chat_templates": list(spec.info.chat_templates),
+        "normalizers": _names(spec.normalizers),
+        "pre_tokenizers": _names(spec.pre_tokenizers),
+        "post_processors": _names(spec.post_processors),
+        "decoders": _names(spec.decoders or []),
+    } | tokenizer._describe()
+
+
+def _names(steps: list[Step]) -> list[str]:
+    return [step["type"] for step in steps]
+
+
+def _plain(value: object) -> str:
+    if value is None or value in ([], {}):
+        return "none"
+    if isinstance(value, dict):
+        return ", ".join(f"{_plain(key)} {_plain(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_plain, value))
+    # A token must not be able to steer the terminal.
+    return str(value) if str(value).isprintable() else repr(value)

@@ -1,0 +1,78 @@
+"""tokmap verify"""
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from ..tokenizer import Tokenizer
+from .common import INPUT_FILE, revision_option, show_warnings, texts, without_ending
+
+if TYPE_CHECKING:
+    from ..makers import Maker
+
+_BLOCK_LINES = 200
+_CONTEXT_IDS = 4
+
+
+@click.command()
+@click.argument("file")
+@click.argument("text_file", required=False, type=INPUT_FILE)
+@click.option(
+    "--against",
+    metavar="SOURCE",
+    help="Compare the ids of TEXT_FILE with those of this source's own library.",
+)
+@revision_option
+def verify(file: str, text_file: str | None, against: str | None, revision: str | None) -> None:
+    """Check that the compiled FILE is whole, and with --against that its ids are right."""
+    if (against is None) != (text_file is None):
+        raise click.UsageError("--against and TEXT_FILE go together: verify FILE --against SOURCE TEXT_FILE")
+    show_warnings()
+    tokenizer = Tokenizer.open(file)
+    if against is None or text_file is None:
+        tokenizer._spec()
+        click.echo(
+            f"{file} is intact: its checksum is right and its {tokenizer.vocab_size:,} ids can be read"
+        )
+    else:
+        _against_source(tokenizer, against, revision, text_file)
+
+
+def _against_source(tokenizer: Tokenizer, source: str, revision: str | None, text_file: str) -> None:
+    from .. import makers
+
+    maker = makers.load(source, tokenizer._spec(), revision)
+    compared = ids = 0
+    for place, text in _samples(text_file):
+        ids += _compare(tokenizer, maker, place, text)
+        compared += 1
+    if not compared:
+        raise click.ClickException(f"{text_file} is empty, so nothing was compared")
+    click.echo(f"Same ids as {maker.library}: {compared:,} texts, {ids:,} ids")
+
+
+def _samples(text_file: str) -> Iterator[tuple[str, str]]:
+    """Each line, for a short report, and then each block of lines, for what spans line endings."""
+    numbered = enumerate(texts([text_file], by_line=True), 1)
+    while block := list(itertools.islice(numbered, _BLOCK_LINES)):
+        for number, line in block:
+            yield f"line {number}", without_ending(line)
+        yield f"lines {block[0][0]} to {block[-1][0]}", "".join(line for _, line in block)
+
+
+def _compare(tokenizer: Tokenizer, maker: "Maker", place: str, text: str) -> int:
+    encoding = tokenizer.encode_full(
+        text, maker.add_special_tokens, parse_special_tokens=maker.parse_special_tokens
+    )
+    ours, theirs = encoding.ids.tolist(), maker.encode(text)
+    if ours == theirs:
+        return len(ours)
+    at = next(index for index, (a, b) in enumerate(itertools.zip_longest(ours, theirs)) if a != b)
+    start = int(encoding.offsets[at][0]) if at < len(ours) else len(text)
+    click.echo(f"First difference in {place}, at token {at}, near {text[max(start - 20, 0) : start + 20]!r}")
+    for name, ids in ("tokmap", ours), (maker.library, theirs):
+        shown = ids[max(at - _CONTEXT_IDS, 0) : at + _CONTEXT_IDS]
+        click.echo(f"  {name}: {', '.join(f'{i} {tokenizer.id_to_token(i)!r}' for i in shown)}")
+    raise click.ClickException(f"the ids differ from those of {maker.library}")
