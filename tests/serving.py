@@ -1,8 +1,12 @@
 """Starts the real `tokmap serve`, with real workers, on a free loopback port."""
 
 import contextlib
+import http.client
+import json
 import os
+import random
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -60,6 +64,26 @@ class Server:
             if sample.name == name and labels.items() <= sample.labels.items()
         )
 
+    def send(self, data=b""):
+        """A raw connection on which `data` has been sent."""
+        connection = socket.create_connection(("127.0.0.1", self.client.base_url.port), timeout=60)
+        connection.sendall(data)
+        return connection
+
+    def wait_for(self, metric, value, **labels):
+        wait_for(lambda: self.metric(metric, **labels) == value)
+
+    @contextlib.contextmanager
+    def paused(self):
+        """Stops the workers, so that jobs stay where they are."""
+        workers = self.workers()
+        for worker in workers:
+            worker.suspend()
+        yield workers
+        for worker in workers:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                worker.resume()
+
     def workers(self):
         """The workers are the children of the server's one child, which forks them."""
         return [
@@ -86,3 +110,44 @@ def serve(*arguments, env=None, preexec_fn=None, **client_options):
         finally:
             process.kill()
             process.wait()
+
+
+# A chat whose first message is "spin" never ends.
+SPINNING_TEMPLATE = (
+    "{% if messages[0].content == 'spin' %}"
+    "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    "{% endif %}{% for message in messages %}<{{ message.role }}>{{ message.content }}{% endfor %}"
+    "{{ tools[0].function.name if tools }}"
+)
+SPIN = {"messages": [{"role": "user", "content": "spin"}]}
+
+_WORDS = (
+    'the quick Brown fox\'s 1984 3.14 tokenization , . " \\ "," ] [ ],[ {} \n \t naïve 你好世界 Привет 🙂 e\u0301'
+).split(" ")
+
+
+def text(characters, seed=0):
+    """Words of several scripts, with the characters that JSON escapes or gives a meaning."""
+    words = random.Random(seed).choices(_WORDS, k=characters // 2 + 1)
+    return " ".join(words)[:characters]
+
+
+def request_bytes(path, body, *headers):
+    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+    lines = [f"POST {path} HTTP/1.1", "Host: test", f"Content-Length: {len(body)}", *headers, "", ""]
+    return "\r\n".join(lines).encode() + body
+
+
+def read_reply(connection):
+    """The status and parsed body of the next reply on a raw socket."""
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    body = response.read()
+    return response.status, json.loads(body) if body.startswith(b"{") else body
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -24,3 +24,11 @@ class Malformed(Failure):
 
     def __init__(self, message: str, param: str | None = None) -> None:
         super().__init__(400, message, param)
+
+
+class Rejected(Failure):
+    """The server cannot take the request now, and the client should try again. `reason` labels the metric."""
+
+    def __init__(self, status: int, message: str, reason: str) -> None:
+        super().__init__(status, message)
+        self.reason = reason

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from tokmap import store
 from tokmap.errors import InputError
@@ -18,14 +19,22 @@ ANY_NAME = "*"
 _NAMED_SOURCE = re.compile(r"(?:([^=]+)=)?(.*)", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Model:
     name: str
     tokenizer: Tokenizer
     # The operator's flag, else the model's own.
     max_length: int | None
-    compiled_at_start: bool
+    # "fallback" if the source had to be compiled at start-up.
+    load_path: Literal["binary", "fallback"]
     load_seconds: float
+    _cache_counted: tuple[int, int] = (0, 0)
+
+    def take_cache_counts(self) -> tuple[int, int]:
+        """This process's hits and misses since the last call."""
+        before = self._cache_counted
+        hits, misses = self._cache_counted = self.tokenizer._cache_stats()
+        return hits - before[0], misses - before[1]
 
 
 class Models:
@@ -77,4 +86,4 @@ def _load(argument: str, settings: Settings) -> Model:
     else:
         log.info("Mapped %s (binary) in %.1f ms", name, seconds * 1000)
     max_length = settings.max_model_len or loaded.tokenizer.max_length
-    return Model(name, loaded.tokenizer, max_length, loaded.compiled, seconds)
+    return Model(name, loaded.tokenizer, max_length, "fallback" if loaded.compiled else "binary", seconds)

@@ -21,12 +21,13 @@ JSON = b"application/json"
 BINARY = b"application/octet-stream"
 
 
-class Headers(msgspec.Struct, array_like=True, frozen=True):
+class Headers(msgspec.Struct, array_like=True):
     """What operations need to know of a request's headers."""
 
     plain_text: bool = False
     wants_binary: bool = False
     request_id: str | None = None
+    query: bytes = b""
 
 
 class Reply(msgspec.Struct, array_like=True):
@@ -37,6 +38,9 @@ class Reply(msgspec.Struct, array_like=True):
     content_type: bytes = JSON
     # Set by `run`.
     model: str = ""
+    # Set for a piece of a batch: its number of items, and the longest one's length if that decides padding.
+    items: int = 0
+    longest: int = 0
 
 
 class NeedsWorker(Exception):

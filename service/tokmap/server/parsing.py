@@ -4,7 +4,7 @@ import codecs
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,7 +16,7 @@ TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep"
 
 T = TypeVar("T")
 
-_decoder = functools.cache(msgspec.json.Decoder)
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = functools.cache(msgspec.json.Decoder)
 _LOCATION = re.compile(r" - at `\$\.?([^`]*)`$")
 _FIELD = re.compile(r"(?:unknown|required) field `(.*)`", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -30,7 +30,7 @@ class Settings:
     deadline: float = 30
     client_timeout: float = 30
     keep_alive: int = 120
-    drain_delay: float = 0
+    drain_delay: float = 1
 
     # The template's source, not its path.
     chat_template: str | None = None

@@ -1,0 +1,27 @@
+"""Bounds the requests and the bytes that the server holds."""
+
+from tokmap.server.failure import Rejected
+from tokmap.server.settings import Settings
+
+# A request with a longer body is large.
+LARGE_BYTES = 256 << 10
+# The rest of the queue is kept for small requests.
+_LARGE_SHARE = 0.75
+
+
+class Admission:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        # Requests that wait for a worker, or have one.
+        self.requests = 0
+        # Bodies being received, queued or worked on, and replies being sent.
+        self.bytes = 0
+
+    def check(self, size: int, held: int = 0) -> None:
+        """Refuses a request of `size` bytes, `held` of them already counted, unless there is room."""
+        share = _LARGE_SHARE if size > LARGE_BYTES else 1
+        if self.requests >= self._settings.max_queue_requests * share:
+            raise Rejected(429, "The server is overloaded: too many requests are queued", "queue_requests")
+        others = self.bytes - held
+        if others and others + size > self._settings.max_queue_bytes * share:
+            raise Rejected(429, "The server is overloaded: too many bytes are queued", "queue_bytes")

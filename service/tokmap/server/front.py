@@ -1,0 +1,260 @@
+"""The ASGI application: takes a request's bytes to an operation, here or in the pool, and sends its reply."""
+
+import asyncio
+import hmac
+import logging
+from collections.abc import Awaitable, Callable, MutableMapping
+from time import perf_counter
+from typing import Any
+
+from tokmap.server import metrics, spread
+from tokmap.server.admission import LARGE_BYTES, Admission
+from tokmap.server.channel import Answer
+from tokmap.server.connection import CLIENT_LEFT, CLIENT_TOO_SLOW
+from tokmap.server.failure import Failure, Rejected
+from tokmap.server.models import Models
+from tokmap.server.operation import BINARY, JSON, Call, Headers, NeedsWorker, Reply, Route, error_reply, run
+from tokmap.server.pool import Pool
+from tokmap.server.routes import ROUTES
+from tokmap.server.settings import Settings
+from tokmap.server.watch import Watch
+from tokmap.server.wire import Chunks, Order
+from tokmap.server.zygote import Zygote
+
+log = logging.getLogger("tokmap")
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Message, Receive, Send], Awaitable[None]]
+
+# Past this much inline work in one turn of the event loop, requests go to the pool, whose queue is bounded...
+_INLINE_SECONDS_PER_TURN = 0.002
+# ...except those that cost less to answer than to pass on.
+_TINY_BYTES = 1024
+
+_OK = b'{"status":"ok"}'
+_CLOSE = (b"connection", b"close")
+_HEADERS_BY_STATUS = {
+    401: [(b"www-authenticate", b"Bearer")],
+    408: [_CLOSE],
+    429: [(b"retry-after", b"1")],
+    503: [(b"retry-after", b"1")],
+}
+
+
+class _Request:
+    """`held` is its share of the admitted bytes."""
+
+    __slots__ = ("chunks", "declared", "expects_continue", "headers", "held", "key", "size")
+
+    def __init__(self, scope: Message) -> None:
+        self.headers = headers = Headers(query=scope["query_string"])
+        self.chunks: Chunks = []
+        self.declared = self.size = self.held = 0
+        self.expects_continue = False
+        self.key = b""
+        for name, value in scope["headers"]:
+            if name == b"content-length":
+                self.declared = int(value)
+            elif name == b"content-type":
+                headers.plain_text = value.partition(b";")[0].rstrip().lower() == b"text/plain"
+            elif name == b"accept":
+                headers.wants_binary = BINARY in value.lower().partition(JSON)[0]
+            elif name == b"x-request-id":
+                headers.request_id = value.decode("latin-1")
+            elif name == b"authorization" and value[:7].lower() == b"bearer ":
+                self.key = value[7:].lstrip()
+            elif name == b"expect":
+                self.expects_continue = True
+
+
+class Front:
+    def __init__(
+        self, settings: Settings, models: Models, zygote: Zygote, watch: Watch, other_pages: App
+    ) -> None:
+        self._settings = settings
+        self._models = models
+        self._watch = watch
+        self._other_pages = other_pages
+        self._loop = asyncio.get_running_loop()
+        self._key = (settings.api_key or "").encode()
+        self._routes = {route.path: route for route in ROUTES}
+        self._probes = {"/health": self._health, "/ready": self._ready, "/metrics": self._metrics_page}
+        self._admission = Admission(settings)
+        self._inline_seconds = 0.0
+        self.metrics = metrics.Metrics(models)
+        self.metrics.queue_bytes.set_function(lambda: self._admission.bytes)
+        self.pool = Pool(settings, zygote, self.metrics)
+        # Shutting down: first `/ready` fails, then new requests are refused until `active` is zero.
+        self.draining = False
+        self.refusing = False
+        self.active = 0
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        route = self._routes.get(scope["path"])
+        if route is None or route.method != scope["method"]:
+            await self._serve_other(scope, receive, send, route)
+            return
+
+        started = perf_counter()
+        request = _Request(scope)
+        self.active += 1
+        try:
+            answer = await self._answer(route, request, scope, receive)
+            if answer is None:
+                self.metrics.abandoned.inc()
+                return
+            reply, chunks = answer
+            if reply.model:
+                self._watch.check(reply.model)
+            size = sum(map(len, chunks))
+            seconds = perf_counter() - started
+            self.metrics.count_request(route.path, reply, request.size, size, seconds)
+            log.debug("%s %s %d %.1f ms", route.path, reply.model, reply.status, seconds * 1000)
+            request.chunks = []
+            self._hold(request, size)
+            # A client that was refused before it sent its body may send it yet, or not.
+            await self._send(send, reply, chunks, size, close=request.expects_continue and not request.size)
+        finally:
+            self.active -= 1
+            self._admission.bytes -= request.held
+
+    async def _answer(
+        self, route: Route, request: _Request, scope: Message, receive: Receive
+    ) -> Answer | None:
+        """None if the client has gone."""
+        connection = scope["state"]["connection"]
+        connection.task = asyncio.current_task(self._loop)
+        try:
+            self._authorize(request)
+            if self.refusing:
+                raise Rejected(503, "The server is shutting down", "shutting_down")
+            if not await self._receive(request, receive):
+                return None
+            if reply := self._answer_inline(route, request):
+                return Answer(reply, [reply.body])
+            # Only a socket that is being read shows that its client has gone.
+            connection.flow.resume_reading()
+            return await self._answer_in_pool(route, request)
+        except Failure as failure:
+            if isinstance(failure, Rejected):
+                self.metrics.rejections.labels(failure.reason).inc()
+            reply = route.error(failure, b"")
+        except asyncio.CancelledError as cancelled:
+            if cancelled.args == (CLIENT_LEFT,):
+                return None
+            if cancelled.args != (CLIENT_TOO_SLOW,):
+                raise
+            seconds = self._settings.client_timeout
+            reply = route.error(
+                Failure(408, f"The request took over {seconds:g} s to arrive (--client-timeout)"), b""
+            )
+        finally:
+            connection.task = None
+        return Answer(reply, [reply.body])
+
+    def _authorize(self, request: _Request) -> None:
+        if self._key and not hmac.compare_digest(request.key, self._key):
+            raise Failure(401, "Send the server's key as `Authorization: Bearer KEY`")
+
+    async def _receive(self, request: _Request, receive: Receive) -> bool:
+        more = True
+        while True:
+            # Checked by the declared size, to refuse early, but counted as it arrives, so that a promise
+            # of bytes takes no room from others.
+            size = max(request.declared, request.size)
+            if size > self._settings.max_body_bytes:
+                raise Failure(
+                    413, f"The body is over {self._settings.max_body_bytes} bytes (--max-body-bytes)"
+                )
+            if not more:
+                return True
+            if size and size >= self._settings.inline_below:
+                self._admission.check(size, request.held)
+            message = await receive()
+            if message["type"] != "http.request":
+                return False
+            more = message["more_body"]
+            request.chunks.append(message["body"])
+            request.size += len(message["body"])
+            self._hold(request, request.size)
+
+    def _hold(self, request: _Request, size: int) -> None:
+        self._admission.bytes += size - request.held
+        request.held = size
+
+    def _answer_inline(self, route: Route, request: _Request) -> Reply | None:
+        if not route.inline or request.size >= self._settings.inline_below:
+            return None
+        if self._inline_seconds > _INLINE_SECONDS_PER_TURN and request.size > _TINY_BYTES:
+            return None
+        if not self._inline_seconds:
+            self._loop.call_soon(self._end_turn)
+        started = perf_counter()
+        call = Call(b"".join(request.chunks), request.headers, self._settings, self._models, True)
+        try:
+            return run(route.operation, route.error, call)
+        except NeedsWorker:
+            return None
+        finally:
+            self._inline_seconds += perf_counter() - started
+
+    def _end_turn(self) -> None:
+        self._inline_seconds = 0
+
+    async def _answer_in_pool(self, route: Route, request: _Request) -> Answer:
+        self._admission.check(request.size, request.held)
+        self._admission.requests += 1
+        try:
+            if request.size >= spread.SPREAD_FROM and route.path in spread.KINDS:
+                return await spread.Spread(self._settings, self.pool, route.path, request.chunks).answer()
+            order = Order(route.path, request.headers)
+            return await self.pool.run(order, request.chunks, large=request.size > LARGE_BYTES)
+        finally:
+            self._admission.requests -= 1
+
+    async def _send(
+        self, send: Send, reply: Reply, chunks: Chunks, size: int, *, close: bool = False, allow: str = ""
+    ) -> None:
+        headers = [(b"content-type", reply.content_type), (b"content-length", b"%d" % size)]
+        if reply.status != 200:
+            headers += _HEADERS_BY_STATUS.get(reply.status, [])
+        if allow:
+            headers.append((b"allow", allow.encode()))
+        if (close or self.draining) and _CLOSE not in headers:
+            headers.append(_CLOSE)
+        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        for chunk in chunks[:-1]:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body", "body": chunks[-1]})
+
+    async def _serve_other(self, scope: Message, receive: Receive, send: Send, route: Route | None) -> None:
+        probe = self._probes.get(scope["path"])
+        allow = ""
+        try:
+            if probe and scope["method"] in ("GET", "HEAD"):
+                reply = probe()
+            elif probe or route:
+                allow = route.method if route else "GET, HEAD"
+                raise Failure(405, f"This route takes {allow}")
+            else:
+                self._authorize(_Request(scope))
+                await self._other_pages(scope, receive, send)
+                return
+        except Failure as failure:
+            reply = error_reply(failure)
+        await self._send(send, reply, [reply.body], len(reply.body), allow=allow)
+
+    def _health(self) -> Reply:
+        return Reply(_OK)
+
+    def _ready(self) -> Reply:
+        if self.draining:
+            raise Failure(503, "The server is shutting down")
+        if not self.pool.alive():
+            raise Failure(503, "No worker is running")
+        return Reply(_OK)
+
+    def _metrics_page(self) -> Reply:
+        return Reply(self.metrics.render(), content_type=metrics.CONTENT_TYPE)

@@ -1,0 +1,209 @@
+"""tokmap's own operations."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from tokmap._kernels import ids_to_json
+from tokmap.encoding import Encoding
+from tokmap.errors import InputError
+from tokmap.server import schemas
+from tokmap.server.chats import chat_prompt
+from tokmap.server.failure import Failure, Malformed
+from tokmap.server.models import Model
+from tokmap.server.operation import BINARY, Call, Reply, json_reply
+from tokmap.server.parsing import parse
+from tokmap.server.settings import Settings
+
+RESULTS_START = b'{"results":['
+RESULTS_END = b"]}"
+
+
+def encode(call: Call) -> Reply:
+    if call.headers.plain_text:
+        request = schemas.EncodeRequest(model=_model_in_query(call))
+    else:
+        request = parse(call.body, schemas.EncodeRequest)
+    model = call.model(request.model)
+    text, add_special_tokens = _prompt(call, request, model)
+    options = _encode_options(request, model)
+    if request.details:
+        if call.headers.wants_binary:
+            raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
+        encoding = model.tokenizer.encode_full(text, add_special_tokens, pair=request.pair, **options)
+        return Reply(_detailed_result(encoding, request.details), len(encoding))
+    ids = model.tokenizer.encode(text, add_special_tokens, pair=request.pair, **options)
+    if call.headers.wants_binary:
+        return Reply(ids.astype("<u4", copy=False).tobytes(), len(ids), content_type=BINARY)
+    return Reply(_result(ids), len(ids))
+
+
+def count(call: Call) -> Reply:
+    if call.headers.plain_text:
+        request = schemas.CountRequest(model=_model_in_query(call))
+    else:
+        request = parse(call.body, schemas.CountRequest)
+    model = call.model(request.model)
+    tokens = model.tokenizer.count(*_prompt(call, request, model))
+    return Reply(b'{"count":%d}' % tokens, tokens)
+
+
+def encode_batch(call: Call) -> Reply:
+    request = parse(call.body, schemas.EncodeBatchRequest)
+    return _whole_batch(encode_items(call, request, request.texts, request.pairs))
+
+
+def encode_items(
+    call: Call, options: schemas.BatchOptions, texts: list[str], pairs: list[str] | None
+) -> Reply:
+    """The results, without the object around them."""
+    check_batch(call.settings, len(texts), "texts", pairs)
+    if not options.details and not options.pad:
+        batch = encode_ids(call, options, texts, pairs)
+        return Reply(b",".join(map(_result, batch)), sum(map(len, batch)), items=len(texts))
+
+    model = call.model(options.model)
+    encodings = model.tokenizer.encode_full_batch(
+        texts,
+        options.add_special_tokens is not False,
+        pairs=pairs,
+        threads=1,
+        **_encode_options(options, model),
+    )
+    tokens = sum(map(len, encodings))
+    if options.pad:
+        width = max(map(len, encodings), default=0) if options.pad is True else options.pad
+        check_padding(call.settings, len(texts), width)
+        if len(texts) * width > call.settings.inline_below:
+            call.require_worker()
+        encodings = [encoding.padded(width) for encoding in encodings]
+    results = b",".join(_detailed_result(encoding, options.details) for encoding in encodings)
+    return Reply(results, tokens, items=len(texts))
+
+
+def encode_ids(
+    call: Call, options: schemas.BatchOptions, texts: list[str], pairs: list[str] | None
+) -> list[NDArray[np.uint32]]:
+    model = call.model(options.model)
+    return model.tokenizer.encode_batch(
+        texts,
+        options.add_special_tokens is not False,
+        pairs=pairs,
+        threads=1,
+        **_encode_options(options, model),
+    )
+
+
+def decode(call: Call) -> Reply:
+    request = parse(call.body, schemas.DecodeRequest)
+    text = call.model(request.model).tokenizer.decode(request.ids, request.skip_special_tokens)
+    return json_reply({"text": text}, len(request.ids))
+
+
+def decode_batch(call: Call) -> Reply:
+    request = parse(call.body, schemas.DecodeBatchRequest)
+    return _whole_batch(decode_items(call, request, request.ids))
+
+
+def decode_items(call: Call, options: schemas.DecodeOptions, batch: list[list[int]]) -> Reply:
+    """The results, without the object around them."""
+    check_batch(call.settings, len(batch), "ids")
+    tokenizer = call.model(options.model).tokenizer
+    results = []
+    for index, ids in enumerate(batch):
+        try:
+            results.append(orjson.dumps({"text": tokenizer.decode(ids, options.skip_special_tokens)}))
+        except InputError as error:
+            raise Failure(400, f"`ids[{index}]`: {error}", "ids") from None
+    return Reply(b",".join(results), sum(map(len, batch)), items=len(batch))
+
+
+def decode_stream(call: Call) -> Reply:
+    request = parse(call.body, schemas.DecodeStreamRequest)
+    stream = call.model(request.model).tokenizer.decode_stream(request.skip_special_tokens, request.state)
+    text = stream.step(request.ids)
+    if request.final:
+        text += stream.finish()
+    return json_reply({"text": text, "state": stream.state}, len(request.ids))
+
+
+def list_models(call: Call) -> Reply:
+    served = [
+        schemas.ServedModel(
+            name=model.name,
+            aliases=[alias for alias, name in call.models.aliases.items() if name == model.name],
+            vocab_size=model.tokenizer.vocab_size,
+            max_length=model.max_length,
+            special_tokens={
+                role: schemas.SpecialToken(token, model.tokenizer.role_to_id.get(role))
+                for role, token in model.tokenizer.role_to_token.items()
+            },
+            has_chat_template=bool(call.settings.chat_template or model.tokenizer._info.chat_templates),
+            load_path=model.load_path,
+        )
+        for model in call.models
+    ]
+    return Reply(msgspec.json.encode(schemas.ModelsReply(served)))
+
+
+def check_batch(settings: Settings, size: int, param: str, pairs: Sequence[object] | None = None) -> None:
+    if size > settings.max_batch_size:
+        limit = settings.max_batch_size
+        raise Failure(413, f"`{param}` has more than {limit} items (--max-batch-size)", param)
+    if pairs is not None and len(pairs) != size:
+        raise Failure(400, f"`pairs` has {len(pairs)} items, but `texts` has {size}", "pairs")
+
+
+def check_padding(settings: Settings, size: int, width: int) -> None:
+    if size * width > settings.max_padded_tokens:
+        limit = settings.max_padded_tokens
+        raise Failure(413, f"`pad` makes {size} x {width} tokens, over {limit} (--max-padded-tokens)", "pad")
+
+
+def _model_in_query(call: Call) -> str | None:
+    return dict(parse_qsl(call.headers.query.decode(errors="replace"))).get("model")
+
+
+def _prompt(
+    call: Call, request: schemas.EncodeRequest | schemas.CountRequest, model: Model
+) -> tuple[str | bytes, bool]:
+    """The text to encode, and whether to add special tokens to it."""
+    if call.headers.plain_text:
+        return call.body, True
+    if request.messages is None:
+        if request.text is None:
+            raise Malformed("Give `text` or `messages`", "text")
+        if request.tools is not None:
+            raise Malformed("`tools` needs `messages`", "tools")
+        return request.text, request.add_special_tokens is not False
+    if request.text is not None:
+        raise Malformed("Give `text` or `messages`, not both", "messages")
+    return chat_prompt(call, model, request), request.add_special_tokens is True
+
+
+def _encode_options(options: schemas.EncodeOptions, model: Model) -> dict[str, Any]:
+    return {
+        "parse_special_tokens": options.parse_special_tokens,
+        "truncate": (model.max_length or True) if options.truncate is True else options.truncate,
+        "truncate_side": options.truncate_side,
+    }
+
+
+def _result(ids: NDArray[np.uint32]) -> bytes:
+    return b"".join((b'{"ids":', ids_to_json(ids), b',"count":%d}' % len(ids)))
+
+
+def _detailed_result(encoding: Encoding, details: Sequence[str]) -> bytes:
+    result = {"ids": orjson.Fragment(ids_to_json(encoding.ids)), "count": len(encoding)}
+    result.update((name, getattr(encoding, name)) for name in details)
+    # NumPy arrays that are not contiguous reach `default`.
+    return orjson.dumps(result, default=np.ascontiguousarray, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _whole_batch(results: Reply) -> Reply:
+    return Reply(b"".join((RESULTS_START, results.body, RESULTS_END)), results.tokens)

@@ -1,0 +1,45 @@
+"""A worker: answers the orders on its socket, one at a time, until the socket closes."""
+
+import contextlib
+import os
+import socket
+
+from tokmap.server import wire
+from tokmap.server.models import Models
+from tokmap.server.operation import Call, Reply, run
+from tokmap.server.routes import TASKS
+from tokmap.server.settings import Settings
+
+_ONE_WRITE = 1 << 16
+
+
+class Worker:
+    def __init__(self, channel: socket.socket, settings: Settings, models: Models) -> None:
+        self._channel = channel
+        self._orders = channel.makefile("rb")
+        self._settings = settings
+        self._models = models
+        self._pid = os.getpid()
+        for model in models:
+            # What was counted before the fork is the front's to report.
+            model.take_cache_counts()
+
+    def work(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._report(Reply(b""))
+            while lengths := self._orders.read(wire.LENGTHS.size):
+                self._report(self._answer(*wire.LENGTHS.unpack(lengths)))
+
+    def _answer(self, head_size: int, body_size: int) -> Reply:
+        order = wire.read_order(self._orders.read(head_size))
+        call = Call(self._orders.read(body_size), order.headers, self._settings, self._models)
+        return run(*TASKS[order.task], call)
+
+    def _report(self, reply: Reply) -> None:
+        body, reply.body = reply.body, b""
+        report = wire.Report(reply, self._pid)
+        if reply.model:
+            report.cache_hits, report.cache_misses = self._models.find(reply.model).take_cache_counts()
+        head = wire.frame(report, len(body))
+        for part in [head + body] if len(body) < _ONE_WRITE else [head, body]:
+            self._channel.sendall(part)
