@@ -50,6 +50,12 @@ def template_source(info: ModelInfo, given: str | None, *, has_tools: bool) -> s
     """`given` is Jinja source, or the name of one of the model's templates."""
     stored = info.chat_templates
     if given is not None:
+        # A mistyped name or path would be a valid template, and the whole of every prompt.
+        if given not in stored and "{" not in given:
+            raise InputError(
+                f"the chat template {given[:200]!r} is neither Jinja nor one of the model's templates",
+                "chat_template",
+            )
         return stored.get(given, given)
     if has_tools and "tool_use" in stored:
         return stored["tool_use"]

@@ -1,6 +1,7 @@
 """What several commands share: opening a source, reading text, and talking on standard error."""
 
 import io
+import itertools
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -53,3 +54,7 @@ def texts(files: Sequence[str], *, by_line: bool) -> Iterator[str]:
 
 def without_ending(line: str) -> str:
     return line[:-1].removesuffix("\r") if line.endswith("\n") else line
+
+
+def first_difference(ours: list[int], theirs: list[int]) -> int:
+    return next(index for index, (a, b) in enumerate(itertools.zip_longest(ours, theirs)) if a != b)

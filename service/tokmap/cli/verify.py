@@ -2,18 +2,28 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..tokenizer import Tokenizer
-from .common import INPUT_FILE, revision_option, show_warnings, texts, without_ending
+from .common import INPUT_FILE, first_difference, revision_option, show_warnings, texts, without_ending
+from .serve import serve
 
 if TYPE_CHECKING:
     from ..makers import Maker
 
 _BLOCK_LINES = 200
 _CONTEXT_IDS = 4
+# The flags of `serve` that change a request's ids.
+_CHAT_FLAGS = {
+    "chat_template",
+    "chat_template_content_format",
+    "default_chat_template_kwargs",
+    "trust_request_chat_template",
+    "exclude_tools_when_tool_choice_none",
+    "max_model_len",
+}
 
 
 @click.command()
@@ -21,12 +31,24 @@ _CONTEXT_IDS = 4
 @click.argument("text_file", required=False, type=INPUT_FILE)
 @click.option(
     "--against",
-    metavar="SOURCE",
-    help="Compare the ids of TEXT_FILE with those of this source's own library.",
+    metavar="SOURCE|URL",
+    help="Compare the ids of TEXT_FILE with those of this source's own library, or of the vLLM at this URL.",
 )
 @revision_option
-def verify(file: str, text_file: str | None, against: str | None, revision: str | None) -> None:
-    """Check that the compiled FILE is whole, and with --against that its ids are right."""
+@click.option("--engine-key", envvar="TOKMAP_ENGINE_KEY", show_envvar=True, help="The engine's bearer key.")
+def verify(
+    file: str,
+    text_file: str | None,
+    against: str | None,
+    revision: str | None,
+    engine_key: str | None,
+    **flags: Any,
+) -> None:
+    """Check that the compiled FILE is whole, and with --against that its ids are right.
+
+    Against a URL, TEXT_FILE holds chat or completion requests in JSON, or else one prompt a line,
+    and the flags that `serve` has too apply.
+    """
     if (against is None) != (text_file is None):
         raise click.UsageError("--against and TEXT_FILE go together: verify FILE --against SOURCE TEXT_FILE")
     show_warnings()
@@ -36,8 +58,15 @@ def verify(file: str, text_file: str | None, against: str | None, revision: str 
         click.echo(
             f"{file} is intact: its checksum is right and its {tokenizer.vocab_size:,} ids can be read"
         )
+    elif against.lower().startswith(("http://", "https://")):
+        from .verify_engine import against_engine
+
+        against_engine(file, against, text_file, engine_key, flags)
     else:
         _against_source(tokenizer, against, revision, text_file)
+
+
+verify.params += [flag for flag in serve.params if flag.name in _CHAT_FLAGS]
 
 
 def _against_source(tokenizer: Tokenizer, source: str, revision: str | None, text_file: str) -> None:
@@ -69,7 +98,7 @@ def _compare(tokenizer: Tokenizer, maker: "Maker", place: str, text: str) -> int
     ours, theirs = encoding.ids.tolist(), maker.encode(text)
     if ours == theirs:
         return len(ours)
-    at = next(index for index, (a, b) in enumerate(itertools.zip_longest(ours, theirs)) if a != b)
+    at = first_difference(ours, theirs)
     start = int(encoding.offsets[at][0]) if at < len(ours) else len(text)
     click.echo(f"First difference in {place}, at token {at}, near {text[max(start - 20, 0) : start + 20]!r}")
     for name, ids in ("tokmap", ours), (maker.library, theirs):

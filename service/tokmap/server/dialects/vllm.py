@@ -1,6 +1,7 @@
 """vLLM's /tokenize, /detokenize, /tokenizer_info and /v1/models."""
 
 import time
+import urllib.parse
 from typing import Annotated, Any
 
 import msgspec
@@ -69,8 +70,9 @@ class ModelCards(msgspec.Struct, kw_only=True):
 
 
 def error(failure: Failure, _body: bytes) -> Reply:
-    kind = "Bad Request" if isinstance(failure, Malformed) else failure.type
-    detail = ErrorDetail(failure.message, kind, failure.param, failure.status)
+    detail = ErrorDetail(failure.message, failure.type, failure.param, failure.status)
+    if isinstance(failure, Malformed):
+        detail.type, detail.param = "Bad Request", f"body.{failure.param}" if failure.param else "body"
     return Reply(msgspec.json.encode(ErrorReply(detail)), status=failure.status)
 
 
@@ -136,7 +138,8 @@ def _cleans_up_spaces(tokenizer: Tokenizer) -> bool:
 
 
 def tokenizer_info(call: Call) -> Reply:
-    info = call.model(None).tokenizer._info
+    query = dict(urllib.parse.parse_qsl(call.headers.query.decode("latin-1")))
+    info = call.model(query.get("model")).tokenizer._info
     config = {
         key: _token_strings(value)
         for key, value in info.tokenizer_config.items()

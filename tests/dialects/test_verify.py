@@ -1,0 +1,123 @@
+"""tokmap verify FILE --against URL."""
+
+import contextlib
+import http.server
+import json
+import socket
+import threading
+
+import pytest
+from click.testing import CliRunner
+
+from chat.samples import HELLO, REQUESTS, said
+from serving import serve
+from tokmap.cli import main
+
+BODIES = [{"model": "llama3", **request} for request in (REQUESTS["tool result"], {"prompt": ["a", "b é"]})]
+LINES = "".join(json.dumps(body, ensure_ascii=False) + "\n" for body in BODIES)
+
+
+@pytest.fixture
+def verify(files, tmp_path):
+    def run(url, content, *flags):
+        (tmp_path / "requests").write_bytes(content.encode())
+        arguments = ["verify", files["llama3"], "--against", url, tmp_path / "requests", *flags]
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINES,
+        "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+        json.dumps(BODIES, indent=2),
+        "\n".join(json.dumps({"custom_id": "1", "body": body}) for body in BODIES),
+        "[1] A plain prompt\r\n\r\nand another",
+    ],
+    ids=["lines", "bom and crlf", "list", "batch file", "text"],
+)
+def test_the_same_ids(verify, engines, content):
+    result = verify(engines["llama3"].base_url, content)
+    assert result.exit_code == 0, result.output
+    assert "Same ids as the engine: 2 requests" in result.output
+
+
+def test_the_first_difference_is_shown_in_context(verify, engines):
+    result = verify(
+        engines["llama3"].base_url, LINES, "--default-chat-template-kwargs", '{"date_string": "26 May"}'
+    )
+    first, ours, theirs, _ = result.output.splitlines()
+    assert result.exit_code == 1
+    assert first.startswith("First difference in request 1")
+    assert first.endswith("Today Date: 26'")
+    assert "'ĠMay'" in ours
+    assert "'ĠJul'" in theirs
+
+
+def test_a_request_that_the_engine_refuses_is_counted_apart(verify, engines):
+    refused = json.dumps({"model": "llama3", "messages": [said("user", "word " * 5000)]})
+    assert "2 requests" in verify(engines["llama3"].base_url, LINES + refused).output
+    result = verify(engines["llama3"].base_url, refused)
+    assert result.exit_code == 1
+    assert "maximum context length" in result.output
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "cause"),
+    [
+        (LINES, ["--max-model-len", "20"], "tokmap refuses it"),
+        ('{"model": "other", "prompt": "a"}', [], "does not exist"),
+        ('{"input": "a"}', [], "neither `messages` nor `prompt`"),
+        (LINES + '{"prompt"', [], "line 3"),
+        ("", [], "nothing"),
+    ],
+    ids=range(5),
+)
+def test_failures_give_their_cause(verify, engines, content, flags, cause):
+    result = verify(engines["llama3"].base_url, content, *flags)
+    assert result.exit_code == 1
+    assert cause in result.output
+
+
+def test_an_engine_that_is_down(verify):
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        result = verify(f"http://127.0.0.1:{held.getsockname()[1]}", LINES)
+    assert result.exit_code == 1
+    assert "no answer from" in result.output
+
+
+def test_an_engine_with_a_key(verify, files):
+    with serve(files["llama3"], "--api-key", "secret") as server:
+        assert "401" in verify(server.url, LINES).output
+        assert verify(f"{server.url}/v1", LINES, "--engine-key", "secret").exit_code == 0
+
+
+@contextlib.contextmanager
+def engine_without_render_routes(tokenize_reply):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200 if self.path == "/tokenize" else 403)
+            self.end_headers()
+            self.wfile.write(tokenize_reply.encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_tokenize_is_the_fallback(verify, reference):
+    ids = reference.apply_chat_template(HELLO, add_generation_prompt=True)["input_ids"]
+    for reply, expected in [
+        (json.dumps({"tokens": ids}), "Same ids"),
+        (json.dumps({"tokens": ids[:-1]}), "engine: no more tokens"),
+        ("<html>", "not vLLM's"),
+    ]:
+        with engine_without_render_routes(reply) as url:
+            assert expected in verify(url, json.dumps({"messages": HELLO})).output
