@@ -12,3 +12,11 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def data():
     return support.data_folder()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """No test may use, or leave, a compiled file in the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOKMAP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
