@@ -92,6 +92,13 @@ RENDERS = [
     "{% for i in [1] %}{{ f(i, c=3) }}{% endfor %}",
     "{% macro f() %}<{{ caller() }}>{% endmacro %}"
     "{% block b %}{% call f() %}{{ 'a'.upper() }}{% endcall %}{% endblock %}",
+    "{% set loop = {'first': 1} %}{{ loop.first }}{{ loop['last'] }}"
+    "{{ loop['keys']() | list }}{{ 'a'['upper']() }}",
+    "{% macro f(a=messages[0].role) %}{{ a }}{% endmacro %}{{ f() }}{{ {'a': {'\\'\\n': 1}}.a['\\'\\n'] }}",
+    "{% for m in messages if m.role == 'user' recursive %}"
+    "{{ m.content }}{{ loop([]) }}{{ loop.first }}{% endfor %}",
+    "{% set ns = namespace(a=1) %}"
+    "{{ [ns is mapping, ns is iterable, ns is callable, ns.__dict__, ns.__init__] }}",
     "{% autoescape true %}{% macro f() %}<{{ '<' }}{% endmacro %}{{ f() }}{% endautoescape %}",
     "{{ '{0}{1.role}{1.__class__}'.format('a', messages[0]) }}{{ 'ab' * 2 }}{{ 2 * [0] }}{{ 1.5 * 2 }}",
 ]

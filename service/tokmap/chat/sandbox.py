@@ -6,6 +6,7 @@ from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, Undefined, nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
@@ -33,19 +34,20 @@ class _GenerationTag(Extension):
 class _Namespace(Namespace):
     """Takes no name with a leading underscore, which Python's own protocols would look up."""
 
+    # Names are ordinary attributes, which read several times faster than Jinja's.
+    __getattribute__ = object.__getattribute__
+
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
         for name, value in dict(*args, **kwargs).items():
             self[name] = value
 
     def __setitem__(self, name: str, value: Any) -> None:
         if isinstance(name, str) and name.startswith("_"):
             raise SecurityError(f"a namespace cannot hold {name!r}: the name starts with an underscore")
-        _attributes(self)[name] = value
+        self.__dict__[name] = value
 
-
-def _attributes(namespace: Namespace) -> dict[str, Any]:
-    return object.__getattribute__(namespace, "_Namespace__attrs")  # type: ignore[no-any-return]
+    def __repr__(self) -> str:
+        return f"<Namespace {self.__dict__!r}>"
 
 
 class _DictMaker:
@@ -88,9 +90,42 @@ _HARMLESS_ATTRIBUTES: dict[type, frozenset[str]] = {
 }
 
 
+class _InliningGenerator(CodeGenerator):
+    """Writes the commonest look-ups into the template's code, sparing a call to the environment for each."""
+
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
+        name = node.attr
+        if (
+            isinstance(node.node, nodes.Name)
+            and node.node.name == "loop"
+            and name in _HARMLESS_ATTRIBUTES[LoopContext]
+        ):
+            value = self.temporary_identifier()
+            self.write(f"({value}.{name} if type({value} := ")
+            self.visit(node.node, frame)
+            self.write(f") is LoopContext else environment.getattr({value}, {name!r}))")
+        elif name not in _DICT_ATTRIBUTES:
+            self._write_key(node.node, name, "getattr", frame)
+        else:
+            super().visit_Getattr(node, frame)
+
+    def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
+        if isinstance(node.arg, nodes.Const) and type(node.arg.value) is str:
+            self._write_key(node.node, node.arg.value, "getitem", frame)
+        else:
+            super().visit_Getitem(node, frame)
+
+    def _write_key(self, owner: nodes.Node, key: str, fallback: str, frame: Frame) -> None:
+        value = self.temporary_identifier()
+        self.write(f"({value}[{key!r}] if type({value} := ")
+        self.visit(owner, frame)
+        self.write(f") is dict and {key!r} in {value} else environment.{fallback}({value}, {key!r}))")
+
+
 class ChatEnvironment(ImmutableSandboxedEnvironment):
     """Each short cut answers cases whose outcome is known, and leaves the rest to Jinja's checks."""
 
+    code_generator_class = _InliningGenerator
     intercepted_binops = frozenset({"*"})
 
     def __init__(self) -> None:
@@ -108,7 +143,7 @@ class ChatEnvironment(ImmutableSandboxedEnvironment):
         if kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else Undefined(None, obj, attribute)
         if kind is _Namespace:
-            if type(value := _attributes(obj).get(attribute, Undefined)) in _DATA:
+            if type(value := obj.__dict__.get(attribute, Undefined)) in _DATA:
                 return value
         elif attribute in _HARMLESS_ATTRIBUTES.get(kind, ()):
             return getattr(obj, attribute)

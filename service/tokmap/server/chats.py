@@ -27,7 +27,13 @@ def chat_prompt(call: Call, model: Model, request: msgspec.Struct) -> str:
     """Renders a request that has `messages` and any of the other ChatFields, always in a worker."""
     call.require_worker()
     fields = msgspec.structs.asdict(request)
-    for name in ("messages", "tools", "chat_template_kwargs"):
+    nested = [
+        message
+        for message in fields["messages"]
+        if len(message) > 2 or type(message.get("content")) is not str
+    ]
+    limit_depth(nested, "messages")
+    for name in ("tools", "chat_template_kwargs"):
         limit_depth(fields.get(name), name)
     settings = call.settings
     options = ChatOptions(
