@@ -1,0 +1,56 @@
+# Finding added tokens: leftmost, then longest.
+
+cdef enum:
+    # A token's value in the trie: its id, then these flags.
+    ADDED_SPECIAL = 1 << 24
+    ADDED_SINGLE_WORD = 1 << 25
+    ADDED_LSTRIP = 1 << 26
+    ADDED_RSTRIP = 1 << 27
+    # The classes that the flags ask about.
+    WORD_CHAR = 1
+    SPACE_CHAR = 2
+
+
+cdef struct AddedTokens:
+    # Empty when there are none.
+    Trie trie
+    const u8* first_bytes
+    CharTable classes
+
+
+cdef struct Found:
+    u32 id
+    size_t start
+    size_t end
+    # Where the search goes on; whitespace that the token swallowed is searched too.
+    size_t resume
+
+
+cdef bint touches_word(const CharTable* classes, Text text, size_t start, size_t end) noexcept nogil:
+    if start > 0 and char_class(classes, char_at(text.data + char_before(text, start))) & WORD_CHAR:
+        return True
+    return end < text.size and char_class(classes, char_at(text.data + end)) & WORD_CHAR
+
+
+cdef bint next_added(const AddedTokens* added, Text text, bint parse_special, Found* found) noexcept nogil:
+    """Moves `found`, which starts out zeroed, to the next token."""
+    cdef size_t at = found.resume, length, start
+    cdef u32 value
+    while added.trie.count:
+        at += simd.find_in_set(text.data + at, text.size - at, added.first_bytes)
+        if at == text.size:
+            break
+        length = longest_prefix(&added.trie, added.trie.nodes, part(text, at, text.size), &value)
+        start = at
+        at += max(length, 1U)
+        if length == 0 or value & ADDED_SPECIAL and not parse_special:
+            continue
+        if value & ADDED_SINGLE_WORD and touches_word(&added.classes, text, start, at):
+            continue
+        if value & ADDED_LSTRIP:
+            start = skip_class_back(&added.classes, SPACE_CHAR, text, start, found.end)
+        found.id, found.start, found.resume = value & NO_ID, start, at
+        # What the last token swallowed is known to be whitespace, so it is not read again.
+        found.end = skip_class(&added.classes, SPACE_CHAR, text, max(at, found.end)) if value & ADDED_RSTRIP else at
+        return True
+    return False

@@ -1,0 +1,161 @@
+# BPE for one word of any length: its first symbols, and a heap of merges, n log n.
+
+cdef void add_byte_tokens(const Model* model, Text text, Tokens* symbols, size_t* at) noexcept nogil:
+    cdef size_t index
+    for index in range(text.size):
+        add_token(symbols, model.byte_tokens[text.data[index]], at[0], at[0] + 1)
+        at[0] += 1
+
+
+cdef int any_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
+    """An unknown waits until the next known character, so byte fallback can overtake it, as in the reference."""
+    cdef size_t start = 0, end, at = 0, waiting = 0
+    cdef Text char, prefix = model.prefix, suffix = model.suffix
+    cdef u32 id, code
+    while start < word.size:
+        end = start + 1 if model.symbols_are_bytes else char_end(word, start)
+        code = word.data[start] if model.symbols_are_bytes else char_at(word.data + start)
+        char = part(word, start, end)
+        prefix.size = model.prefix.size if start else 0
+        suffix.size = model.suffix.size if end == word.size else 0
+        id = char_value(&model.symbols[(start > 0) + 2 * (end == word.size)], code)
+        start = end
+        if id >= NO_ID and (
+            has_byte_tokens(model, char) and has_byte_tokens(model, prefix) and has_byte_tokens(model, suffix)
+        ):
+            add_byte_tokens(model, prefix, symbols, &at)
+            add_byte_tokens(model, char, symbols, &at)
+            add_byte_tokens(model, suffix, symbols, &at)
+            continue
+        if waiting and (id < NO_ID or not model.fuses_unknowns):
+            add_unknown(model, symbols, at, at + waiting)
+            at, waiting = at + waiting, 0
+        if id < NO_ID:
+            add_token(symbols, id, at, at + char.size)
+        if id < NO_ID or model.drops_unknowns:
+            at += char.size
+        else:
+            waiting += char.size
+    if waiting:
+        add_unknown(model, symbols, at, at + waiting)
+    return 0
+
+
+cdef inline int first_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
+    cdef const u32* byte_symbols = <const u32*>model.symbols[0].values
+    cdef u32* ids = symbols.ids + symbols.count
+    cdef u32 missing = 0
+    cdef size_t at
+    if model.symbols_are_bytes and symbols.extents == NULL:
+        for at in range(word.size):
+            ids[at] = byte_symbols[word.data[at]]
+            missing |= ids[at] >= NO_ID
+        if not missing:
+            symbols.count += word.size
+            return 0
+    return any_symbols(model, word, symbols)
+
+
+cdef inline u32 merged_token(const Model* model, size_t rank) noexcept nogil:
+    return model.merged[min(rank, model.merge_count - 1)]
+
+
+cdef struct Link:
+    u32 previous
+    u32 following
+    # Of the pair that starts here; a candidate in the heap that disagrees is stale.
+    u32 rank
+
+
+cdef struct Heap:
+    u64* candidates
+    size_t count
+
+
+cdef inline void push(Heap* heap, u64 candidate) noexcept nogil:
+    cdef size_t at = heap.count
+    heap.count += 1
+    while at and heap.candidates[(at - 1) // 2] > candidate:
+        heap.candidates[at] = heap.candidates[(at - 1) // 2]
+        at = (at - 1) // 2
+    heap.candidates[at] = candidate
+
+
+cdef inline u64 pop(Heap* heap) noexcept nogil:
+    heap.count -= 1
+    cdef u64* all = heap.candidates
+    cdef u64 best = all[0], moved = all[heap.count]
+    cdef size_t at = 0, lower = 1
+    while lower < heap.count:
+        lower += all[lower + 1] < all[lower]
+        if all[lower] >= moved:
+            break
+        all[at] = all[lower]
+        at, lower = lower, 2 * lower + 1
+    all[at] = moved
+    return best
+
+
+cdef inline void rank_pair(const Model* model, const u32* ids, Link* links, size_t at, Heap* heap) noexcept nogil:
+    links[at].rank = pair_rank(&model.pairs, ids[at], ids[links[at].following])
+    if links[at].rank != NO_RANK:
+        push(heap, <u64>links[at].rank << 32 | at)
+
+
+cdef Py_ssize_t merge_word(const Model* model, Tokens* tokens, size_t first, Buffer* scratch) except -1 nogil:
+    """Merges the tokens from `first` on, in place. Returns the rank of the last merge, or NO_RANK."""
+    cdef u32* ids = tokens.ids + first
+    cdef Span* extents = tokens.extents + first if tokens.extents != NULL else NULL
+    cdef size_t count = tokens.count - first, at, right
+    cdef u64 candidate, last_rank = NO_RANK
+    if count < 2:
+        return NO_RANK
+    # Each merge takes one candidate out and puts at most two in.
+    cdef Heap heap = Heap(<u64*>reserve(scratch, count * (2 * sizeof(u64) + sizeof(Link))), 0)
+    cdef Link* links = <Link*>(heap.candidates + 2 * count)
+    for at in range(count):
+        links[at] = Link(at - 1, at + 1, NO_RANK)
+        if at + 1 < count:
+            rank_pair(model, ids, links, at, &heap)
+    while heap.count:
+        candidate = pop(&heap)
+        at = <u32>candidate
+        if links[at].rank != candidate >> 32:
+            continue
+        last_rank = candidate >> 32
+        right = links[at].following
+        ids[at] = merged_token(model, last_rank)
+        if extents != NULL:
+            extents[at].end = extents[right].end
+        links[at].rank = links[right].rank = NO_RANK
+        links[at].following = links[right].following
+        if links[at].following < count:
+            links[links[at].following].previous = at
+            rank_pair(model, ids, links, at, &heap)
+        if at:
+            rank_pair(model, ids, links, links[at].previous, &heap)
+
+    tokens.count = first
+    at = 0
+    while at < count:
+        tokens.ids[tokens.count] = ids[at]
+        if extents != NULL:
+            tokens.extents[tokens.count] = extents[at]
+        tokens.count += 1
+        at = links[at].following
+    return last_rank
+
+
+cdef int encode_word(const Model* model, Text word, Buffer* scratch, Tokens* tokens) except -1 nogil:
+    """Any model, for a word that is not a proven token. The caller makes room for most_tokens()."""
+    cdef size_t first = tokens.count
+    if model.kind == BPE:
+        first_symbols(model, word, tokens)
+        merge_word(model, tokens, first, scratch)
+    elif model.kind == UNIGRAM:
+        unigram(model, word, scratch, tokens)
+    elif model.kind == WORDPIECE:
+        wordpiece(model, word, tokens)
+    else:
+        add_unknown(model, tokens, 0, word.size)
+    return 0

@@ -1,0 +1,131 @@
+# The private cache of words already encoded. Both parts are direct-mapped, so no text can make a lookup slow,
+# and both compare the word's bytes.
+
+cdef enum:
+    # Words of up to 15 bytes and 4 ids: one slot each.
+    SHORT_BYTES = 15
+    SHORT_IDS = 4
+    SHORT_BITS = 17
+    COUNT_SHIFT = 61
+    # Other words of up to 64 bytes: an index into records that are appended until the arena is full.
+    LONG_BYTES = 64
+    LONG_BITS = 17
+    ARENA_BITS = 20
+    ARENA_UNITS = (1 << 20) - (1 << 17) - 256
+    CACHE_BYTES = 8 << 20
+
+
+cdef struct Key:
+    # The word, padded with 0xFF; all ones for a longer word, which no slot holds.
+    u64 low
+    u64 high
+
+
+cdef struct Slot:
+    Key key
+    # Two ids each; the count is in the top bits of the last.
+    u64 ids[2]
+
+
+cdef struct Cache:
+    void* memory
+    # Until `memory` is allocated these are one empty slot and entry, and the masks are 0.
+    Slot* slots
+    size_t slot_mask
+    # A tag, then where the record starts. A record is size and count, the ids, then the bytes.
+    u32* index
+    size_t index_mask
+    u32* arena
+    size_t used
+
+
+cdef Slot EMPTY_SLOT
+cdef u32 EMPTY_ENTRY
+cdef Key KEY_PADDING[SHORT_BYTES + 2]
+
+
+cdef void fill_key_padding() noexcept nogil:
+    cdef size_t size
+    for size in range(SHORT_BYTES + 2):
+        memcpy(KEY_PADDING + size, PADDING + 16 - size % 16, 16)
+
+
+fill_key_padding()
+
+
+cdef void init_cache(Cache* cache) noexcept nogil:
+    cache[0] = Cache(NULL, &EMPTY_SLOT, 0, &EMPTY_ENTRY, 0, NULL, 1)
+
+
+cdef void allocate_cache(Cache* cache) noexcept nogil:
+    """Without the memory, encoding goes on uncached."""
+    cache.memory = mmap(NULL, CACHE_BYTES + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
+    if cache.memory == MAP_FAILED:
+        cache.memory = NULL
+        return
+    cache.slots = <Slot*>(<u8*>cache.memory + (-<size_t>cache.memory & (HUGE_PAGE - 1)))
+    madvise(cache.slots, CACHE_BYTES, MADV_HUGEPAGE)
+    cache.slot_mask = (1 << SHORT_BITS) - 1
+    cache.index = <u32*>(cache.slots + (1 << SHORT_BITS))
+    cache.index_mask = (1 << LONG_BITS) - 1
+    cache.arena = cache.index + (1 << LONG_BITS)
+
+
+cdef void free_cache(Cache* cache) noexcept nogil:
+    if cache.memory != NULL:
+        munmap(cache.memory, CACHE_BYTES + HUGE_PAGE)
+
+
+cdef inline Key short_key(const u8* word, size_t size) noexcept nogil:
+    cdef const Key* padding = KEY_PADDING + min(size, <size_t>SHORT_BYTES + 1)
+    return Key(load64(word) | padding.low, load64(word + 8) | padding.high)
+
+
+cdef inline size_t short_place(Key key, size_t mask) noexcept nogil:
+    return (key.low + key.high * MIX_B) * MIX_A >> 64 - SHORT_BITS & mask
+
+
+cdef inline u32* long_entry(const Cache* cache, u64 hash) noexcept nogil:
+    return cache.index + (hash >> 64 - LONG_BITS & cache.index_mask)
+
+
+cdef inline u32 long_tag(u64 hash) noexcept nogil:
+    return <u32>hash >> ARENA_BITS
+
+
+cdef inline const u32* likely_record(const Cache* cache, u64 hash) noexcept nogil:
+    cdef u32 entry = long_entry(cache, hash)[0]
+    if entry >> ARENA_BITS != long_tag(hash) or entry == 0:
+        return NULL
+    return cache.arena + (entry & (1 << ARENA_BITS) - 1)
+
+
+cdef inline size_t record_count(const u32* record) noexcept nogil:
+    return record[0] >> 8
+
+
+cdef inline bint record_holds(const u32* record, Text word) noexcept nogil:
+    return record[0] & 255 == word.size and same_bytes(<u8*>(record + 1 + record_count(record)), word.data, word.size)
+
+
+cdef inline void remember(Cache* cache, Text word, u64 hash, const u32* ids, size_t count) noexcept nogil:
+    cdef Key key
+    cdef Slot* slot
+    cdef u32* record
+    cdef size_t units = 1 + count + (word.size + 3) // 4
+    if word.size <= SHORT_BYTES and count <= SHORT_IDS:
+        key = short_key(word.data, word.size)
+        slot = cache.slots + short_place(key, cache.slot_mask)
+        slot.key = key
+        slot.ids[0] = load64(ids)
+        slot.ids[1] = load64(ids + 2) & (1ULL << COUNT_SHIFT) - 1 | <u64>count << COUNT_SHIFT
+    elif word.size <= LONG_BYTES and count <= LONG_BYTES:
+        if cache.used + units > ARENA_UNITS:
+            memset(cache.index, 0, sizeof(u32) << LONG_BITS)
+            cache.used = 1
+        long_entry(cache, hash)[0] = long_tag(hash) << ARENA_BITS | cache.used
+        record = cache.arena + cache.used
+        cache.used += units
+        record[0] = count << 8 | word.size
+        copy_chunks(record + 1, ids, count * sizeof(u32))
+        copy_chunks(record + 1 + count, word.data, word.size)

@@ -1,0 +1,252 @@
+# The kernels as Python sees them.
+
+cdef enum:
+    # After a text this long, buffers that grew past KEPT_BUFFER_BYTES are given back.
+    LARGE_TEXT = 1 << 17
+    KEPT_BUFFER_BYTES = 1 << 20
+
+
+@cython.final
+cdef class Scratch:
+    """Everything that one call changes. A thread takes one from its engine and gives it back."""
+
+    cdef EncodeBuffers encoding
+    cdef DecodeBuffers decoding
+    cdef StepBuffers* steps
+    cdef size_t step_count
+    cdef Batch* batch
+
+    def __cinit__(self, size_t step_count, bint cache):
+        self.steps = <StepBuffers*>calloc(step_count + 1, sizeof(StepBuffers))
+        self.batch = <Batch*>calloc(1, sizeof(Batch))
+        if self.steps == NULL or self.batch == NULL:
+            raise MemoryError
+        self.step_count = step_count
+        self.batch.may_cache = cache
+        init_cache(&self.batch.cache)
+        init_rows(&self.batch.rows)
+
+    def __dealloc__(self):
+        if self.steps != NULL and self.batch != NULL:
+            self.release(0)
+            free_cache(&self.batch.cache)
+        free(self.steps)
+        free(self.batch)
+
+    cdef void release(self, size_t above) noexcept:
+        release(&self.encoding, sizeof(EncodeBuffers), above)
+        release(&self.decoding, sizeof(DecodeBuffers), above)
+        release(self.steps, self.step_count * sizeof(StepBuffers), above)
+        release(&self.batch.buffers, sizeof(BatchBuffers), above)
+
+
+cdef object new_array(const void* values, size_t count):
+    cdef Py_buffer view
+    array = empty(count, ID_TYPE)
+    PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
+    if count:
+        memcpy(view.buf, values, count * sizeof(u32))
+    PyBuffer_Release(&view)
+    return array
+
+
+cdef str decode_utf8(Text text, const char* errors):
+    return PyUnicode_DecodeUTF8(<const char*>text.data, text.size, errors)
+
+
+cdef size_t read_ids(ids, Buffer* buffer) except? 0:
+    cdef const u32[:] array
+    cdef size_t index, count
+    cdef u32* out
+    cdef long value
+    cdef int overflow
+    if type(ids) is ndarray and ids.dtype is ID_TYPE and ids.ndim == 1:
+        array = ids
+        count = array.shape[0]
+        out = <u32*>reserve(buffer, count * sizeof(u32))
+        for index in range(count):
+            out[index] = array[index]
+        return count
+    try:
+        if type(ids) is not list:
+            if isinstance(ids, (str, bytes)):
+                raise TypeError
+            ids = list(ids.tolist() if hasattr(ids, "tolist") else ids)
+        count = len(<list>ids)
+        out = <u32*>reserve(buffer, count * sizeof(u32))
+        for index in range(count):
+            if not PyLong_CheckExact(<object>PyList_GET_ITEM(ids, index)):
+                # Another kind of integer may run code that changes the list, so convert a copy first.
+                if bool in map(type, ids):
+                    raise TypeError
+                return read_ids([int(as_index(id)) for id in tuple(ids)], buffer)
+            value = PyLong_AsLongAndOverflow(<object>PyList_GET_ITEM(ids, index), &overflow)
+            if <unsigned long>value >= NO_ID:
+                raise InputError(f"id {'past 2**63' if overflow else value} is not in the vocabulary", "ids")
+            out[index] = value
+    except TypeError:
+        raise InputError("ids must be a list of integers", "ids") from None
+    return count
+
+
+@cython.final
+cdef class Engine:
+    """A tokenizer over a mapped file. Safe to call from many threads."""
+
+    cdef Loader loader
+    cdef Pipeline pipeline
+    cdef Decoder decoder
+    cdef WordTable names
+    cdef bint repairs_at_end
+    cdef bint cache
+    cdef list scratches
+    cdef list idle
+    cdef const u32* template_ids
+    cdef size_t ids_before
+    cdef size_t ids_around
+
+    def __cinit__(self, file, dict sections, dict plan, bint cache=True):
+        self.loader = Loader(file, sections)
+        self.loader.pipeline(plan, &self.pipeline)
+        self.loader.decoder(plan["decoder"], &self.decoder)
+        self.loader.words(plan["names"], &self.names)
+        self.repairs_at_end = plan["decoder"]["repairs_at_end"]
+        self.template_ids = <const u32*>self.loader.array(plan["template_ids"], sizeof(u32), 0, &self.ids_around)
+        self.ids_before = min(<size_t>plan["ids_before"], self.ids_around)
+        self.cache = cache
+        self.scratches = []
+        self.idle = []
+
+    @property
+    def uses_regex(self):
+        return self.loader.uses_regex
+
+    @property
+    def vocab_size(self):
+        return self.decoder.tokens.count
+
+    def cache_stats(self):
+        cdef Scratch scratch
+        cdef u64 seen = 0, missed = 0
+        for scratch in self.scratches:
+            missed += scratch.batch.words_missed
+            seen += scratch.batch.words_seen
+        return seen - missed, missed
+
+    cdef Scratch take(self):
+        if self.idle:
+            return self.idle.pop()
+        cdef Scratch scratch = Scratch(self.pipeline.step_count, self.cache)
+        self.scratches.append(scratch)
+        return scratch
+
+    cdef int give_back(self, Scratch scratch, size_t size) except -1:
+        if size > LARGE_TEXT:
+            scratch.release(KEPT_BUFFER_BYTES)
+        self.idle.append(scratch)
+        return 0
+
+    cdef Job new_job(self, Scratch scratch, bint parse_special, bint wants_offsets) noexcept:
+        cdef EncodeBuffers* buffers = &scratch.encoding
+        return Job(
+            &self.pipeline, buffers, scratch.steps, scratch.batch, NULL, parse_special, wants_offsets,
+            Ids(&buffers.ids, 0), 0, Writer(&buffers.spellings, 0, False),
+        )
+
+    cdef int run(self, Job* job, str text, bint template) except -1:
+        cdef Chars chars = chars_of(text)
+        cdef Text input
+        cdef size_t index
+        with nogil:
+            to_utf8(chars, &job.buffers.input.data, &input)
+            if job.wants_offsets or self.pipeline.needs_sources:
+                number_chars(&input, &job.buffers.input.sources)
+            job.input = input.data
+            for index in range(self.ids_before if template else 0):
+                add_located(job, self.template_ids[index], input, False)
+            encode_text(job, input, False)
+            for index in range(self.ids_before, self.ids_around if template else 0):
+                add_located(job, self.template_ids[index], input, False)
+        return 0
+
+    def encode(self, str text not None, bint template, bint parse_special):
+        cdef Scratch scratch = self.take()
+        cdef Job job = self.new_job(scratch, parse_special, False)
+        try:
+            self.run(&job, text, template)
+            return new_array(job.ids.buffer.data, job.ids.count)
+        finally:
+            self.give_back(scratch, len(text))
+
+    def locate(self, str text not None, bint parse_special):
+        """The tokens' offsets as one flat array, and by index the text of those that differ from their names."""
+        cdef Scratch scratch = self.take()
+        cdef Job job = self.new_job(scratch, parse_special, True)
+        cdef Span entry
+        cdef size_t index, start = 0
+        try:
+            self.run(&job, text, False)
+            spellings = {}
+            for index in range(job.spelled_count):
+                entry = (<Span*>job.buffers.spelled.data)[index]
+                spellings[entry.start] = decode_utf8(
+                    Text(job.buffers.spellings.data.data + start, entry.end - start, NULL), "replace"
+                )
+                start = entry.end
+            return new_array(job.buffers.offsets.data, 2 * job.ids.count), spellings
+        finally:
+            self.give_back(scratch, len(text))
+
+    cdef size_t kept_ids(self, ids, bint skip_special, Buffer* buffer) except? 0:
+        cdef size_t count = read_ids(ids, buffer)
+        cdef Py_ssize_t kept = drop_skipped(&self.decoder, <u32*>buffer.data, count, skip_special)
+        if kept < 0:
+            raise InputError(f"id {-1 - kept} is not in the vocabulary", "ids")
+        return kept
+
+    def decode(self, ids, bint skip_special, bint as_bytes=False):
+        """As bytes, broken UTF-8 is left as it is."""
+        cdef Scratch scratch = self.take()
+        cdef DecodeBuffers* buffers = &scratch.decoding
+        cdef size_t count = LARGE_TEXT + 1
+        cdef Text text
+        try:
+            count = self.kept_ids(ids, skip_special, &buffers.ids)
+            if self.decoder.pieces.count:
+                with nogil:
+                    decode_from_table(&self.decoder, <u32*>buffers.ids.data, count, buffers, &text)
+                if as_bytes:
+                    return text.data[:text.size]
+                try:
+                    return decode_utf8(text, b"replace" if self.repairs_at_end else b"strict")
+                except UnicodeDecodeError:
+                    pass  # Byte fallback has its own way with broken bytes.
+            with nogil:
+                decode_stepwise(&self.decoder, <u32*>buffers.ids.data, count, not as_bytes, buffers, &text)
+            return text.data[:text.size] if as_bytes else decode_utf8(text, "replace")
+        finally:
+            self.give_back(scratch, count)
+
+    def without_skipped(self, ids, bint skip_special):
+        cdef Scratch scratch = self.take()
+        cdef size_t count = LARGE_TEXT + 1
+        try:
+            count = self.kept_ids(ids, skip_special, &scratch.decoding.ids)
+            return new_array(scratch.decoding.ids.data, count)
+        finally:
+            self.give_back(scratch, count)
+
+    def id_to_token(self, size_t id):
+        if id >= self.decoder.tokens.count or self.decoder.flags[id] & TOKEN_MISSING:
+            return None
+        return decode_utf8(string_at(&self.decoder.tokens, id), "replace")
+
+    def ids_to_tokens(self, const u32[::1] ids):
+        return [decode_utf8(string_at(&self.decoder.tokens, id), "replace") for id in ids]
+
+    def find_token(self, bytes token not None):
+        """The id that the table of names has for a token, or None."""
+        cdef bytes padded = token + bytes(SLACK)
+        cdef Text word = Text(padded, len(token), NULL)
+        cdef u32 slot = find_word(&self.names, word, hash_text(word))
+        return None if slot == NO_ID else slot & NO_ID

@@ -1,0 +1,59 @@
+#include "simd.h"
+
+/* Gathers bit 0 of each of eight bytes. */
+static inline uint64_t low_bits(uint64_t bytes) {
+    return (bytes & 0x0101010101010101) * 0x0102040810204080 >> 56;
+}
+
+static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, uint8_t *out, uint64_t *marks) {
+    for (size_t block = 0; block < blocks; block++, text += 64, out += 64) {
+        for (int i = 0; i < 64; i++) out[i] = text[i] < 128 ? table[text[i]] : text[i];
+        marks[block] = 0;
+        for (int i = 0; i < 64; i += 8) {
+            uint64_t bytes = tm_load64(out + i);
+            marks[block] |= low_bits(bytes >> 7 & bytes >> 6) << i;
+        }
+    }
+}
+
+static void bit_planes(const uint8_t *bytes, size_t blocks, uint64_t *planes) {
+    for (size_t block = 0; block < blocks; block++, bytes += 64)
+        for (int plane = 0; plane < 8; plane++) {
+            uint64_t mask = 0;
+            for (int i = 0; i < 64; i += 8) mask |= low_bits(tm_load64(bytes + i) >> plane) << i;
+            *planes++ = mask;
+        }
+}
+
+static size_t bit_positions(const uint64_t *masks, size_t blocks, uint32_t *out) {
+    size_t count = 0;
+    for (size_t block = 0; block < blocks; block++)
+        for (uint64_t mask = masks[block]; mask; mask &= mask - 1)
+            out[count++] = (uint32_t)(block * 64 + __builtin_ctzll(mask));
+    return count;
+}
+
+static size_t find_in_set(const uint8_t *text, size_t size, const uint8_t *set) {
+    size_t at = 0;
+    while (at < size && !(set[text[at] & 15] & set[16 + (text[at] >> 4)])) at++;
+    return at;
+}
+
+static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out) {
+    for (size_t row = 0; row < count; row++) {
+        const uint32_t *key = keys + rows[row];
+        uint32_t least = key[0];
+        for (size_t i = 1; i < width; i++) least = key[i] < least ? key[i] : least;
+        out[row] = least;
+    }
+}
+
+static size_t narrow_ascii(const uint16_t *units, size_t size, uint8_t *out) {
+    size_t at = 0;
+    for (; at < size && units[at] < 128; at++) out[at] = (uint8_t)units[at];
+    return at;
+}
+
+const tm_simd tm_portable = {
+    "portable", translate, bit_planes, bit_positions, find_in_set, row_minima, narrow_ascii,
+};

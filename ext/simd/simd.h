@@ -1,0 +1,54 @@
+/* The per-CPU primitives. Each works on many bytes per call, so that calling through a pointer is free.
+ * A block is 64 bytes; bit i of a mask stands for byte i of its block. */
+#ifndef TOKMAP_SIMD_H
+#define TOKMAP_SIMD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "tokmap uses little-endian tables in place"
+#endif
+
+typedef struct {
+    const char *name;
+    /* Maps ASCII through a 128-byte table and copies other bytes; marks the results from 0xC0 up. */
+    void (*translate)(const uint8_t *text, size_t blocks, const uint8_t *table, uint8_t *out, uint64_t *marks);
+    /* Writes eight masks per block: mask k holds bit k of every byte. */
+    void (*bit_planes)(const uint8_t *bytes, size_t blocks, uint64_t *planes);
+    /* Lists the set bits and returns their number. May write eight entries more. */
+    size_t (*bit_positions)(const uint64_t *masks, size_t blocks, uint32_t *out);
+    /* The first byte b with set[b & 15] & set[16 + (b >> 4)], else size. May read 32 bytes more. */
+    size_t (*find_in_set)(const uint8_t *text, size_t size, const uint8_t *set);
+    /* The least of the `width` keys from each row's offset; width is a multiple of 8. */
+    void (*row_minima)(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out);
+    /* Narrows UTF-16 units while they are ASCII and returns how many. May stop up to 15 short of size. */
+    size_t (*narrow_ascii)(const uint16_t *units, size_t size, uint8_t *out);
+} tm_simd;
+
+extern const tm_simd tm_portable, tm_avx2, tm_neon;
+
+/* The tiers that this CPU runs, best first; NULL after the last. */
+const tm_simd *tm_tier(size_t index);
+
+/* For each byte value, the positions of its set bits, one to a byte. Filled by tm_tier. */
+extern uint64_t tm_set_bits[256];
+
+static inline uint64_t tm_load64(const void *at) {
+    uint64_t value;
+    memcpy(&value, at, 8);
+    return value;
+}
+
+static inline void tm_store64(void *at, uint64_t value) { memcpy(at, &value, 8); }
+
+static inline void tm_store32(void *at, uint32_t value) { memcpy(at, &value, 4); }
+
+/* The two halves of a 128-bit product, xored. */
+static inline uint64_t tm_fold(uint64_t a, uint64_t b) {
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+#endif

@@ -1,0 +1,166 @@
+# UTF-8 text, and rewriting it while keeping track of where each byte came from.
+
+cdef struct Span:
+    u32 start
+    u32 end
+
+
+cdef struct Text:
+    const u8* data
+    size_t size
+    # For each byte, the code points of the input that it stands for; NULL when nobody asks.
+    const Span* sources
+
+
+cdef inline Text part(Text text, size_t start, size_t end) noexcept nogil:
+    text.data += start
+    text.size = end - start
+    if text.sources != NULL:
+        text.sources += start
+    return text
+
+
+cdef inline Span source_of(Text text, size_t at) noexcept nogil:
+    return text.sources[at] if text.sources != NULL else Span(0, 0)
+
+
+cdef inline bint starts_with(Text text, Text prefix) noexcept nogil:
+    return text.size >= prefix.size and memcmp(text.data, prefix.data, prefix.size) == 0
+
+
+cdef inline bint is_continuation(u8 byte) noexcept nogil:
+    return byte & 0xC0 == 0x80
+
+
+cdef inline size_t char_end(Text text, size_t at) noexcept nogil:
+    cdef u8 lead = text.data[at]
+    return min(at + 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0), text.size)
+
+
+cdef inline size_t char_before(Text text, size_t at) noexcept nogil:
+    at -= 1
+    while at > 0 and is_continuation(text.data[at]):
+        at -= 1
+    return at
+
+
+cdef inline u32 char_at(const u8* at) noexcept nogil:
+    cdef u32 lead = at[0]
+    if lead < 0xC0:
+        return lead
+    if lead < 0xE0:
+        return (lead & 31) << 6 | at[1] & 63
+    if lead < 0xF0:
+        return (lead & 15) << 12 | (at[1] & 63) << 6 | at[2] & 63
+    return min((lead & 7) << 18 | (at[1] & 63) << 12 | (at[2] & 63) << 6 | at[3] & 63, 0x10FFFFU)
+
+
+cdef inline size_t write_char(u8* out, u32 char) noexcept nogil:
+    """Returns the character's length, having written four bytes."""
+    if char < 0x80:
+        store32(out, char)
+        return 1
+    if char < 0x800:
+        store32(out, 0x80C0 | char >> 6 | (char & 63) << 8)
+        return 2
+    if char < 0x10000:
+        store32(out, 0x8080E0 | char >> 12 | (char >> 6 & 63) << 8 | (char & 63) << 16)
+        return 3
+    store32(out, 0x808080F0U | char >> 18 | (char >> 12 & 63) << 8 | (char >> 6 & 63) << 16 | char % 64 << 24)
+    return 4
+
+
+cdef size_t count_chars(Text text) noexcept nogil:
+    cdef size_t at, count = 0
+    for at in range(text.size):
+        count += not is_continuation(text.data[at])
+    return count
+
+
+cdef inline int check_char(Text text, size_t at) noexcept nogil:
+    """The length of a well-formed character, or minus that of the broken sequence that one U+FFFD replaces."""
+    cdef u8 lead = text.data[at]
+    if lead < 0x80:
+        return 1
+    if lead < 0xC2 or lead > 0xF4:
+        return -1
+    cdef int i, length = 2 + (lead >= 0xE0) + (lead >= 0xF0)
+    cdef u8 low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+    cdef u8 high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+    for i in range(1, length):
+        if at + i >= text.size or not low <= text.data[at + i] <= high:
+            return -i
+        low, high = 0x80, 0xBF
+    return length
+
+
+cdef struct TextBuffer:
+    Buffer data
+    Buffer sources
+
+
+cdef struct Writer:
+    TextBuffer* buffer
+    size_t size
+    bint tracks
+
+
+cdef inline Writer rewriting(Text text, TextBuffer* buffer) noexcept nogil:
+    return Writer(buffer, 0, text.sources != NULL)
+
+
+cdef inline u8* extend(Writer* writer, size_t size) except NULL nogil:
+    writer.size += size
+    if writer.size > MAX_TEXT_BYTES:
+        refuse_text("the text is longer than 2 GiB")
+    if writer.tracks:
+        reserve(&writer.buffer.sources, writer.size * sizeof(Span))
+    return <u8*>reserve(&writer.buffer.data, writer.size) + writer.size - size
+
+
+cdef inline int keep(Writer* writer, Text text, size_t start, size_t end) except -1 nogil:
+    """Copies part of a text, with its sources."""
+    if start >= end:
+        return 0
+    cdef size_t size = end - start
+    copy_chunks(extend(writer, size), text.data + start, size)
+    if writer.tracks:
+        memcpy(<Span*>writer.buffer.sources.data + writer.size - size, text.sources + start, size * sizeof(Span))
+    return 0
+
+
+cdef inline void set_sources(Writer* writer, size_t start, Span source) noexcept nogil:
+    cdef size_t at
+    if writer.tracks:
+        for at in range(start, writer.size):
+            (<Span*>writer.buffer.sources.data)[at] = source
+
+
+cdef inline int put(Writer* writer, Text text, Span source) except -1 nogil:
+    copy_chunks(extend(writer, text.size), text.data, text.size)
+    set_sources(writer, writer.size - text.size, source)
+    return 0
+
+
+cdef inline int put_char(Writer* writer, u32 char, Span source) except -1 nogil:
+    cdef size_t start = writer.size
+    cdef u8* out = extend(writer, 4)
+    writer.size = start + write_char(out, char)
+    set_sources(writer, start, source)
+    return 0
+
+
+cdef inline int finish(Writer* writer, Text* result) except -1 nogil:
+    extend(writer, 0)
+    result.data = writer.buffer.data.data
+    result.size = writer.size
+    result.sources = <Span*>writer.buffer.sources.data if writer.tracks else NULL
+    return 0
+
+
+cdef inline int finish_edits(Writer* writer, Text* text, size_t done) except -1 nogil:
+    """Ends a rewrite that has dealt with the first `done` bytes. A text that needed no edit is not copied."""
+    if done or writer.size:
+        keep(writer, text[0], done, text.size)
+        finish(writer, text)
+    return 0

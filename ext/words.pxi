@@ -1,0 +1,224 @@
+# Words to ids, a batch at a time: the cache, then the file's table of proven words, then the model.
+#
+# The first pass takes every word that has a slot and notes the misses without branching on them. The misses
+# are then resolved together, and their ids spliced in between the hits.
+
+cdef enum:
+    PREFETCH_RUN = 64
+    TWIN_SLOTS = 2048
+    # A process that encodes one short text should not pay for the cache's pages.
+    WORDS_BEFORE_CACHING = 4096
+
+
+cdef enum Origin:
+    FROM_MODEL
+    FROM_ROW
+    FROM_CACHE
+    FROM_TWIN
+
+
+cdef struct Miss:
+    u64 hash
+    const u32* record
+    # Its ids in `fresh`. FROM_TWIN: `first` is the earlier miss of the same word.
+    u32 first
+    u32 count
+    Origin origin
+
+
+cdef struct Gap:
+    # Which word missed, and where its ids belong among those of the hits.
+    u16 word
+    u16 at
+
+
+cdef struct BatchBuffers:
+    Buffer fresh
+    Buffer model
+    TextBuffer marked
+    RowBuffers rows
+
+
+cdef struct Batch:
+    BatchBuffers buffers
+    Cache cache
+    bint may_cache
+    u64 words_seen
+    u64 words_missed
+    u32 hits[WORDS_PER_BATCH * SHORT_IDS + SLACK]
+    Gap gaps[WORDS_PER_BATCH + 1]
+    Miss misses[WORDS_PER_BATCH]
+    # By hash, a miss that may be the same word. Never cleared: an entry is checked before it is believed.
+    u16 twins[TWIN_SLOTS]
+    Rows rows
+
+
+cdef struct Ids:
+    Buffer* buffer
+    size_t count
+
+
+cdef inline u32* more_ids(Ids* ids, size_t count) except NULL nogil:
+    """Room for `count` ids after the present ones."""
+    return <u32*>reserve(ids.buffer, (ids.count + count) * sizeof(u32)) + ids.count
+
+
+cdef inline Text word_at(const u8* text, const Words* words, size_t index) noexcept nogil:
+    return Text(text + words.starts[index], words.ends[index] - words.starts[index], NULL)
+
+
+cdef size_t take_hits(Batch* batch, const u8* text, Words words) noexcept nogil:
+    """Returns the number of misses. The gap after the last one has the number of ids."""
+    cdef Key keys[PREFETCH_RUN]
+    cdef const Slot* places[PREFETCH_RUN]
+    cdef const Slot* slots = batch.cache.slots
+    cdef const Slot* slot
+    cdef size_t mask = batch.cache.slot_mask, first = 0, index, run, start, missed = 0, count = 0
+    cdef u64 hit, last_ids
+    cdef Key key
+    while first < words.count:
+        run = min(words.count - first, <size_t>PREFETCH_RUN)
+        for index in range(run):
+            start = words.starts[first + index]
+            key = short_key(text + start, words.ends[first + index] - start)
+            slot = slots + short_place(key, mask)
+            prefetch(slot)
+            keys[index] = key
+            places[index] = slot
+        for index in range(run):
+            slot = places[index]
+            hit = -<u64>(slot.key.low ^ keys[index].low | slot.key.high ^ keys[index].high == 0)
+            last_ids = slot.ids[1]
+            store64(batch.hits + count, slot.ids[0])
+            store64(batch.hits + count + 2, last_ids << 64 - COUNT_SHIFT >> 64 - COUNT_SHIFT)
+            batch.gaps[missed] = Gap(first + index, count)
+            missed += hit + 1
+            count += last_ids >> COUNT_SHIFT & hit
+        first += run
+    batch.gaps[missed].at = count
+    return missed
+
+
+cdef inline int run_model(const Model* model, Batch* batch, Text word, Miss* miss, Ids* fresh) except -1 nogil:
+    cdef u64 hash = miss.hash
+    if model.marker.size:
+        mark_word(model, &word, &batch.buffers.marked)
+        hash = hash_text(word)
+    # Twice as much, because a row's width is a power of two.
+    cdef Tokens tokens = Tokens(more_ids(fresh, 2 * most_tokens(model, word.size) + 8), NULL, 0)
+    cdef u32 id = proven_token(model, word, hash)
+    if id != NO_ID:
+        add_token(&tokens, id, 0, 0)
+    elif model.kind != BPE:
+        encode_word(model, word, &batch.buffers.model, &tokens)
+    else:
+        first_symbols(model, word, &tokens)
+        if 2 <= tokens.count <= ROW_SYMBOLS:
+            miss.origin, miss.count = FROM_ROW, tokens.count
+            fresh.count += add_row(
+                &batch.rows, &batch.buffers.rows, &model.pairs, <u32*>fresh.buffer.data, fresh.count, tokens.count
+            )
+            return 0
+        merge_word(model, &tokens, 0, &batch.buffers.model)
+    miss.origin, miss.count = FROM_MODEL, tokens.count
+    fresh.count += tokens.count
+    return 0
+
+
+cdef Py_ssize_t resolve_misses(
+    const Model* model, Batch* batch, const u8* text, const Words* words, size_t count
+) except -1 nogil:
+    """Returns an upper bound on the number of their ids."""
+    cdef Ids fresh = Ids(&batch.buffers.fresh, 0)
+    cdef Miss* miss
+    cdef Text word, other
+    cdef size_t index, twin, total = 0
+    for index in range(count):
+        miss = batch.misses + index
+        miss.hash = hash_text(word_at(text, words, batch.gaps[index].word))
+        prefetch(long_entry(&batch.cache, miss.hash))
+        prefetch(model.words.slots + scale(miss.hash, model.words.count))
+    for index in range(count):
+        miss = batch.misses + index
+        miss.record = likely_record(&batch.cache, miss.hash)
+        prefetch(miss.record)
+
+    memset(batch.rows.counts, 0, sizeof(batch.rows.counts))
+    for index in range(count):
+        miss = batch.misses + index
+        word = word_at(text, words, batch.gaps[index].word)
+        if miss.record != NULL and record_holds(miss.record, word):
+            miss.origin, miss.first, miss.count = FROM_CACHE, fresh.count, record_count(miss.record)
+            copy_chunks(more_ids(&fresh, miss.count), miss.record + 1, miss.count * sizeof(u32))
+            fresh.count += miss.count
+            total += miss.count
+            continue
+        twin = batch.twins[miss.hash >> 32 & TWIN_SLOTS - 1]
+        if twin < index and batch.misses[twin].hash == miss.hash:
+            other = word_at(text, words, batch.gaps[twin].word)
+            if other.size == word.size and same_bytes(other.data, word.data, word.size):
+                miss.origin, miss.first = FROM_TWIN, twin
+                total += batch.misses[twin].count
+                continue
+        batch.twins[miss.hash >> 32 & TWIN_SLOTS - 1] = index
+        batch.words_missed += 1
+        miss.first = fresh.count
+        run_model(model, batch, word, miss, &fresh)
+        total += miss.count
+    if model.kind == BPE:
+        merge_rows(model, &batch.rows, &batch.buffers.rows, <u32*>fresh.buffer.data)
+    return total
+
+
+cdef inline size_t close_row(u32* ids, size_t count) noexcept nogil:
+    cdef size_t at, kept = 0
+    cdef u32 id
+    for at in range(count):
+        id = ids[at]
+        ids[kept] = id
+        kept += id != NO_ID
+    return kept
+
+
+cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words words, Ids* ids) except -1 nogil:
+    cdef size_t count = take_hits(batch, text, words), index, done = 0, run
+    cdef size_t most = resolve_misses(model, batch, text, &words, count) if count else 0
+    cdef u32* out = more_ids(ids, most + batch.gaps[count].at)
+    cdef u32* fresh = <u32*>batch.buffers.fresh.data
+    cdef Miss* miss
+    for index in range(count):
+        run = batch.gaps[index].at - done
+        copy_chunks(out, batch.hits + done, run * sizeof(u32))
+        out += run
+        done += run
+        miss = batch.misses + index
+        if miss.origin == FROM_TWIN:
+            miss = batch.misses + miss.first
+        elif miss.origin != FROM_CACHE:
+            if miss.origin == FROM_ROW:
+                miss.count = close_row(fresh + miss.first, miss.count)
+            if batch.cache.memory != NULL:
+                remember(
+                    &batch.cache, word_at(text, &words, batch.gaps[index].word), miss.hash, fresh + miss.first, miss.count
+                )
+        copy_chunks(out, fresh + miss.first, miss.count * sizeof(u32))
+        out += miss.count
+    run = batch.gaps[count].at - done
+    copy_chunks(out, batch.hits + done, run * sizeof(u32))
+    ids.count = out + run - <u32*>ids.buffer.data
+    return 0
+
+
+cdef int encode_words(const Model* model, Batch* batch, const u8* text, Words words, Ids* ids) except -1 nogil:
+    cdef size_t left = words.count
+    batch.words_seen += left
+    if batch.may_cache and batch.words_seen > WORDS_BEFORE_CACHING:
+        batch.may_cache = False
+        allocate_cache(&batch.cache)
+    while left:
+        words.count = min(left, <size_t>WORDS_PER_BATCH)
+        encode_batch(model, batch, text, words, ids)
+        words.starts += words.count
+        words.ends += words.count
+        left -= words.count
+    return 0
