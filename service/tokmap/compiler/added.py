@@ -1,0 +1,63 @@
+"""Added tokens: one trie for those matched in the raw text, and one for those matched after normalizing."""
+
+from .. import _kernels
+from ..errors import UnsupportedError
+from ..spec import AddedToken
+from .tables import Plan, Tables, classes_of
+
+# The flags and classes of ext/added.pxi.
+_FLAG_SHIFT = 24
+_WORD_CHAR, _SPACE_CHAR = 1, 2
+
+
+def spell(tokens: list[AddedToken], normalizers: list[Plan], tables: Tables) -> dict[int, str]:
+    """By id, the text that each token matches and decodes as."""
+    normalized = [token for token in tokens if token.normalized]
+    texts = _kernels.normalize_texts(
+        *tables.image(normalizers), normalizers, [token.content for token in normalized]
+    )
+    owners: dict[str, str] = {}
+    for token, text in zip(normalized, texts, strict=True):
+        if not text:
+            raise UnsupportedError(f"the added token {token.content!r} normalizes to nothing")
+        if owners.setdefault(text, token.content) != token.content:
+            raise UnsupportedError(
+                f"the added tokens {owners[text]!r} and {token.content!r} normalize to the same text, "
+                "and the reference picks between them at random"
+            )
+    return {token.id: token.content for token in tokens} | {
+        token.id: text for token, text in zip(normalized, texts, strict=True)
+    }
+
+
+def lower(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables) -> Plan:
+    return {
+        "raw_tokens": _matcher([token for token in tokens if not token.normalized], spellings, tables),
+        "normalized_tokens": _matcher([token for token in tokens if token.normalized], spellings, tables),
+    }
+
+
+def _matcher(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables) -> Plan | None:
+    if not tokens:
+        return None
+    values = {}
+    for token in tokens:
+        flags = token.special | token.single_word << 1 | token.lstrip << 2 | token.rstrip << 3
+        values[spellings[token.id].encode()] = token.id | flags << _FLAG_SHIFT
+    asks = any(token.single_word or token.lstrip or token.rstrip for token in tokens)
+    return {
+        "trie": tables.trie("added", values),
+        "first_bytes": tables.add("added.first", _byte_set({key[0] for key in values})),
+        "classes": tables.chars("added.chars", classes_of(word=_WORD_CHAR * asks, white=_SPACE_CHAR * asks)),
+    }
+
+
+def _byte_set(members: set[int]) -> bytes:
+    """Sixteen bit sets by low nibble, then sixteen by high. Past eight high nibbles it holds some extra bytes."""
+    table = bytearray(32)
+    highs = sorted({byte >> 4 for byte in members})
+    for byte in members:
+        bit = 1 << highs.index(byte >> 4) % 8
+        table[byte & 15] |= bit
+        table[16 + (byte >> 4)] |= bit
+    return bytes(table)

@@ -1,0 +1,135 @@
+"""Decoders to kernel steps, and the table of each token's decoded bytes."""
+
+import itertools
+
+from .. import _kernels
+from ..errors import UnsupportedError
+from ..spec import Spec, Step
+from . import matching
+from .tables import Plan, Tables
+
+# The flags of ext/decode.pxi.
+_SPECIAL, _MISSING = 1, 2
+_CLEANUP = {
+    " .": ".",
+    " ?": "?",
+    " !": "!",
+    " ,": ",",
+    " ' ": "'",
+    " n't": "n't",
+    " 'm": "'m",
+    " do not": " don't",
+    " 's": "'s",
+    " 've": "'ve",
+    " 're": "'re",
+}
+# A character is at most four tokens.
+_STREAM_CONTEXT, _LONGEST_STREAM_CONTEXT = 4, 256
+
+
+def lower(spec: Spec, spellings: dict[int, str], tables: Tables) -> Plan:
+    count = max(len(spec.vocab), max(spellings, default=-1) + 1)
+    tokens = [spellings.get(id, token) for id, token in itertools.zip_longest(range(count), spec.vocab)]
+    # The reference skips by text, so a special token that normalizing respelled is not skipped.
+    special = {token.content for token in spec.added_tokens if token.special}
+    flags = bytes(_MISSING if token is None else _SPECIAL * (token in special) for token in tokens)
+    if spec.decoders is None:
+        steps: list[Plan] = [{"kind": "space_out", "place": "not_first"}]
+    else:
+        steps = [plan for step in spec.decoders for plan in _lower(step, tables)]
+    if len(steps) > _kernels.MAX_STEPS:
+        raise UnsupportedError(f"a decoder may have at most {_kernels.MAX_STEPS} steps")
+    plan = {
+        "steps": steps,
+        "tokens": tables.strings("tokens", [(token or "").encode() for token in tokens]),
+        "flags": tables.add("tokens.flags", flags),
+        "stream_context": _stream_context(steps),
+    }
+    return plan | _table(steps, plan, flags, tables)
+
+
+def _replace(old: str, new: str, place: str = "everywhere") -> Plan:
+    return {"kind": "replace", "pattern": {"literal": old}, "content": new, "place": place}
+
+
+def _lower(step: Step, tables: Tables) -> list[Plan]:
+    cleanup = [_replace(old, new) for old, new in _CLEANUP.items() if step.get("cleanup")]
+    match step["type"]:
+        case "ByteLevel":
+            return [{"kind": "unspell_bytes"}, {"kind": "join"}, {"kind": "repair"}]
+        case "ByteFallback":
+            return [{"kind": "join_bytes"}]
+        case "Fuse":
+            return [{"kind": "join"}]
+        case "Replace":
+            return [{"kind": "replace", "pattern": matching.lower(step, tables), "content": step["content"]}]
+        case "Strip":
+            return [
+                {"kind": "trim", "content": step["content"], "left": step["start"], "right": step["stop"]}
+            ]
+        case "Metaspace":
+            first = [] if step["prepend_scheme"] == "never" else [_replace(step["replacement"], "", "first")]
+            return [*first, _replace(step["replacement"], " ")]
+        case "WordPiece":
+            return [
+                {"kind": "space_out", "place": "not_first", "content": step["prefix"], "left": 1},
+                *cleanup,
+            ]
+        case "BPEDecoder":
+            return [_replace(step["suffix"], " ", "not_last"), _replace(step["suffix"], "", "last")]
+        case "CTC":
+            cleanup += [_replace(step["word_delimiter_token"], " ")] if cleanup else []
+            return [
+                {"kind": "drop_repeats"},
+                _replace(step["pad_token"], ""),
+                *cleanup,
+                {"kind": "drop_empty"},
+            ]
+    raise UnsupportedError(f"the decoder {step['type']} is not supported")
+
+
+def _is_per_token(step: Plan) -> bool:
+    return step["kind"] in ("replace", "trim", "space_out", "unspell_bytes") and "last" not in step.get(
+        "place", ""
+    )
+
+
+def _table(steps: list[Plan], plan: Plan, flags: bytes, tables: Tables) -> Plan:
+    """Possible when steps on single tokens are followed by nothing, or by joining and trimming."""
+    no_table = {"pieces": None, "joined_from": 0, "first_steps": 0, "repairs_at_end": False}
+    head = list(itertools.takewhile(_is_per_token, steps))
+    has_bytes = steps[len(head) : len(head) + 1] == [{"kind": "join_bytes"}]
+    head = steps[: len(head) + has_bytes]
+    rest = steps[len(head) :]
+    if rest and rest[0]["kind"] != "join":
+        return no_table
+    if any(
+        step["kind"] not in ("join", "repair", "trim") or step.get("content") == "\ufffd" for step in rest
+    ):
+        return no_table
+    pieces = _kernels.decode_tokens(*tables.image([head, plan["tokens"]]), head, plan["tokens"])
+    first_apart = any(step.get("place") in ("first", "not_first") for step in head)
+    # An empty piece would hide the end of a run of bytes.
+    if has_bytes and any(not piece and flag != _MISSING for piece, flag in zip(pieces, flags, strict=True)):
+        return no_table
+    return {
+        "pieces": tables.strings("decoded", pieces),
+        "joined_from": len(head),
+        "first_steps": len(head) if first_apart else 0,
+        "repairs_at_end": {"kind": "repair"} in rest,
+    }
+
+
+def _stream_context(steps: list[Plan]) -> int:
+    """How many earlier ids decide what a new one adds; 0 if text once decoded may change."""
+    size = _STREAM_CONTEXT
+    joined = False
+    for step in steps:
+        if joined and step["kind"] == "trim":
+            size += step["left"] + step["right"]
+        elif joined and step["kind"] in ("unspell_bytes", "join_bytes"):
+            return 0
+        elif joined and step["kind"] == "replace" and len(step["pattern"].get("literal", "")) != 1:
+            return 0
+        joined = joined or step["kind"] in ("join", "join_bytes")
+    return size if size <= _LONGEST_STREAM_CONTEXT else 0

@@ -1,0 +1,39 @@
+"""The pattern of a Replace or a Split: a literal, a run of certain characters, or else a regex."""
+
+import re
+
+import numpy as np
+
+from .. import unicode
+from ..spec import Step
+from .tables import Plan, Tables, characters
+
+_IN_RUN = 1
+_ALONE = 2
+# A run of spaces or of whitespace, and perhaps some characters that match alone: \s{2,}|[\n\r\t]
+_RUN = re.compile(r"(?P<unit> |\\s)(?:\+|\{(?P<least>[1-9]),\})(?:\|\[(?P<alone>(?:\\[nrt]|[\n\r\t])+)\])?")
+_PLAIN = re.compile(r"[^\\^$.|?*+()\[\]{}]+")
+
+
+def literal(step: Step) -> str | None:
+    pattern: dict[str, str] = step["pattern"]
+    if "String" in pattern:
+        return pattern["String"]
+    return pattern["Regex"] if _PLAIN.fullmatch(pattern["Regex"]) else None
+
+
+def lower(step: Step, tables: Tables) -> Plan:
+    if (text := literal(step)) is not None:
+        return {"literal": text}
+    regex, dialect = step["pattern"]["Regex"], step.get("dialect", "oniguruma")
+    if run := _RUN.fullmatch(regex):
+        members = characters(" ") if run["unit"] == " " else unicode.members("white")
+        alone = characters((run["alone"] or "").encode().decode("unicode_escape"))
+        classes = members * np.uint8(_IN_RUN) | alone * np.uint8(_ALONE)
+        return {"shortest_run": int(run["least"] or 1), **tables.filter("run", classes)}
+
+    from .. import patterns
+
+    # Refuses now what it could not run later.
+    patterns.compile(regex, dialect)
+    return {"regex": regex, "dialect": dialect}

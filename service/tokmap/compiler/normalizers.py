@@ -1,0 +1,111 @@
+"""Normalizers to kernel steps."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import unicode
+from ..errors import UnsupportedError
+from ..spec import Step
+from . import charsmap, matching
+from .tables import Classes, Plan, Tables, classes_of
+
+# The classes of ext/rewrite.pxi and ext/normal_forms.pxi.
+_DELETE, _SPACE_AROUND, _REPLACE = 1, 2, 3
+_UNSTABLE = 64
+_SYLLABLES, _JAMO_VOWELS, _JAMO_TRAILS = slice(0xAC00, 0xD7A4), slice(0x1161, 0x1176), slice(0x11A8, 0x11C3)
+
+
+def lower(steps: list[Step], tables: Tables, *, asks_for_first: bool) -> list[Plan]:
+    return [plan for step in steps for plan in _lower(step, tables, asks_for_first)]
+
+
+def _lower(step: Step, tables: Tables, asks_for_first: bool) -> list[Plan]:
+    match step["type"]:
+        case "NFC" | "NFD" | "NFKC" | "NFKD":
+            return [_normal_form(step["type"], tables)]
+        case "Lowercase":
+            return [_map_chars(classes_of(), unicode.mapping("lowercase"), tables)]
+        case "StripAccents":
+            return [_map_chars(classes_of(mark=_DELETE), {}, tables)]
+        case "Nmt":
+            return [
+                _map_chars(classes_of(nmt_removed=_DELETE), _to_spaces(unicode.members("nmt_space")), tables)
+            ]
+        case "BertNormalizer":
+            return _bert(step, tables)
+        case "Precompiled":
+            return [_precompiled(step, tables) | {"place": "first" if asks_for_first else "everywhere"}]
+        case "Replace":
+            return [{"kind": "replace", "pattern": matching.lower(step, tables), "content": step["content"]}]
+        case "Strip":
+            white = tables.chars("white", classes_of(white=1))
+            return [
+                {"kind": "strip", "classes": white, "left": step["strip_left"], "right": step["strip_right"]}
+            ]
+        case "Prepend":
+            return [{"kind": "prepend", "content": step["prepend"]}]
+        case "ByteLevel":
+            return [{"kind": "spell_bytes"}]
+    raise UnsupportedError(f"the normalizer {step['type']} is not supported")
+
+
+def _to_spaces(members: NDArray[np.bool_]) -> dict[int, str]:
+    return dict.fromkeys(np.flatnonzero(members).tolist(), " ")
+
+
+def _map_chars(classes: Classes, mapping: dict[int, str], tables: Tables) -> Plan:
+    """Characters that have a class already are not mapped. ASCII to ASCII is done while scanning."""
+    mapping = {char: text for char, text in mapping.items() if not classes[char]}
+    ascii = {char: ord(text) for char, text in mapping.items() if char < 128 and len(text.encode()) == 1}
+    others = {chr(char): text for char, text in mapping.items() if char not in ascii}
+    classes[[*map(ord, others)]] = _REPLACE
+    return {"kind": "map_chars", **tables.filter("map", classes, ascii), **tables.replacements("map", others)}
+
+
+def _bert(step: Step, tables: Tables) -> list[Plan]:
+    strips = step["lowercase"] if step["strip_accents"] is None else step["strip_accents"]
+    classes = classes_of(
+        bert_removed=_DELETE * step["clean_text"], bert_han=_SPACE_AROUND * step["handle_chinese_chars"]
+    )
+    spaces = _to_spaces(unicode.members("white")) if step["clean_text"] else {}
+    lowercase = unicode.mapping("lowercase") if step["lowercase"] else {}
+    if not strips:
+        return [_map_chars(classes, spaces | lowercase, tables)]
+    return [
+        _map_chars(classes, spaces, tables),
+        _normal_form("NFD", tables),
+        _map_chars(classes_of(bert_mark=_DELETE), lowercase, tables),
+    ]
+
+
+def _normal_form(form: str, tables: Tables) -> Plan:
+    canonical = unicode.mapping("nfd")
+    decompositions = unicode.mapping("nfkd") if "K" in form else canonical
+    unstable = np.zeros(unicode.CODE_POINTS, np.bool_)
+    unstable[list(decompositions)] = True
+    plan = {
+        "kind": "normal_form",
+        **tables.replacements("forms", {chr(c): text for c, text in decompositions.items()}),
+    }
+    if form.endswith("D"):
+        unstable[_SYLLABLES] = True
+    else:
+        pairs = unicode.compositions()
+        unstable[[char for char in pairs.values() if decompositions[char] == canonical[char]]] = False
+        unstable[[second for _, second in pairs]] = unstable[_JAMO_VOWELS] = unstable[_JAMO_TRAILS] = True
+        composites = {(chr(first) + chr(second)).encode(): char for (first, second), char in pairs.items()}
+        plan["composites"] = tables.trie("composites", composites)
+    return plan | tables.filter("forms", unicode.combining_classes() | unstable * np.uint8(_UNSTABLE))
+
+
+def _precompiled(step: Step, tables: Tables) -> Plan:
+    rules = charsmap.rules(step["precompiled_charsmap"])
+    # A rule can apply only where its last character stands.
+    endings = classes_of()
+    endings[[ord(key[-1]) for key in rules]] = 1
+    return {
+        "kind": "map_clusters",
+        "breaks": tables.chars("breaks", unicode.grapheme_classes()),
+        **tables.filter("charsmap", endings),
+        **tables.replacements("charsmap", rules),
+    }
