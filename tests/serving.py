@@ -17,7 +17,7 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-COMMAND = [sys.executable, "-c", "from tokmap.cli import main; main()", "serve"]
+COMMAND = [sys.executable, "-m", "tokmap", "serve"]
 
 
 def wait_for(condition, seconds=60):
@@ -121,9 +121,8 @@ SPINNING_TEMPLATE = (
 )
 SPIN = {"messages": [{"role": "user", "content": "spin"}]}
 
-_WORDS = (
-    'the quick Brown fox\'s 1984 3.14 tokenization , . " \\ "," ] [ ],[ {} \n \t naïve 你好世界 Привет 🙂 e\u0301'
-).split(" ")
+_WORDS = ["the", "quick", "Brown", "fox's", "1984", "tokenization", "naïve", "你好世界", "Привет", "🙂"]
+_WORDS += ["e\u0301", '","', "],[", *',."\\[]{}\n\t']
 
 
 def text(characters, seed=0):

@@ -1,6 +1,5 @@
 """The FastAPI application: the OpenAPI document, and every page that `front` does not answer itself."""
 
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -21,7 +20,7 @@ _ERRORS = {
 
 class Application(FastAPI):
     def __init__(self, settings: Settings) -> None:
-        super().__init__(title="tokmap", version=version("tokmap"), redoc_url=None, redirect_slashes=False)
+        super().__init__(title="tokmap", version="1", redoc_url=None, redirect_slashes=False)
         self._settings = settings
         self.add_exception_handler(HTTPException, _explain)
         self.openapi()

@@ -112,7 +112,7 @@ class Connection(HttpToolsProtocol):
         return True
 
     def _decline_upgrade(self, rest: bytes) -> bytes:
-        """The request without its offer (Java's client offers HTTP/2), which made the parser skip its body."""
+        """The request without the offer, which made the parser skip its body. Java's client makes one."""
         method = self.parser.get_method()
         if method == b"CONNECT":
             self.send_400_response("CONNECT is not supported.")

@@ -106,8 +106,7 @@ class Front:
                 self.metrics.abandoned.inc()
                 return
             reply, chunks = answer
-            if reply.model:
-                self._watch.check(reply.model)
+            self._watch.check(reply.model)
             size = sum(map(len, chunks))
             seconds = perf_counter() - started
             self.metrics.count_request(route.path, reply, request.size, size, seconds)
@@ -240,6 +239,8 @@ class Front:
                 raise Failure(405, f"This route takes {allow}")
             else:
                 self._authorize(_Request(scope))
+                if scope["method"] not in ("GET", "HEAD"):
+                    raise Failure(404, "Not Found. /openapi.json lists the routes")
                 await self._other_pages(scope, receive, send)
                 return
         except Failure as failure:

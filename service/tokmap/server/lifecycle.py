@@ -76,7 +76,7 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         """uvicorn calls this ten times a second, and stops when it is true."""
         front, now = self._front, time.monotonic()
-        self._watch.check_all()
+        self._watch.check()
         front.pool.tick()
         if counter % _TICKS_PER_SWEEP == 0:
             reap()

@@ -17,11 +17,12 @@ from tokmap.server.chats import chat_prompt
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models import Model
 from tokmap.server.operation import BINARY, Call, Reply, json_reply
-from tokmap.server.parsing import parse
+from tokmap.server.parsing import has_more_items, parse
 from tokmap.server.settings import Settings
 
 RESULTS_START = b'{"results":['
 RESULTS_END = b"]}"
+_ITEMS_WORTH_COUNTING = 500_000
 
 
 def encode(call: Call) -> Reply:
@@ -106,6 +107,7 @@ def decode(call: Call) -> Reply:
 
 
 def decode_batch(call: Call) -> Reply:
+    check_unparsed_batch(call, "ids", b"[")
     request = parse(call.body, schemas.DecodeBatchRequest)
     return _whole_batch(decode_items(call, request, request.ids))
 
@@ -157,6 +159,13 @@ def check_batch(settings: Settings, size: int, param: str, pairs: Sequence[objec
         raise Failure(413, f"`{param}` has more than {limit} items (--max-batch-size)", param)
     if pairs is not None and len(pairs) != size:
         raise Failure(400, f"`pairs` has {len(pairs)} items, but `texts` has {size}", "pairs")
+
+
+def check_unparsed_batch(call: Call, param: str, item_mark: bytes) -> None:
+    """Millions of tiny items would take hundreds of megabytes to parse. Each needs an `item_mark`."""
+    limit = call.settings.max_batch_size
+    if call.body.count(item_mark) > _ITEMS_WORTH_COUNTING and has_more_items(call.body, limit):
+        check_batch(call.settings, limit + 1, param)
 
 
 def check_padding(settings: Settings, size: int, width: int) -> None:

@@ -4,6 +4,7 @@ import codecs
 import functools
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -21,6 +22,20 @@ _LOCATION = re.compile(r" - at `\$\.?([^`]*)`$")
 _FIELD = re.compile(r"(?:unknown|required) field `(.*)`", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED_LENGTH = 300
+
+
+class _Item:
+    pass
+
+
+class _Pair:
+    pass
+
+
+class _Batch(msgspec.Struct):
+    texts: list[_Item] = []
+    ids: list[_Item] = []
+    pairs: list[_Pair] | None = None
 
 
 def parse(body: bytes, schema: type[T]) -> T:
@@ -54,6 +69,23 @@ def limit_depth(value: object, param: str) -> None:
         if not level:
             return
     raise Failure(400, TOO_DEEP, param)
+
+
+def has_more_items(body: bytes, limit: int) -> bool:
+    """Whether a batch has over `limit` texts, pairs or lists of ids, found without keeping any."""
+    seen: Counter[type] = Counter()
+
+    def count(kind: type, _item: object) -> object:
+        seen[kind] += 1
+        if seen[kind] > limit:
+            raise StopIteration
+        return kind()
+
+    try:
+        msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8), type=_Batch, dec_hook=count)
+    except (StopIteration, msgspec.DecodeError, UnicodeDecodeError) as error:
+        return isinstance(error, StopIteration)
+    return False
 
 
 def _misfit(error: msgspec.ValidationError) -> Malformed:

@@ -44,6 +44,7 @@ def piece_size(body_size: int, workers: int) -> int:
 
 def plan_encode(call: Call) -> Reply:
     """Cuts a batch that the front cannot cut unread. Each piece lacks its width, and ends with PIECE_END."""
+    operations.check_unparsed_batch(call, "texts", b",")
     request = parse(call.body, _UnparsedBatch)
     call.model(request.model)
     texts, pairs = request.texts, request.pairs

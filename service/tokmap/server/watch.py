@@ -36,9 +36,9 @@ class _WatchedFile:
         if self._settles_at:
             if monotonic() > self._settles_at:
                 self._settles_at = 0
-            self.verify()
+            self._verify()
 
-    def verify(self) -> None:
+    def _verify(self) -> None:
         try:
             self.model.tokenizer._file.check()
         except FileError:
@@ -60,11 +60,9 @@ class Watch:
         self._on_sigbus = ctypes.CFUNCTYPE(None, ctypes.c_int)(self._explain_sigbus)
         ctypes.CDLL(None).signal(signal.SIGBUS, self._on_sigbus)
 
-    def check(self, model: str) -> None:
-        self._files[model].check()
-
-    def check_all(self) -> None:
-        for file in self._files.values():
+    def check(self, model: str = "") -> None:
+        """Checks one model's file, or all."""
+        for file in [self._files[model]] if model else self._files.values():
             file.check()
 
     def _explain_sigbus(self, _signal: int) -> None:
