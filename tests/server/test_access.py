@@ -14,7 +14,7 @@ def test_the_key_guards_all_but_the_probes_and_metrics(gpt2):
         key = {"Authorization": "Bearer s3cret"}
         paths = server.get("/openapi.json", headers=key).json()["paths"]
         routes = [(method, path) for path in paths for method in paths[path]]
-        for method, path in [*routes, ("get", "/openapi.json"), ("get", "/")]:
+        for method, path in [*routes, ("get", "/openapi.json"), ("get", "/docs")]:
             is_open = path in ("/health", "/ready", "/metrics")
             for wrong in b"", b"Bearer s3cre", b"Basic s3cret", b"Bearer \xff":
                 response = server.client.request(method, path, headers={"Authorization": wrong})

@@ -71,7 +71,7 @@ def _check_key(_ctx: click.Context, _param: click.Parameter, value: str | None) 
 @_setting("--port", "Port to listen on; 0 picks a free one.", type=click.IntRange(0, 65535), cls=_Port)
 @_setting("--uds", "Listen on this Unix socket instead.", metavar="PATH")
 @_setting(
-    "--api-key", "Require this bearer key, except on /health, /ready and /metrics.", callback=_check_key
+    "--api-key", "Require this bearer key, except on /, /health, /ready and /metrics.", callback=_check_key
 )
 @_setting("--ssl-certfile", "Serve HTTPS with this certificate.", type=_FILE)
 @_setting("--ssl-keyfile", "The certificate's private key.", type=_FILE)

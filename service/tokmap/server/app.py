@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from tokmap.server import schemas
 from tokmap.server.failure import Failure
 from tokmap.server.operation import ErrorReply, Route, error_reply
+from tokmap.server.page import page
 from tokmap.server.routes import ROUTES
 from tokmap.server.settings import Settings
 
@@ -23,6 +24,7 @@ class Application(FastAPI):
         super().__init__(title="tokmap", version="1", redoc_url=None, redirect_slashes=False)
         self._settings = settings
         self.add_exception_handler(HTTPException, _explain)
+        self.add_route("/", page, include_in_schema=False)
         self.openapi()
 
     def openapi(self) -> dict[str, Any]:

@@ -238,7 +238,9 @@ class Front:
                 allow = route.method if route else "GET, HEAD"
                 raise Failure(405, f"This route takes {allow}")
             else:
-                self._authorize(_Request(scope))
+                # A browser cannot send a key for the page, which holds no data and asks for the key itself.
+                if scope["path"] != "/":
+                    self._authorize(_Request(scope))
                 if scope["method"] not in ("GET", "HEAD"):
                     raise Failure(404, "Not Found. /openapi.json lists the routes")
                 await self._other_pages(scope, receive, send)
