@@ -110,6 +110,8 @@ def read_file(path: Path) -> bytes:
             data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:  # a NUL in the path
+        raise SourceError(f"cannot read {str(path)!r}: {error}") from error
     if too_large or len(data) > MAX_FILE_BYTES:
         raise SourceError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a source file")
     return data

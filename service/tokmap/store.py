@@ -9,10 +9,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import xxhash
+
+from . import scratch
 from .errors import FileError
 from .origin import Origin, is_hub_id, locate
 from .tokenizer import Tokenizer
-from .tokfile import LAYOUT_VERSION, MAGIC
+from .tokfile import MAGIC
 
 COMPILED_NAME = "model.tok"
 
@@ -89,20 +92,26 @@ def _open_current(path: Path, origin: Origin, *, explain: bool = False) -> Token
 
 def _folders(origin: Origin, own_folder: Path | None) -> Iterator[Path]:
     """The places for a compiled file, best first."""
-    from importlib.metadata import version
-
-    from . import scratch
-
     if own_folder is not None:
         yield own_folder
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
     cache = Path(os.environ.get("TOKMAP_CACHE_DIR") or Path(caches, "tokmap"))
     if not str(cache).startswith("~"):
-        yield cache / f"{origin.digest}-{version('tokmap')}-{LAYOUT_VERSION}"
+        yield cache / f"{origin.digest}-{_compiler_version()}"
     with suppress(OSError):
         folder = scratch.folder()
         logger.warning("using a temporary file, so the next start will compile again")
         yield folder
+
+
+def _compiler_version() -> str:
+    """A digest of the code that makes a .tok, as installs from git may differ under one number."""
+    package = Path(__file__).parent
+    digest = xxhash.xxh3_64()
+    for pattern in "*.*", "compiler/*.*", "sources/*.*", "unicode/*.*":
+        for path in sorted(package.glob(pattern)):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def _open_or_compile(folder: Path, origin: Origin, progress: Progress | None) -> tuple[Tokenizer, bool]:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from .. import tokfile
 from ..export import flat
-from ..tokfile import write_atomically
 from .common import check_output, open_source, output_path, revision_option
 
 
@@ -19,4 +19,4 @@ from .common import check_output, open_source, output_path, revision_option
 def export(source: str, output: Path, revision: str | None) -> None:
     """Write SOURCE as a flat tokenizer.bin, which compiles back to the same ids."""
     check_output(output, source)
-    write_atomically(output, [flat(open_source(source, revision)._spec())])
+    tokfile.write(output, flat(open_source(source, revision)._spec()))

@@ -58,7 +58,7 @@ def read_ranks(tokens: dict[bytes, int], config: Config, pattern: str | None) ->
             raise _needs_tokenizer_json(f"the tokenizer class {show(name)} on a rank file")
     spec = ranks.spec(tokens, pattern or ranks.LLAMA3.pattern)
     last = max(config.added, default=0)
-    vocabulary.check_id("the last added token", max(last, 0))
+    vocabulary.check_added_count(last + 1 - len(tokens))
     numbered = [
         config.added[token_id].content if token_id in config.added else f"<|reserved_token_{token_id}|>"
         for token_id in range(len(tokens), last + 1)

@@ -170,7 +170,10 @@ def _schema(stage: Stage, name: str) -> type[BaseModel]:
 
 
 def _as(stage: Stage, name: str, component: dict[str, Any]) -> Step:
-    fields: BaseModel = checked(_schema(stage, name), component, f"{stage.key} {name}")
+    given = {key: component[key] for key in stage.fields[name] if key in component}
+    if name == "Sequence" and isinstance(given.get(stage.sequence_key), list):
+        return {"type": name, **given}  # Its children are checked in their turn.
+    fields: BaseModel = checked(_schema(stage, name), given, f"{stage.key} {name}")
     return {"type": name, **fields.model_dump(mode="json")}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import SourceError
 from ..origin import PIPELINE_FILE, Origin
+from ..tokfile import MAGIC
 from . import parsing, ranks
 
 # Where a folder has several, the first of these is read, as transformers would.
@@ -24,6 +25,7 @@ _NOT_A_SOURCE = {
     rb"\A\s*\Z": "is empty",
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself; run `git lfs pull`",
     rb"(?i)\s*<(!doctype|html|head|body|\?xml)\b": "is an HTML page, not a tokenizer; fetch the raw file",
+    re.escape(MAGIC): "is a compiled .tok file already",
     rb"GGUF": "is a GGUF model, which tokmap does not read; use the original model's tokenizer.json",
     rb"PK\x03\x04|\x1f\x8b|\xfd7zXZ": "is a compressed archive; unpack it first",
     rb"\xff\xfe[^\0]\0[^\0]\0|\xfe\xff\0[^\0]\0[^\0]": "is UTF-16 text; save it as UTF-8",

@@ -59,6 +59,7 @@ def build(document: dict[str, Any]) -> Spec:
 
 
 def added_tokens(entries: object) -> list[AddedToken]:
+    vocabulary.check_added_count(len(entries) if isinstance(entries, list) else 0)
     flags = ("special", "normalized", "single_word", "lstrip", "rstrip")
     entry = components.record("AddedToken", {"content": str, "id": int} | dict.fromkeys(flags, bool))
     found: list[BaseModel] = checked(Annotated[list[entry], FailFast()], entries, "added_tokens")  # type: ignore[valid-type]

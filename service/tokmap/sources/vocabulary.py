@@ -14,6 +14,8 @@ from .parsing import show
 # Working out merges takes time that grows with the square of a token's length.
 MAX_TOKEN_LENGTH = 1024
 MAX_TOTAL_LENGTH = 8 * 2**20
+# Models with image or audio codes among their added tokens have up to half as many.
+MAX_ADDED_TOKENS = 2**18
 
 
 def check_sizes(tokens: Collection[str] | Collection[bytes]) -> None:
@@ -23,6 +25,11 @@ def check_sizes(tokens: Collection[str] | Collection[bytes]) -> None:
         raise UnsupportedError(f"a token has length {max(lengths):,}; the limit is {MAX_TOKEN_LENGTH:,}")
     if sum(lengths) > MAX_TOTAL_LENGTH:
         raise UnsupportedError(f"the tokens' lengths add up to more than {MAX_TOTAL_LENGTH:,}")
+
+
+def check_added_count(count: int) -> None:
+    if count > MAX_ADDED_TOKENS:
+        raise UnsupportedError(f"there are {count:,} added tokens; the limit is {MAX_ADDED_TOKENS:,}")
 
 
 def check_id(token: object, token_id: object) -> None:
@@ -97,8 +104,9 @@ def add_tokens(spec: Spec, tokens: Iterable[AddedToken]) -> None:
     place_tokens(spec, added.values())
 
 
-def place_tokens(spec: Spec, tokens: Iterable[AddedToken]) -> None:
+def place_tokens(spec: Spec, tokens: Collection[AddedToken]) -> None:
     """Sets the added tokens, at the ids that they state."""
+    check_added_count(len(tokens))
     placed: dict[int, AddedToken] = {}
     for token in tokens:
         check_id(token.content, token.id)
