@@ -99,6 +99,8 @@ RENDERS = [
     "{{ m.content }}{{ loop([]) }}{{ loop.first }}{% endfor %}",
     "{% set ns = namespace(a=1) %}"
     "{{ [ns is mapping, ns is iterable, ns is callable, ns.__dict__, ns.__init__] }}",
+    "{% set ns = namespace(a=1) %}{% set ns.b = 2 %}{{ ns.__class__ }}{{ ns.__dict__ }}{{ ns.c }}"
+    "{% set ns = {'a': 3, 'items': 4} %}{{ ns.a }}{{ ns.items() | list }}",
     "{% autoescape true %}{% macro f() %}<{{ '<' }}{% endmacro %}{{ f() }}{% endautoescape %}",
     "{{ '{0}{1.role}{1.__class__}'.format('a', messages[0]) }}{{ 'ab' * 2 }}{{ 2 * [0] }}{{ 1.5 * 2 }}",
 ]

@@ -89,43 +89,54 @@ _HARMLESS_ATTRIBUTES: dict[type, frozenset[str]] = {
     LoopContext: frozenset({"first", "last", "index", "index0", "revindex", "revindex0", "length"}),
 }
 
+# Python code for a look-up's result, and for when that is right. A key is quoted unless it is one of our own.
+_FROM_DICT = "{value}[{key!r}]", "is dict and {key!r} in {value}"
+_FROM_NAMESPACE = "{value}.__dict__[{key!r}]", "is environment.namespace_type and {key!r} in {value}.__dict__"
+_FROM_LOOP = "{value}.{key}", "is LoopContext"
+
 
 class _InliningGenerator(CodeGenerator):
-    """Writes the commonest look-ups into the template's code, sparing a call to the environment for each."""
+    """Writes the commonest look-ups into the template's code, sparing a call to the environment for each.
+
+    A variable's name only suggests its type. The code checks the type, and otherwise asks the environment.
+    """
+
+    def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
+        self._namespaces = {target.name for target in node.find_all(nodes.NSRef)}
+        super().visit_Template(node, frame)
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
-        name = node.attr
-        if (
-            isinstance(node.node, nodes.Name)
-            and node.node.name == "loop"
-            and name in _HARMLESS_ATTRIBUTES[LoopContext]
-        ):
-            value = self.temporary_identifier()
-            self.write(f"({value}.{name} if type({value} := ")
-            self.visit(node.node, frame)
-            self.write(f") is LoopContext else environment.getattr({value}, {name!r}))")
-        elif name not in _DICT_ATTRIBUTES:
-            self._write_key(node.node, name, "getattr", frame)
+        owner = node.node.name if isinstance(node.node, nodes.Name) else None
+        if owner == "loop" and node.attr in _HARMLESS_ATTRIBUTES[LoopContext]:
+            self._inline(_FROM_LOOP, "getattr", node.node, node.attr, frame)
+        elif owner in self._namespaces:
+            self._inline(_FROM_NAMESPACE, "getattr", node.node, node.attr, frame)
+        elif node.attr not in _DICT_ATTRIBUTES:
+            self._inline(_FROM_DICT, "getattr", node.node, node.attr, frame)
         else:
             super().visit_Getattr(node, frame)
 
     def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
         if isinstance(node.arg, nodes.Const) and type(node.arg.value) is str:
-            self._write_key(node.node, node.arg.value, "getitem", frame)
+            self._inline(_FROM_DICT, "getitem", node.node, node.arg.value, frame)
         else:
             super().visit_Getitem(node, frame)
 
-    def _write_key(self, owner: nodes.Node, key: str, fallback: str, frame: Frame) -> None:
+    def _inline(
+        self, form: tuple[str, str], fallback: str, owner: nodes.Node, key: str, frame: Frame
+    ) -> None:
         value = self.temporary_identifier()
-        self.write(f"({value}[{key!r}] if type({value} := ")
+        result, condition = (code.format(value=value, key=key) for code in form)
+        self.write(f"({result} if type({value} := ")
         self.visit(owner, frame)
-        self.write(f") is dict and {key!r} in {value} else environment.{fallback}({value}, {key!r}))")
+        self.write(f") {condition} else environment.{fallback}({value}, {key!r}))")
 
 
 class ChatEnvironment(ImmutableSandboxedEnvironment):
     """Each short cut answers cases whose outcome is known, and leaves the rest to Jinja's checks."""
 
     code_generator_class = _InliningGenerator
+    namespace_type = _Namespace
     intercepted_binops = frozenset({"*"})
 
     def __init__(self) -> None:
@@ -142,10 +153,7 @@ class ChatEnvironment(ImmutableSandboxedEnvironment):
         kind = type(obj)
         if kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else Undefined(None, obj, attribute)
-        if kind is _Namespace:
-            if type(value := obj.__dict__.get(attribute, Undefined)) in _DATA:
-                return value
-        elif attribute in _HARMLESS_ATTRIBUTES.get(kind, ()):
+        if attribute in _HARMLESS_ATTRIBUTES.get(kind, ()):
             return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 

@@ -37,10 +37,11 @@ class Template:
 
     def render(self, messages: list[Message], variables: dict[str, Any]) -> str:
         variables = {name: value for name, value in variables.items() if name not in DEFAULT_NAMESPACE}
+        context = self._compiled.new_context({**variables, "messages": messages})
         pieces = []
         length = 0
         try:
-            for piece in self._compiled.generate(variables, messages=messages):
+            for piece in self._compiled.root_render_func(context):
                 length += len(piece)
                 if length > MAX_PROMPT_CHARACTERS:
                     raise OverflowError(f"the prompt is longer than {MAX_PROMPT_CHARACTERS:,} characters")

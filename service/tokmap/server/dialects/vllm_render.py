@@ -193,11 +193,13 @@ def _tokens(prompt: Prompt, request: RenderFields, model: Model) -> tuple[Array,
     if not isinstance(prompt, str):
         return np.array(prompt[part], np.uint32), None
 
-    truncate = None if request.truncation_side else keep
+    options: dict[str, Any] = {}
+    if keep and not request.truncation_side:
+        options = {"truncate": keep, "truncate_side": "left"}
     tokenizer, specials = model.tokenizer, request.add_special_tokens
     if not request.return_token_offsets:
-        return tokenizer.encode(prompt, specials, truncate=truncate, truncate_side="left")[part], None
-    encoding = tokenizer.encode_full(prompt, specials, truncate=truncate, truncate_side="left")
+        return tokenizer.encode(prompt, specials, **options)[part], None
+    encoding = tokenizer.encode_full(prompt, specials, **options)
     return encoding.ids[part], encoding.offsets[part]
 
 
