@@ -71,9 +71,10 @@ def test_a_request_that_the_engine_refuses_is_counted_apart(verify, engines):
         ('{"model": "other", "prompt": "a"}', [], "does not exist"),
         ('{"input": "a"}', [], "neither `messages` nor `prompt`"),
         (LINES + '{"prompt"', [], "line 3"),
+        ("# Monday's traffic\n" + LINES, [], "not valid JSON"),
         ("", [], "nothing"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_failures_give_their_cause(verify, engines, content, flags, cause):
     result = verify(engines["llama3"].base_url, content, *flags)

@@ -76,7 +76,8 @@ def against_engine(
 def _requests(name: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """Request bodies in JSON, one after another or in a list. In any other file, a line is a prompt."""
     [text] = texts([name], by_line=False)
-    if not re.match(r"\s*(\[\s*)?\{", text):
+    # Any line counts: requests under a stray comment must not pass as plain prompts, their chats unchecked.
+    if not re.search(r'^[ \t\[]*\{\s*"', text, re.MULTILINE):
         lines = enumerate(map(without_ending, re.findall(r".*\n|.+", text)), 1)
         yield from ((f"line {number}", {"prompt": line}) for number, line in lines if line)
         return
