@@ -69,3 +69,19 @@ $(SANITIZED)/.built: $(VENV)/.test $(KERNELS) $(shell find service -name '*.py')
 		-C cmake.define.TOKMAP_SANITIZE=ON -C install.strip=false -C build-dir=$(SANITIZED)-cmake
 	grep -q __asan_init $(SANITIZED)/tokmap/_kernels*.so
 	touch $@
+
+# Load and fault tests of the service. The first two need TOKMAP_TEST_DATA.
+.PHONY: overload soak fuzz-http
+
+overload: $(VENV)/.test
+	$(BIN)/python -m loadtests.overload $(TOKMAP_TEST_DATA) $(FLAGS)
+
+soak: $(VENV)/.test
+	nice $(BIN)/python -m loadtests.soak $(TOKMAP_TEST_DATA) $(FLAGS)
+
+fuzz-http: $(VENV)/.test build/schemathesis/bin/schemathesis
+	$(BIN)/python -m loadtests.openapi_fuzz build/schemathesis/bin/schemathesis $(FLAGS)
+
+build/schemathesis/bin/schemathesis:
+	$(PYTHON) -m venv build/schemathesis
+	build/schemathesis/bin/pip install --quiet schemathesis

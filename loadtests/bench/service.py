@@ -10,6 +10,7 @@ import contextlib
 import json
 import socket
 import statistics
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -61,11 +62,14 @@ def _uvicorn(python: Path, module: str, *variables: str) -> Command:
 
 def _start_up(commands: dict[str, Command]) -> dict[str, float]:
     seconds: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(START_UPS):
-        for name, command in commands.items():
-            with running(command) as server:
-                seconds[name].append(server.seconds_to_first_answer)
-    return {name: statistics.median(runs) for name, runs in seconds.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        # Both sides run from bytecode, as an installed service does. The first round writes it.
+        env = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={folder}"]
+        for _ in range(1 + START_UPS):
+            for name, command in commands.items():
+                with running(lambda port, command=command: env + command(port)) as server:
+                    seconds[name].append(server.seconds_to_first_answer)
+    return {name: statistics.median(runs[1:]) for name, runs in seconds.items()}
 
 
 def _requests(

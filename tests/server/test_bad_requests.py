@@ -32,10 +32,10 @@ CASES = [
     ("/encode/batch", b'"texts": ["a", "b c"], "pad": true', "pad", "pad"),
     ("/decode", b'"skip_special_tokens": true', "ids", "missing required field"),
     ("/decode", b'"ids": [50257]', "ids", "50257"),
-    ("/decode", b'"ids": [-1]', "ids", ">= 0"),
+    ("/decode", b'"ids": [-1]', "ids", "-1"),
     ("/decode", b'"ids": [1.5]', "ids", "got `float`"),
     ("/decode", b'"ids": [true]', "ids", "got `bool`"),
-    ("/decode", b'"ids": [100000000000000000000000]', "ids", "<="),
+    ("/decode", b'"ids": [100000000000000000000000]', "ids", "not in the vocabulary"),
     ("/decode/stream", b'"ids": [1], "state": "not a state"', "state", "state"),
 ]
 

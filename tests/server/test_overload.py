@@ -54,6 +54,17 @@ def test_queued_work_is_dropped_when_its_client_leaves(gpt2):
         assert server.metric("tokmap_queue_bytes") == 0
 
 
+def test_the_rest_of_a_batch_is_dropped_when_its_client_leaves(gpt2):
+    with serve(gpt2) as server:
+        with server.paused():
+            with server.send(request_bytes("/encode/batch", {"texts": [text(1000)] * 2000})):
+                server.wait_for("tokmap_queue_depth", 1)
+            server.wait_for("tokmap_abandoned_total", 1)
+        server.wait_for("tokmap_workers_busy", 0)
+        assert server.metric("tokmap_queue_wait_seconds_count") == 1
+        assert "Traceback" not in server.log()
+
+
 def test_a_small_request_does_not_wait_behind_huge_ones(gpt2, ids_of):
     with serve(gpt2, "--inline-below", 0) as server, contextlib.ExitStack() as stack:
         with server.paused():

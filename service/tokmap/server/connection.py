@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Sized
 from time import monotonic
 from typing import Any
 
@@ -19,10 +20,10 @@ CLIENT_TOO_SLOW = "client too slow"
 class _Flow(FlowControl):
     """Reads no further while pipelined requests wait, which uvicorn would queue without bound."""
 
-    connection: "Connection"
+    pipeline: Sized = ()
 
     def resume_reading(self) -> None:
-        if self.read_paused and not self.connection.pipeline:
+        if self.read_paused and not self.pipeline:
             super().resume_reading()
 
 
@@ -60,7 +61,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow = flow = _Flow(transport)
-        flow.connection = self
+        flow.pipeline = self.pipeline
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

@@ -32,3 +32,8 @@ class Rejected(Failure):
     def __init__(self, status: int, message: str, reason: str) -> None:
         super().__init__(status, message)
         self.reason = reason
+
+
+class Overdue(Failure):
+    def __init__(self, deadline: float) -> None:
+        super().__init__(504, f"The request ran past its deadline of {deadline:g} s (--deadline)")

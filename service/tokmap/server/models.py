@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from tokmap import store
 from tokmap.errors import InputError
 from tokmap.server.failure import Failure
 from tokmap.server.settings import Settings
+from tokmap.store import load
 from tokmap.tokenizer import Tokenizer
 
 log = logging.getLogger("tokmap")
@@ -76,7 +76,7 @@ class Models:
 def _load(argument: str, settings: Settings) -> Model:
     name, source = _NAMED_SOURCE.findall(argument)[0]
     started = time.perf_counter()
-    loaded = store.load(source, revision=settings.revision, progress=log.info)
+    loaded = load(source, revision=settings.revision, progress=log.info)
     seconds = time.perf_counter() - started
     name = name or loaded.name
     if loaded.compiled:

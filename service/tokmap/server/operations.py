@@ -22,6 +22,8 @@ from tokmap.server.settings import Settings
 
 RESULTS_START = b'{"results":['
 RESULTS_END = b"]}"
+# Each item has a cost of its own, however short.
+_INLINE_ITEMS = 64
 _ITEMS_WORTH_COUNTING = 500_000
 
 
@@ -64,6 +66,8 @@ def encode_items(
 ) -> Reply:
     """The results, without the object around them."""
     check_batch(call.settings, len(texts), "texts", pairs)
+    if len(texts) > _INLINE_ITEMS:
+        call.require_worker()
     if not options.details and not options.pad:
         batch = encode_ids(call, options, texts, pairs)
         return Reply(b",".join(map(_result, batch)), sum(map(len, batch)), items=len(texts))
@@ -115,6 +119,8 @@ def decode_batch(call: Call) -> Reply:
 def decode_items(call: Call, options: schemas.DecodeOptions, batch: list[list[int]]) -> Reply:
     """The results, without the object around them."""
     check_batch(call.settings, len(batch), "ids")
+    if len(batch) > _INLINE_ITEMS:
+        call.require_worker()
     tokenizer = call.model(options.model).tokenizer
     results = []
     for index, ids in enumerate(batch):

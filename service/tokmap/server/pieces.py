@@ -46,14 +46,12 @@ def plan_encode(call: Call) -> Reply:
     """Cuts a batch that the front cannot cut unread. Each piece lacks its width, and ends with PIECE_END."""
     operations.check_unparsed_batch(call, "texts", b",")
     request = parse(call.body, _UnparsedBatch)
-    call.model(request.model)
+    model = call.model(request.model)
     texts, pairs = request.texts, request.pairs
     operations.check_batch(call.settings, len(texts), "texts", pairs)
     operations.check_padding(call.settings, len(texts), request.pad or 0)
 
-    options = msgspec.structs.replace(
-        request, texts=[], pairs=None, details=list(dict.fromkeys(request.details))
-    )
+    options = msgspec.structs.replace(request, texts=[], pairs=None, model=model.name)
     sizes = (len(text) + (len(pairs[index]) if pairs else 0) for index, text in enumerate(texts))
     size = piece_size(len(call.body), call.settings.workers)
     plan = bytearray()

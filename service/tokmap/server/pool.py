@@ -8,7 +8,7 @@ from time import monotonic
 
 from tokmap.server import wire
 from tokmap.server.channel import Answer, Channel
-from tokmap.server.failure import Failure, Rejected
+from tokmap.server.failure import Failure, Overdue, Rejected
 from tokmap.server.metrics import Metrics
 from tokmap.server.settings import Settings
 from tokmap.server.zygote import Zygote
@@ -59,11 +59,15 @@ class Pool:
     def alive(self) -> int:
         return len(self._idle) + len(self._running)
 
-    async def run(self, order: wire.Order, chunks: wire.Chunks, *, large: bool) -> Answer:
-        """Cancelling drops the job if it is still waiting."""
+    async def run(
+        self, order: wire.Order, chunks: wire.Chunks, *, large: bool, first: bool = False
+    ) -> Answer:
+        """Cancelling drops the job if it is still waiting. `first` is for a request that has had its wait."""
         job = _Job(order, chunks, sum(map(len, chunks)), large, self._loop.create_future(), monotonic())
         queue = self._large if large else self._small
         queue[job] = None
+        if first:
+            queue.move_to_end(job, last=False)
         self._dispatch()
         try:
             return await job.answer
@@ -82,7 +86,7 @@ class Pool:
                 log.warning("Stopping worker %d: %s passed its deadline", channel.pid, job.order.task)
                 self._remove(channel, "deadline")
                 channel.kill()
-                _fail(job, Failure(504, f"The request ran past its deadline of {deadline:g} s (--deadline)"))
+                _fail(job, Overdue(deadline))
         for queue in self._small, self._large, self._retries:
             while queue and next(iter(queue)).since < overdue:
                 message = f"No worker was free for {deadline:g} s"

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 Length = Annotated[int, Meta(ge=0, le=2**31 - 1)]
-TokenId = Annotated[int, Meta(ge=0, le=2**32 - 1)]
+# The tokenizer checks the range, faster than the parser would.
+TokenId = Annotated[int, Meta(extra_json_schema={"minimum": 0})]
+Span = Annotated[list[int], Meta(min_length=2, max_length=2, description="[start, end] in code points.")]
 Detail = Literal["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask"]
 
 
@@ -22,7 +24,7 @@ class EncodeOptions(_Request, kw_only=True):
     ] = True
     truncate: Annotated[Length | bool | None, Meta(description="A length, or true for the model's.")] = None
     truncate_side: Literal["right", "left"] = "right"
-    details: list[Detail] = field(default_factory=list, name="return")
+    details: Annotated[list[Detail], Meta(max_length=16)] = field(default_factory=list, name="return")
 
 
 class EncodeRequest(EncodeOptions, kw_only=True):
@@ -76,7 +78,7 @@ class EncodeReply(Struct):
     ids: list[int]
     count: int
     tokens: list[str] = []
-    offsets: Annotated[list[tuple[int, int]], Meta(description="[start, end] in code points.")] = []
+    offsets: list[Span] = []
     type_ids: list[int] = []
     attention_mask: list[int] = []
     special_tokens_mask: list[int] = []

@@ -9,9 +9,11 @@ and cuts it. A batch with an error in it runs whole in the end, so that the mess
 import asyncio
 import re
 from dataclasses import dataclass
+from time import monotonic
 
 from tokmap.server import operations, pieces
 from tokmap.server.channel import Answer
+from tokmap.server.failure import Overdue
 from tokmap.server.operation import Headers, Operation, Reply
 from tokmap.server.pool import Pool
 from tokmap.server.settings import Settings
@@ -53,6 +55,7 @@ class Spread:
         self._path = path
         self._kind = KINDS[path]
         self._body = body
+        self._ends_at = 0.0
 
     async def answer(self) -> Answer:
         if (parts := await self._guess()) and (answer := await self._run_all(parts)):
@@ -83,7 +86,7 @@ class Spread:
         answers: dict[int, Answer] = {}
         items = 0
 
-        async def feed_one_worker() -> None:
+        async def feed() -> None:
             nonlocal items
             while waiting:
                 index, part = waiting.pop()
@@ -95,7 +98,8 @@ class Spread:
                 items += answer.reply.items
                 operations.check_batch(self._settings, items, self._kind.field)
 
-        feeders = [asyncio.create_task(feed_one_worker()) for _ in range(self._settings.workers)]
+        # One more than there are workers, so that a piece is ready when a worker finishes.
+        feeders = [asyncio.create_task(feed()) for _ in range(self._settings.workers + 1)]
         try:
             await asyncio.gather(*feeders)
         finally:
@@ -116,7 +120,12 @@ class Spread:
         return await self._run_all(parts, width)
 
     async def _run(self, task: str, body: Chunks) -> Answer:
-        return await self._pool.run(Order(task, Headers()), body, large=True)
+        """The request waits in line once, and has one deadline for all its jobs after the first."""
+        if self._ends_at and monotonic() > self._ends_at:
+            raise Overdue(self._settings.deadline)
+        answer = await self._pool.run(Order(task, Headers()), body, large=True, first=bool(self._ends_at))
+        self._ends_at = self._ends_at or monotonic() + self._settings.deadline
+        return answer
 
 
 def _join(answers: list[Answer]) -> Answer:
