@@ -18,12 +18,15 @@ cdef extern from "simd.h" nogil:
         size_t (*bit_positions)(const u64*, size_t, u32*) noexcept nogil
         size_t (*find_in_set)(const u8*, size_t, const u8*) noexcept nogil
         void (*row_minima)(const u32*, const u32*, size_t, size_t, u32*) noexcept nogil
-        size_t (*narrow_ascii)(const u16*, size_t, u8*) noexcept nogil
+        u8* (*encode_bmp)(const u16*, size_t, u8*) noexcept nogil
+        size_t (*decode_bmp)(const u8*, size_t, u16*) noexcept nogil
 
+    const size_t NOT_BMP "TM_NOT_BMP"
     const Simd* simd_tier "tm_tier"(size_t index)
     u64 load64 "tm_load64"(const void* at)
     void store64 "tm_store64"(void* at, u64 value)
     void store32 "tm_store32"(void* at, u32 value)
+    size_t write_char "tm_write_char"(u8* out, u32 char)
     u64 fold "tm_fold"(u64 a, u64 b)
     int lowest_bit "__builtin_ctzll"(u64 mask)
     void prefetch "__builtin_prefetch"(const void* at)

@@ -41,23 +41,74 @@ cdef int any_symbols(const Model* model, Text word, Tokens* symbols) except -1 n
     return 0
 
 
-cdef inline int first_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
-    cdef const u32* byte_symbols = <const u32*>model.symbols[0].values
-    cdef u32* ids = symbols.ids + symbols.count
-    cdef u32 missing = 0
-    cdef size_t at
-    if model.symbols_are_bytes and symbols.extents == NULL:
-        for at in range(word.size):
-            ids[at] = byte_symbols[word.data[at]]
-            missing |= ids[at] >= NO_ID
-        if not missing:
-            symbols.count += word.size
+cdef inline bint has_bit(const u8* bits, size_t index) noexcept nogil:
+    return bits[index >> 3] >> (index & 7) & 1
+
+
+cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
+    """Starts from a whole character wherever its bytes would merge into it anyway. 0 if a byte is unknown."""
+    cdef const u32* of_byte = <const u32*>model.symbols[0].values
+    cdef const u8* data = word.data
+    cdef const u8* rivals
+    cdef size_t at = 0, count = 0, length
+    cdef u32 seen = 0, entry
+    cdef bint whole
+    while at < word.size:
+        ids[count] = of_byte[data[at]]
+        seen |= ids[count] + 1
+        length = 2 + (data[at] >= 0xE0)
+        if <u8>(data[at] - 0xC0) >= 0x30 or at + length > word.size:
+            at += 1
+            count += 1
+            continue
+        ids[count + 1] = of_byte[data[at + 1]]
+        ids[count + 2] = of_byte[data[at + length - 1]]
+        seen |= ids[count + 1] + 1 | ids[count + 2] + 1
+        entry = char_value(&model.whole_chars, char_at(data + at))
+        rivals = model.rivals + 64 * min(<size_t>entry >> ID_BITS, model.rival_count - 1)
+        whole = not (
+            (entry == NO_ID) | (at > 0) & has_bit(rivals, data[at - (at > 0)])
+            | (at + length < word.size) & has_bit(rivals + 32, data[at + length])
+        )
+        ids[count] ^= (ids[count] ^ entry & NO_ID) & -whole
+        count += length - ((length - 1) & -<size_t>whole)
+        at += length
+    return 0 if seen >> ID_BITS else count
+
+
+cdef inline size_t char_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
+    """0 if a character needs more than its own token or its bytes'."""
+    cdef size_t at = 0, count = 0, end
+    cdef u32 id, seen = 0
+    while at < word.size:
+        id = char_value(&model.symbols[0], char_at(word.data + at))
+        end = char_end(word, at)
+        if id < NO_ID:
+            ids[count] = id
+            count += 1
+        elif model.byte_tokens == NULL:
             return 0
-    return any_symbols(model, word, symbols)
+        else:
+            for at in range(at, end):
+                ids[count] = model.byte_tokens[word.data[at]]
+                seen |= ids[count] + 1
+                count += 1
+        at = end
+    return 0 if seen >> ID_BITS else count
+
+
+cdef inline int first_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
+    cdef size_t count = 0
+    if symbols.extents == NULL and model.symbols_are_bytes:
+        count = byte_symbols(model, word, symbols.ids + symbols.count)
+    elif symbols.extents == NULL and model.prefix.size + model.suffix.size == 0:
+        count = char_symbols(model, word, symbols.ids + symbols.count)
+    symbols.count += count
+    return 0 if count else any_symbols(model, word, symbols)
 
 
 cdef inline u32 merged_token(const Model* model, size_t rank) noexcept nogil:
-    return model.merged[min(rank, model.merge_count - 1)]
+    return model.merged[rank] if rank < model.merge_count else rank
 
 
 cdef struct Link:

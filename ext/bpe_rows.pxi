@@ -11,6 +11,8 @@ cdef enum:
     ROW_SYMBOLS = 255
     NO_MERGE = NO_RANK << 8
     WORDS_PER_BATCH = 1024
+    # Lookups are answered in runs: all their slots are prefetched, and then read.
+    LOOKUP_RUN = 128
 
 
 cdef struct Ring:
@@ -18,12 +20,23 @@ cdef struct Ring:
     u8 following
 
 
+cdef struct Lookup:
+    u64 pair
+    # The pair's bucket, and then its slot.
+    u32 place
+    # The key that gets the rank.
+    u32 target
+
+
 cdef struct Rows:
     # For each width, where its unfinished rows start.
     u32 starts[ROW_WIDTHS][WORDS_PER_BATCH]
     size_t counts[ROW_WIDTHS]
     u32 least[WORDS_PER_BATCH]
+    Lookup lookups[LOOKUP_RUN + ROW_SYMBOLS]
+    size_t lookup_count
     Ring first_ring[ROW_SYMBOLS + 1]
+    u32 first_keys[ROW_SYMBOLS + 1]
 
 
 cdef struct RowBuffers:
@@ -35,6 +48,28 @@ cdef void init_rows(Rows* rows) noexcept nogil:
     cdef size_t at
     for at in range(ROW_SYMBOLS + 1):
         rows.first_ring[at] = Ring(<u8>(at - 1), <u8>(at + 1))
+        rows.first_keys[at] = NO_MERGE | at
+
+
+cdef inline Lookup* ask(const PairTable* pairs, Lookup* next, u32 left, u32 right, size_t target) noexcept nogil:
+    """Queues a pair unless its bucket rules it out."""
+    cdef u64 pair = pair_key(left, right)
+    cdef u32 bucket = pairs.buckets[pair_bucket(pair, pairs.bucket_count)]
+    next[0] = Lookup(pair, bucket, target)
+    return next + (bucket >> pair_bit(pair) & 1)
+
+
+cdef void answer(const PairTable* pairs, Lookup* lookups, size_t count, u32* keys) noexcept nogil:
+    cdef const u64* slots = pairs.slots
+    cdef size_t index, slot_count = pairs.count
+    cdef Lookup* lookup
+    for index in range(count):
+        lookup = lookups + index
+        lookup.place = pair_slot(lookup.pair, lookup.place, slot_count)
+        prefetch(slots + lookup.place)
+    for index in range(count):
+        lookup = lookups + index
+        keys[lookup.target] = slot_rank(slots[lookup.place], lookup.pair) << 8 | <u8>keys[lookup.target]
 
 
 cdef inline Py_ssize_t add_row(
@@ -43,57 +78,87 @@ cdef inline Py_ssize_t add_row(
     """Queues symbols[start:start + count], with room after them to fill a row. Returns the row's width."""
     cdef size_t kind = (count >= 8) + (count >= 16) + (count >= 32) + (count >= 64) + (count >= 128)
     cdef size_t width = 8 << kind, at
-    cdef u32* keys = <u32*>reserve(&buffers.keys, (start + width) * sizeof(u32)) + start
+    cdef u32* keys = <u32*>reserve(&buffers.keys, (start + width) * sizeof(u32))
     cdef Ring* ring = <Ring*>reserve(&buffers.rings, (start + width) * sizeof(Ring)) + start
-    cdef u32* ids = symbols + start
+    cdef Lookup* next = rows.lookups + rows.lookup_count
     cdef PairTable pairs = table[0]
-    for at in range(0, width, 8):
-        memset(keys + at, 0xFF, 8 * sizeof(u32))
-        memcpy(ring + at, rows.first_ring + at, 8 * sizeof(Ring))
+    for at in range(0, width, 16):
+        memcpy(keys + start + at, rows.first_keys + at, 16 * sizeof(u32))
+        memcpy(ring + at, rows.first_ring + at, 16 * sizeof(Ring))
     ring[0].previous = count
     ring[count].following = 0
-    ids[count] = NO_ID
-    for at in range(count - 1):
-        keys[at] = pair_rank(&pairs, ids[at], ids[at + 1]) << 8 | at
+    symbols[start + count] = NO_ID
+    for at in range(start, start + count - 1):
+        next = ask(&pairs, next, symbols[at], symbols[at + 1], at)
+    rows.lookup_count = next - &rows.lookups[0]
+    if rows.lookup_count >= LOOKUP_RUN:
+        answer(table, rows.lookups, rows.lookup_count, keys)
+        rows.lookup_count = 0
     rows.starts[kind][rows.counts[kind]] = start
     rows.counts[kind] += 1
     return width
 
 
-cdef void merge_rows(const Model* model, Rows* rows, RowBuffers* buffers, u32* symbols) noexcept nogil:
-    """Leaves NO_ID in place of each symbol that was merged into its left neighbour."""
+cdef inline size_t keep_unfinished(u32* starts, u32* least, size_t count) noexcept nogil:
+    cdef size_t index, kept = 0
+    cdef u32 key
+    for index in range(count):
+        key = least[index]
+        starts[kept], least[kept] = starts[index], key
+        kept += key < NO_MERGE
+    return kept
+
+
+cdef Lookup* merge_once(
+    const Model* model, const u32* starts, const u32* least, size_t count, RowBuffers* buffers, u32* ids, Lookup* next
+) noexcept nogil:
+    """The best merge of each row. NO_ID takes the place of the right symbol."""
     cdef PairTable pairs = model.pairs
-    cdef u32* least = rows.least
-    cdef u32* starts
-    cdef u32* ids
-    cdef u32* keys
+    cdef u32* keys = <u32*>buffers.keys.data
     cdef Ring* ring
-    cdef size_t kind, count, unfinished, index, at, left, right, beyond, _round
-    cdef u32 id, key
-    for kind in range(ROW_WIDTHS):
-        starts, count = rows.starts[kind], rows.counts[kind]
-        for _round in range(8U << kind):
-            if count == 0:
-                break
-            simd.row_minima(<u32*>buffers.keys.data, starts, count, 8 << kind, least)
-            unfinished = 0
-            for index in range(count):
-                key = least[index]
-                starts[unfinished], least[unfinished] = starts[index], key
-                unfinished += key < NO_MERGE
-            count = unfinished
-            for index in range(count):
-                ids = symbols + starts[index]
-                keys = <u32*>buffers.keys.data + starts[index]
-                ring = <Ring*>buffers.rings.data + starts[index]
-                at = least[index] & 255
-                id = merged_token(model, least[index] >> 8)
-                left, right = ring[at].previous, ring[at].following
-                beyond = ring[right].following
-                ring[at].following = beyond
-                ring[beyond].previous = at
-                ids[at] = id
-                ids[right] = NO_ID
-                keys[right] = NO_MERGE
-                keys[at] = pair_rank(&pairs, id, ids[beyond]) << 8 | at
-                keys[left] = pair_rank(&pairs, ids[left], id) << 8 | left
+    cdef size_t index, start, at, left, right, beyond
+    cdef u32 id
+    for index in range(count):
+        start, at = starts[index], <u8>least[index]
+        id = merged_token(model, least[index] >> 8)
+        ring = <Ring*>buffers.rings.data + start
+        left, right = ring[at].previous, ring[at].following
+        beyond = ring[right].following
+        ring[at].following = beyond
+        ring[beyond].previous = at
+        ids[start + at] = id
+        ids[start + right] = NO_ID
+        keys[start + left] = NO_MERGE | left
+        keys[start + at] = NO_MERGE | at
+        keys[start + right] = NO_MERGE
+        next = ask(&pairs, next, ids[start + left], id, start + left)
+        next = ask(&pairs, next, id, ids[start + beyond], start + at)
+    return next
+
+
+cdef void merge_rows(const Model* model, Rows* rows, RowBuffers* buffers, u32* symbols) noexcept nogil:
+    cdef u32* keys = <u32*>buffers.keys.data
+    cdef Lookup* first = &rows.lookups[0]
+    cdef Lookup* next = first + rows.lookup_count
+    cdef size_t kind, count, done, run, _round
+    cdef bint merged
+    for _round in range(ROW_SYMBOLS):
+        answer(&model.pairs, first, next - first, keys)
+        next = first
+        merged = False
+        for kind in range(ROW_WIDTHS):
+            if rows.counts[kind] == 0:
+                continue
+            simd.row_minima(keys, rows.starts[kind], rows.counts[kind], 8 << kind, rows.least)
+            count = rows.counts[kind] = keep_unfinished(rows.starts[kind], rows.least, rows.counts[kind])
+            merged |= count > 0
+            done = 0
+            while done < count:
+                run = min(count - done, <size_t>ROW_SYMBOLS // 2)
+                next = merge_once(model, &rows.starts[kind][done], &rows.least[done], run, buffers, symbols, next)
+                done += run
+                if next - first >= LOOKUP_RUN:
+                    answer(&model.pairs, first, next - first, keys)
+                    next = first
+        if not merged:
+            break

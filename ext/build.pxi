@@ -93,7 +93,7 @@ def pair_buckets(const u64[::1] keys, size_t buckets):
     return [pair_bucket(key, buckets) for key in keys]
 
 
-def place_pairs(const u64[::1] entries, const u32[::1] order, u16[::1] pilots, u64[::1] slots):
+def place_pairs(const u64[::1] entries, const u32[::1] order, u32[::1] buckets, u64[::1] slots):
     """Finds a pilot for each bucket in turn. `order` has each entry's bucket, equal ones together.
 
     `slots` must be all ones. Returns False if some bucket does not fit.
@@ -105,17 +105,19 @@ def place_pairs(const u64[::1] entries, const u32[::1] order, u16[::1] pilots, u
             last += 1
         for pilot in range(1 << 16):
             for placed in range(first, last):
-                at = pair_slot(entries[placed] >> RANK_BITS, pilot, slots.shape[0])
+                at = pair_slot(entries[placed] >> RANK_BITS, pilot << 16, slots.shape[0])
                 if ~slots[at]:
                     break
                 slots[at] = entries[placed]
             else:
                 break
             for placed in range(first, placed):
-                slots[pair_slot(entries[placed] >> RANK_BITS, pilot, slots.shape[0])] = ~0ULL
+                slots[pair_slot(entries[placed] >> RANK_BITS, pilot << 16, slots.shape[0])] = ~0ULL
         else:
             return False
-        pilots[order[first]] = pilot
+        buckets[order[first]] = pilot << 16
+        for placed in range(first, last):
+            buckets[order[first]] |= 1 << pair_bit(entries[placed] >> RANK_BITS)
         first = last
     return True
 

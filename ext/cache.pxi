@@ -1,8 +1,8 @@
-# The private cache of words already encoded. Both parts are direct-mapped, so no text can make a lookup slow,
-# and both compare the word's bytes.
+# The private cache of words already encoded. A word has at most two places in it, so no text can make
+# a lookup slow, and a lookup compares the word's bytes.
 
 cdef enum:
-    # Words of up to 15 bytes and 4 ids: one slot each.
+    # Words of up to 15 bytes and 4 ids: a slot in a cache line of two, the newer first.
     SHORT_BYTES = 15
     SHORT_IDS = 4
     SHORT_BITS = 17
@@ -29,7 +29,7 @@ cdef struct Slot:
 
 cdef struct Cache:
     void* memory
-    # Until `memory` is allocated these are one empty slot and entry, and the masks are 0.
+    # Until `memory` is allocated these are one empty line and entry, and the masks are 0.
     Slot* slots
     size_t slot_mask
     # A tag, then where the record starts. A record is size and count, the ids, then the bytes.
@@ -39,7 +39,7 @@ cdef struct Cache:
     size_t used
 
 
-cdef Slot EMPTY_SLOT
+cdef Slot EMPTY_LINE[2]
 cdef u32 EMPTY_ENTRY
 cdef Key KEY_PADDING[SHORT_BYTES + 2]
 
@@ -54,7 +54,7 @@ fill_key_padding()
 
 
 cdef void init_cache(Cache* cache) noexcept nogil:
-    cache[0] = Cache(NULL, &EMPTY_SLOT, 0, &EMPTY_ENTRY, 0, NULL, 1)
+    cache[0] = Cache(NULL, &EMPTY_LINE[0], 0, &EMPTY_ENTRY, 0, NULL, 1)
 
 
 cdef void allocate_cache(Cache* cache) noexcept nogil:
@@ -65,7 +65,7 @@ cdef void allocate_cache(Cache* cache) noexcept nogil:
         return
     cache.slots = <Slot*>(<u8*>cache.memory + (-<size_t>cache.memory & (HUGE_PAGE - 1)))
     madvise(cache.slots, CACHE_BYTES, MADV_HUGEPAGE)
-    cache.slot_mask = (1 << SHORT_BITS) - 1
+    cache.slot_mask = (1 << SHORT_BITS) - 2
     cache.index = <u32*>(cache.slots + (1 << SHORT_BITS))
     cache.index_mask = (1 << LONG_BITS) - 1
     cache.arena = cache.index + (1 << LONG_BITS)
@@ -116,6 +116,7 @@ cdef inline void remember(Cache* cache, Text word, u64 hash, const u32* ids, siz
     if word.size <= SHORT_BYTES and count <= SHORT_IDS:
         key = short_key(word.data, word.size)
         slot = cache.slots + short_place(key, cache.slot_mask)
+        slot[1] = slot[0]
         slot.key = key
         slot.ids[0] = load64(ids)
         slot.ids[1] = load64(ids + 2) & (1ULL << COUNT_SHIFT) - 1 | <u64>count << COUNT_SHIFT

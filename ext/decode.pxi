@@ -27,6 +27,7 @@ cdef struct DecodeBuffers:
     TextBuffer text[2]
     Buffer ends[2]
     TextBuffer joined
+    Buffer chars
     ScanBuffers scan
 
 

@@ -50,16 +50,11 @@ cdef object new_array(const void* values, size_t count):
     return array
 
 
-cdef str decode_utf8(Text text, const char* errors):
-    return PyUnicode_DecodeUTF8(<const char*>text.data, text.size, errors)
-
-
 cdef size_t read_ids(ids, Buffer* buffer) except? 0:
     cdef const u32[:] array
     cdef size_t index, count
     cdef u32* out
     cdef long value
-    cdef int overflow
     if type(ids) is ndarray and ids.dtype is ID_TYPE and ids.ndim == 1:
         array = ids
         count = array.shape[0]
@@ -80,12 +75,14 @@ cdef size_t read_ids(ids, Buffer* buffer) except? 0:
                 if bool in map(type, ids):
                     raise TypeError
                 return read_ids([int(as_index(id)) for id in tuple(ids)], buffer)
-            value = PyLong_AsLongAndOverflow(<object>PyList_GET_ITEM(ids, index), &overflow)
+            value = <object>PyList_GET_ITEM(ids, index)
             if <unsigned long>value >= NO_ID:
-                raise InputError(f"id {'past 2**63' if overflow else value} is not in the vocabulary", "ids")
+                raise InputError(f"id {value} is not in the vocabulary", "ids")
             out[index] = value
     except TypeError:
         raise InputError("ids must be a list of integers", "ids") from None
+    except OverflowError:
+        raise InputError("an id of more than 63 bits is not in the vocabulary", "ids") from None
     return count
 
 
@@ -218,12 +215,12 @@ cdef class Engine:
                 if as_bytes:
                     return text.data[:text.size]
                 try:
-                    return decode_utf8(text, b"replace" if self.repairs_at_end else b"strict")
+                    return to_str(text, b"replace" if self.repairs_at_end else b"strict", &buffers.chars)
                 except UnicodeDecodeError:
                     pass  # Byte fallback has its own way with broken bytes.
             with nogil:
                 decode_stepwise(&self.decoder, <u32*>buffers.ids.data, count, not as_bytes, buffers, &text)
-            return text.data[:text.size] if as_bytes else decode_utf8(text, "replace")
+            return text.data[:text.size] if as_bytes else to_str(text, "replace", &buffers.chars)
         finally:
             self.give_back(scratch, count)
 
@@ -242,11 +239,12 @@ cdef class Engine:
         return decode_utf8(string_at(&self.decoder.tokens, id), "replace")
 
     def ids_to_tokens(self, const u32[::1] ids):
-        return [decode_utf8(string_at(&self.decoder.tokens, id), "replace") for id in ids]
+        """As the model names them; `locate` gives the text of added tokens."""
+        return [decode_utf8(string_at(&self.names.words, id), "replace") for id in ids]
 
     def find_token(self, bytes token not None):
         """The id that the table of names has for a token, or None."""
         cdef bytes padded = token + bytes(SLACK)
         cdef Text word = Text(padded, len(token), NULL)
-        cdef u32 slot = find_word(&self.names, word, hash_text(word))
+        cdef u32 slot = find_word(&self.names, word)
         return None if slot == NO_ID else slot & NO_ID

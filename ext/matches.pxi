@@ -25,6 +25,8 @@ cdef struct Pattern:
     Text literal
     Filter filter
     size_t shortest_run
+    # Every match starts with two bytes that the filter marks.
+    bint starts_in_pairs
     PyObject* regex
 
 
@@ -38,7 +40,7 @@ cdef struct Scan:
     const u8* data
     size_t size
     CharTable classes
-    const u64* marks
+    u64* marks
     size_t block
     u64 left
     # The character last found.
@@ -97,8 +99,12 @@ cdef Py_ssize_t find_literal(Text literal, Text text, Buffer* matches) except -1
 
 cdef Py_ssize_t find_runs(const Pattern* pattern, Text text, ScanBuffers* buffers) except -1 nogil:
     cdef Scan scan
-    cdef size_t end = 0, count = 0, length
+    cdef size_t end = 0, count = 0, length, block
     start_scan(&scan, &pattern.filter, text, buffers)
+    if pattern.starts_in_pairs:
+        for block in range(text.size // 64 + 1):
+            scan.marks[block] &= scan.marks[block] >> 1 | 1ULL << 63
+        scan.left = scan.marks[0]
     while advance(&scan, end):
         end = scan.at
         length = 0

@@ -28,8 +28,14 @@ cdef struct Model:
     bint fuses_unknowns
     bint drops_unknowns
     PairTable pairs
+    # The token that each rank makes; empty when the ranks are the tokens' ids.
     const u32* merged
     size_t merge_count
+    # When symbols are bytes: each character's token, and above it an index into `rivals`. That has a bit for
+    # each byte before, then for each byte after, that could merge with part of the character first.
+    CharTable whole_chars
+    const u8* rivals
+    size_t rival_count
 
     # Unigram and WordPiece.
     Trie pieces
@@ -75,22 +81,21 @@ cdef inline bint has_byte_tokens(const Model* model, Text text) noexcept nogil:
     return True
 
 
-cdef inline u32 proven_token(const Model* model, Text word, u64 hash) noexcept nogil:
-    cdef u32 slot = find_word(&model.words, word, hash)
-    return slot & NO_ID if slot & WORD_PROVEN else NO_ID
+cdef inline u32 proven_token(u32 entry) noexcept nogil:
+    return entry & NO_ID if entry & WORD_PROVEN else NO_ID
 
 
-cdef int mark_word(const Model* model, Text* word, TextBuffer* buffer) except -1 nogil:
-    cdef Writer writer = rewriting(word[0], buffer)
-    cdef size_t at, done = 0
-    if model.marks_every_word and word.data[0] != c" " and not starts_with(word[0], model.marker):
-        put(&writer, model.marker, source_of(word[0], 0))
-    for at in range(word.size):
+cdef int write_marked(const Model* model, Text word, Writer* writer) except -1 nogil:
+    cdef size_t at = word.data[0] == c" ", done = at
+    if at or model.marks_every_word and not starts_with(word, model.marker):
+        put(writer, model.marker, source_of(word, 0))
+    # A word split off at spaces has no other.
+    for at in range(at, 0 if model.marks_every_word else word.size):
         if word.data[at] == c" ":
-            keep(&writer, word[0], done, at)
-            put(&writer, model.marker, source_of(word[0], at))
+            keep(writer, word, done, at)
+            put(writer, model.marker, source_of(word, at))
             done = at + 1
-    return finish_edits(&writer, word, done)
+    return keep(writer, word, done, word.size)
 
 
 cdef int wordpiece(const Model* model, Text word, Tokens* tokens) except -1 nogil:

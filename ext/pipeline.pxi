@@ -60,13 +60,15 @@ cdef int locate_word(Job* job, Text word) except -1 nogil:
     """The slower way through the model, which knows each token's extent."""
     cdef const Model* model = &job.pipeline.model
     cdef BatchBuffers* buffers = &job.batch.buffers
+    cdef Writer writer = rewriting(word, &buffers.marked)
     if model.marker.size:
-        mark_word(model, &word, &buffers.marked)
+        write_marked(model, word, &writer)
+        finish(&writer, &word)
     cdef size_t index, most = most_tokens(model, word.size)
     cdef Tokens tokens = Tokens(
         <u32*>reserve(&buffers.fresh, most * sizeof(u32)), <Span*>reserve(&job.buffers.extents, most * sizeof(Span)), 0
     )
-    cdef u32 id = proven_token(model, word, hash_text(word))
+    cdef u32 id = proven_token(find_word(&model.words, word))
     if id != NO_ID:
         add_token(&tokens, id, 0, word.size)
     else:
@@ -106,13 +108,12 @@ cdef int pass_whole(Job* job, size_t stage, Text text) except -1 nogil:
 cdef void keep_cuts(const u8* cuts, const u8* text, Words* words) noexcept nogil:
     """Joins neighbours unless it is proven that no token spans the bytes where they meet."""
     cdef u32* starts = words.starts
-    cdef size_t index, kept = 1, pair
+    cdef size_t index, kept = 1
     cdef u32 start
     for index in range(1, words.count):
         start = starts[index]
-        pair = text[start - 1] << 8 | text[start]
         starts[kept] = start
-        kept += cuts[pair >> 3] >> (pair & 7) & 1
+        kept += has_bit(cuts, text[start - 1] << 8 | text[start])
     starts[kept] = starts[words.count]
     words.count = kept
 

@@ -87,7 +87,7 @@ cdef class Loader:
             pattern.literal = self.text(plan["literal"])
         elif "shortest_run" in plan:
             pattern.kind = CHAR_RUN
-            pattern.shortest_run = plan["shortest_run"]
+            pattern.shortest_run, pattern.starts_in_pairs = plan["shortest_run"], plan["starts_in_pairs"]
             self.filter(plan, &pattern.filter)
         else:
             from tokmap import patterns
@@ -158,9 +158,12 @@ cdef class Loader:
                 self.chars(plan["symbols"][form], sizeof(u32), model.symbols + form)
             model.symbols_are_bytes = plan["symbols_are_bytes"]
             model.fuses_unknowns, model.drops_unknowns = plan["fuses_unknowns"], plan["drops_unknowns"]
-            model.pairs.pilots = <const u16*>self.array(plan["pilots"], sizeof(u16), 1, &model.pairs.buckets)
+            model.pairs.buckets = <const u32*>self.array(plan["buckets"], sizeof(u32), 1, &model.pairs.bucket_count)
             model.pairs.slots = <const u64*>self.array(plan["pairs"], sizeof(u64), 1, &model.pairs.count)
-            model.merged = <const u32*>self.array(plan["merged"], sizeof(u32), 1, &model.merge_count)
+            model.merged = <const u32*>self.array(plan["merged"], sizeof(u32), 0, &model.merge_count)
+            if model.symbols_are_bytes:
+                self.chars(plan["whole_chars"], sizeof(u32), &model.whole_chars)
+                model.rivals = <const u8*>self.array(plan["rivals"], 64, 1, &model.rival_count)
         elif model.kind == UNIGRAM:
             self.trie(plan["pieces"], &model.pieces)
             model.scores = <const double*>self.array(plan["scores"], sizeof(double), 0, &model.score_count)

@@ -1,9 +1,10 @@
-# Python strings to UTF-8, and ids to JSON.
+# Python strings to UTF-8 and back, and ids to JSON.
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
     int PyUnicode_KIND(object text)
     void* PyUnicode_DATA(object text)
+    str PyUnicode_New(Py_ssize_t size, Py_UCS4 highest)
 
 
 cdef struct Chars:
@@ -17,72 +18,87 @@ cdef Chars chars_of(str text):
     return Chars(PyUnicode_DATA(text), len(text), 0 if PyUnicode_IS_ASCII(text) else PyUnicode_KIND(text))
 
 
-cdef inline u8* write_unit(u8* out, u32 unit) noexcept nogil:
-    """write_char for the basic plane, without branches: scripts and spaces alternate unpredictably."""
-    cdef u32 two = 0x80C0 | unit >> 6 | (unit & 63) << 8
-    cdef u32 three = 0x8080E0 | unit >> 12 | (unit >> 6 & 63) << 8 | (unit & 63) << 16
-    cdef u32 wide = -<u32>(unit >= 0x80), wider = -<u32>(unit >= 0x800)
-    store32(out, unit ^ (unit ^ two) & wide ^ (two ^ three) & wider)
-    return out + <u32>(1 - wide - wider)
-
-
-cdef u8* write_units(const u16* units, size_t count, u8* out, bint* surrogates) noexcept nogil:
-    cdef size_t at = 0, run, index
-    cdef bint seen = False
-    while at < count:
-        run = simd.narrow_ascii(units + at, count - at, out)
-        at += run
-        out += run
-        # After a long run of ASCII, this is probably a lone quote or dash.
-        run = min(count - at, <size_t>(1 if run >= 8 else 16))
-        for index in range(at, at + run):
-            seen |= units[index] & 0xF800 == 0xD800
-            out = write_unit(out, units[index])
-        at += run
-    surrogates[0] = seen
+cdef u8* write_wide(const u32* chars, size_t count, u8* out) noexcept nogil:
+    cdef size_t at
+    for at in range(count):
+        if chars[at] >> 11 == 0xD800 >> 11:
+            return NULL
+        out += write_char(out, chars[at])
     return out
 
 
-cdef u8* write_latin1(const u8* chars, size_t count, u8* out) noexcept nogil:
-    cdef size_t at = 0, run
-    cdef u64 high
-    while at + 8 <= count:
-        memcpy(out, chars + at, 8)
-        high = load64(chars + at) & 0x8080808080808080ULL
-        if high == 0:
-            at, out = at + 8, out + 8
+cdef u8* write_chars(Chars chars, u8* out) noexcept nogil:
+    """Returns the end, or NULL for a surrogate. Other widths than two go through a 16-bit copy."""
+    cdef u16 group[64]
+    cdef size_t at = 0, index, size
+    cdef u32 highest
+    if chars.width == 2:
+        at = chars.count // 16 * 16
+        out = simd.encode_bmp(<const u16*>chars.data, at // 16, out)
+    while at < chars.count and out != NULL:
+        size = min(chars.count - at, <size_t>64)
+        highest = 0
+        memset(group, 0, sizeof(group))
+        if chars.width == 1:
+            for index in range(size):
+                group[index] = (<const u8*>chars.data)[at + index]
+        elif chars.width == 2:
+            memcpy(group, <const u16*>chars.data + at, 2 * size)
         else:
-            run = lowest_bit(high) // 8
-            out = write_unit(out + run, chars[at + run])
-            at += run + 1
-    for at in range(at, count):
-        out = write_unit(out, chars[at])
+            for index in range(size):
+                group[index] = (<const u32*>chars.data)[at + index]
+                highest |= (<const u32*>chars.data)[at + index]
+        if highest > 0xFFFF:
+            out = write_wide(<const u32*>chars.data + at, size, out)
+        else:
+            out = simd.encode_bmp(group, 4, out)
+            out = out - (64 - size) if out != NULL else NULL
+        at += size
     return out
 
 
 cdef int to_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
     """Always copies, so that the kernels may read past the end."""
     cdef u8* start = <u8*>reserve(buffer, chars.count * min(chars.width + 1, 4))
-    cdef u8* out = start
-    cdef bint surrogates = False
-    cdef size_t at
-    if chars.width == 0:
-        memcpy(out, chars.data, chars.count)
-        out += chars.count
-    elif chars.width == 1:
-        out = write_latin1(<const u8*>chars.data, chars.count, out)
-    elif chars.width == 2:
-        out = write_units(<const u16*>chars.data, chars.count, out, &surrogates)
-    else:
-        for at in range(chars.count):
-            surrogates |= (<const u32*>chars.data)[at] >> 11 == 0xD800 >> 11
-            out += write_char(out, (<const u32*>chars.data)[at])
-    if surrogates:
+    cdef u8* end = write_chars(chars, start) if chars.width else <u8*>memcpy(start, chars.data, chars.count) + chars.count
+    if end == NULL:
         refuse_text("the text has a lone surrogate, which is not a character")
-    if out - start > MAX_TEXT_BYTES:
+    if end - start > MAX_TEXT_BYTES:
         refuse_text("the text is longer than 2 GiB")
-    text[0] = Text(start, out - start, NULL)
+    text[0] = Text(start, end - start, NULL)
     return 0
+
+
+cdef str decode_utf8(Text text, const char* errors):
+    return PyUnicode_DecodeUTF8(<const char*>text.data, text.size, errors)
+
+
+cdef str to_str(Text text, const char* errors, Buffer* buffer):
+    """decode_utf8, several times faster on the basic plane. Overwrites the slack after the text."""
+    cdef size_t at, count
+    cdef u8 any_byte = 0
+    cdef u16 any_char = 0
+    for at in range(text.size):
+        any_byte |= text.data[at]
+    if any_byte < 0x80:
+        result = PyUnicode_New(text.size, 0x7F)
+        memcpy(PyUnicode_DATA(result), text.data, text.size)
+        return result
+    cdef u16* chars = <u16*>reserve(buffer, text.size * sizeof(u16))
+    memset(<u8*>text.data + text.size, 0, 64)
+    count = simd.decode_bmp(text.data, text.size, chars)
+    if count == NOT_BMP:
+        return decode_utf8(text, errors)
+    for at in range(count):
+        any_char |= chars[at]
+    result = PyUnicode_New(count, any_char)
+    cdef u8* out = <u8*>PyUnicode_DATA(result)
+    if any_char > 0xFF:
+        memcpy(out, chars, count * sizeof(u16))
+    else:
+        for at in range(count):
+            out[at] = <u8>chars[at]
+    return result
 
 
 # The digits of 0 to 9999, with leading zeros.

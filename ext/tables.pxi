@@ -148,27 +148,39 @@ cdef inline u32 word_tag(u64 hash) noexcept nogil:
     return <u32>hash >> WORD_TAG_SHIFT
 
 
-cdef inline u32 find_word(const WordTable* table, Text word, u64 hash) noexcept nogil:
-    """The word's slot, or NO_ID."""
+cdef inline size_t likely_slot(const WordTable* table, u64 hash, size_t start) noexcept nogil:
+    """The first slot from `start` on with the hash's tag, or `table.count` if an empty one comes first."""
     cdef size_t at
-    cdef u32 slot
-    cdef Text known
-    for at in range(scale(hash, table.count), table.count):
-        slot = table.slots[at]
-        if slot == NO_ID:
+    for at in range(start, table.count):
+        if table.slots[at] == NO_ID:
             break
-        if slot >> WORD_TAG_SHIFT == word_tag(hash):
-            known = string_at(&table.words, slot & NO_ID)
-            if known.size == word.size and same_bytes(known.data, word.data, word.size):
-                return slot
+        if table.slots[at] >> WORD_TAG_SHIFT == word_tag(hash):
+            return at
+    return table.count
+
+
+cdef inline u32 confirm_slot(const WordTable* table, Text word, u64 hash, size_t at) noexcept nogil:
+    """The word's entry, starting from a likely slot, or NO_ID."""
+    cdef Text known
+    while at < table.count:
+        known = string_at(&table.words, table.slots[at] & NO_ID)
+        if known.size == word.size and same_bytes(known.data, word.data, word.size):
+            return table.slots[at]
+        at = likely_slot(table, hash, at + 1)
     return NO_ID
 
 
+cdef inline u32 find_word(const WordTable* table, Text word) noexcept nogil:
+    cdef u64 hash = hash_text(word)
+    return confirm_slot(table, word, hash, likely_slot(table, hash, scale(hash, table.count)))
+
+
 cdef struct PairTable:
-    # A perfect hash: a pair's bucket holds the pilot that sends it to its slot of left id, right id and rank.
-    const u16* pilots
+    # A perfect hash. A pair's bucket has 16 bits that rule out most absent pairs, and above them the pilot
+    # that sends the pair to its slot of left id, right id and rank.
+    const u32* buckets
     const u64* slots
-    size_t buckets
+    size_t bucket_count
     size_t count
 
 
@@ -176,16 +188,23 @@ cdef inline u64 pair_key(u32 left, u32 right) noexcept nogil:
     return <u64>left << ID_BITS | right
 
 
-cdef inline size_t pair_bucket(u64 key, size_t buckets) noexcept nogil:
-    return scale(key * MIX_A, buckets)
+cdef inline size_t pair_bucket(u64 key, size_t count) noexcept nogil:
+    return scale(key * MIX_A, count)
 
 
-cdef inline size_t pair_slot(u64 key, u64 pilot, size_t count) noexcept nogil:
-    return scale(key * MIX_B * (2 * pilot + 1), count)
+cdef inline u32 pair_bit(u64 key) noexcept nogil:
+    return key * MIX_A >> 32 & 15
+
+
+cdef inline size_t pair_slot(u64 key, u32 bucket, size_t count) noexcept nogil:
+    return scale(key * MIX_B * (bucket >> 15 | 1), count)
+
+
+cdef inline u32 slot_rank(u64 slot, u64 key) noexcept nogil:
+    # Another pair's slot leaves high bits set, so the minimum is "no merge" without a branch.
+    return min(slot ^ key << RANK_BITS, <u64>NO_RANK)
 
 
 cdef inline u32 pair_rank(const PairTable* table, u32 left, u32 right) noexcept nogil:
     cdef u64 key = pair_key(left, right)
-    cdef u64 slot = table.slots[pair_slot(key, table.pilots[pair_bucket(key, table.buckets)], table.count)]
-    # Another pair's slot leaves high bits set, so the minimum is "no merge" without a branch.
-    return min(slot ^ key << RANK_BITS, <u64>NO_RANK)
+    return slot_rank(table.slots[pair_slot(key, table.buckets[pair_bucket(key, table.bucket_count)], table.count)], key)

@@ -55,21 +55,6 @@ cdef inline u32 char_at(const u8* at) noexcept nogil:
     return min((lead & 7) << 18 | (at[1] & 63) << 12 | (at[2] & 63) << 6 | at[3] & 63, 0x10FFFFU)
 
 
-cdef inline size_t write_char(u8* out, u32 char) noexcept nogil:
-    """Returns the character's length, having written four bytes."""
-    if char < 0x80:
-        store32(out, char)
-        return 1
-    if char < 0x800:
-        store32(out, 0x80C0 | char >> 6 | (char & 63) << 8)
-        return 2
-    if char < 0x10000:
-        store32(out, 0x8080E0 | char >> 12 | (char >> 6 & 63) << 8 | (char & 63) << 16)
-        return 3
-    store32(out, 0x808080F0U | char >> 18 | (char >> 12 & 63) << 8 | (char >> 6 & 63) << 16 | char % 64 << 24)
-    return 4
-
-
 cdef size_t count_chars(Text text) noexcept nogil:
     cdef size_t at, count = 0
     for at in range(text.size):

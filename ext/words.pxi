@@ -20,6 +20,10 @@ cdef enum Origin:
 cdef struct Miss:
     u64 hash
     const u32* record
+    # Where the word as the model sees it lies, in the text or in `marked`, and its likely slot in the file.
+    Span spelled
+    u64 model_hash
+    u32 slot
     # Its ids in `fresh`. FROM_TWIN: `first` is the earlier miss of the same word.
     u32 first
     u32 count
@@ -48,6 +52,8 @@ cdef struct Batch:
     u32 hits[WORDS_PER_BATCH * SHORT_IDS + SLACK]
     Gap gaps[WORDS_PER_BATCH + 1]
     Miss misses[WORDS_PER_BATCH]
+    # The misses that are neither in the cache nor twins.
+    Miss* unknown[WORDS_PER_BATCH]
     # By hash, a miss that may be the same word. Never cleared: an entry is checked before it is believed.
     u16 twins[TWIN_SLOTS]
     Rows rows
@@ -61,6 +67,12 @@ cdef struct Ids:
 cdef inline u32* more_ids(Ids* ids, size_t count) except NULL nogil:
     """Room for `count` ids after the present ones."""
     return <u32*>reserve(ids.buffer, (ids.count + count) * sizeof(u32)) + ids.count
+
+
+cdef inline int add_ids(Ids* ids, const u32* more, size_t count) except -1 nogil:
+    copy_chunks(more_ids(ids, count), more, count * sizeof(u32))
+    ids.count += count
+    return 0
 
 
 cdef inline Text word_at(const u8* text, const Words* words, size_t index) noexcept nogil:
@@ -86,7 +98,7 @@ cdef size_t take_hits(Batch* batch, const u8* text, Words words) noexcept nogil:
             keys[index] = key
             places[index] = slot
         for index in range(run):
-            slot = places[index]
+            slot = places[index] + (places[index][1].key.low == keys[index].low)
             hit = -<u64>(slot.key.low ^ keys[index].low | slot.key.high ^ keys[index].high == 0)
             last_ids = slot.ids[1]
             store64(batch.hits + count, slot.ids[0])
@@ -99,14 +111,82 @@ cdef size_t take_hits(Batch* batch, const u8* text, Words words) noexcept nogil:
     return missed
 
 
+cdef Py_ssize_t recall_misses(Batch* batch, const u8* text, const Words* words, size_t count, Ids* fresh) except -1 nogil:
+    """Settles the misses that the long cache has or that repeat another, and counts the rest."""
+    cdef Miss* miss
+    cdef Text word, other
+    cdef size_t index, twin, unknown = 0
+    for index in range(count):
+        miss = batch.misses + index
+        miss.hash = hash_text(word_at(text, words, batch.gaps[index].word))
+        prefetch(long_entry(&batch.cache, miss.hash))
+    for index in range(count):
+        miss = batch.misses + index
+        miss.record = likely_record(&batch.cache, miss.hash)
+        prefetch(miss.record)
+
+    for index in range(count):
+        miss = batch.misses + index
+        word = word_at(text, words, batch.gaps[index].word)
+        if miss.record != NULL and record_holds(miss.record, word):
+            miss.origin, miss.first, miss.count = FROM_CACHE, fresh.count, record_count(miss.record)
+            add_ids(fresh, miss.record + 1, miss.count)
+            continue
+        twin = batch.twins[miss.hash >> 32 & TWIN_SLOTS - 1]
+        if twin < index and batch.misses[twin].hash == miss.hash:
+            other = word_at(text, words, batch.gaps[twin].word)
+            if other.size == word.size and same_bytes(other.data, word.data, word.size):
+                miss.origin, miss.first = FROM_TWIN, twin
+                continue
+        batch.twins[miss.hash >> 32 & TWIN_SLOTS - 1] = index
+        miss.spelled = Span(word.data - text, word.data - text + word.size)
+        miss.model_hash = miss.hash
+        batch.unknown[unknown] = miss
+        unknown += 1
+    return unknown
+
+
+cdef inline Text spelling(const u8* text, const Miss* miss) noexcept nogil:
+    return Text(text + miss.spelled.start, miss.spelled.end - miss.spelled.start, NULL)
+
+
+cdef const u8* mark_unknown(const Model* model, Batch* batch, const u8* text, size_t count) except NULL nogil:
+    cdef Writer writer = Writer(&batch.buffers.marked, 0, False)
+    cdef Miss* miss
+    cdef size_t index, start
+    for index in range(count):
+        miss = batch.unknown[index]
+        start = writer.size
+        write_marked(model, spelling(text, miss), &writer)
+        miss.spelled = Span(start, writer.size)
+    text = extend(&writer, 0) - writer.size
+    for index in range(count):
+        batch.unknown[index].model_hash = hash_text(spelling(text, batch.unknown[index]))
+    return text
+
+
+cdef void find_slots(const WordTable* table, Miss** misses, size_t count) noexcept nogil:
+    """A lookup reads a slot, an offset and a string, each behind the last; so all words take each step together."""
+    cdef size_t index, id
+    cdef Miss* miss
+    for index in range(count):
+        miss = misses[index]
+        miss.slot = scale(miss.model_hash, table.count)
+        prefetch(table.slots + miss.slot)
+    for index in range(count):
+        miss = misses[index]
+        miss.slot = likely_slot(table, miss.model_hash, miss.slot)
+        miss.first = min(<size_t>table.slots[miss.slot] & NO_ID, table.words.count) if miss.slot < table.count else 0
+        prefetch(table.words.offsets + miss.first)
+    for index in range(count):
+        prefetch(table.words.data + min(<size_t>table.words.offsets[misses[index].first], table.words.size))
+
+
 cdef inline int run_model(const Model* model, Batch* batch, Text word, Miss* miss, Ids* fresh) except -1 nogil:
-    cdef u64 hash = miss.hash
-    if model.marker.size:
-        mark_word(model, &word, &batch.buffers.marked)
-        hash = hash_text(word)
     # Twice as much, because a row's width is a power of two.
     cdef Tokens tokens = Tokens(more_ids(fresh, 2 * most_tokens(model, word.size) + 8), NULL, 0)
-    cdef u32 id = proven_token(model, word, hash)
+    cdef u32 id = proven_token(confirm_slot(&model.words, word, miss.model_hash, miss.slot))
+    miss.first = fresh.count
     if id != NO_ID:
         add_token(&tokens, id, 0, 0)
     elif model.kind != BPE:
@@ -125,49 +205,23 @@ cdef inline int run_model(const Model* model, Batch* batch, Text word, Miss* mis
     return 0
 
 
-cdef Py_ssize_t resolve_misses(
-    const Model* model, Batch* batch, const u8* text, const Words* words, size_t count
-) except -1 nogil:
-    """Returns an upper bound on the number of their ids."""
+cdef int resolve_misses(const Model* model, Batch* batch, const u8* text, const Words* words, size_t count) except -1 nogil:
     cdef Ids fresh = Ids(&batch.buffers.fresh, 0)
-    cdef Miss* miss
-    cdef Text word, other
-    cdef size_t index, twin, total = 0
-    for index in range(count):
-        miss = batch.misses + index
-        miss.hash = hash_text(word_at(text, words, batch.gaps[index].word))
-        prefetch(long_entry(&batch.cache, miss.hash))
-        prefetch(model.words.slots + scale(miss.hash, model.words.count))
-    for index in range(count):
-        miss = batch.misses + index
-        miss.record = likely_record(&batch.cache, miss.hash)
-        prefetch(miss.record)
-
+    cdef size_t index
+    count = recall_misses(batch, text, words, count, &fresh)
+    if count == 0:
+        return 0
+    batch.words_missed += count
+    if model.marker.size:
+        text = mark_unknown(model, batch, text, count)
+    find_slots(&model.words, batch.unknown, count)
     memset(batch.rows.counts, 0, sizeof(batch.rows.counts))
+    batch.rows.lookup_count = 0
     for index in range(count):
-        miss = batch.misses + index
-        word = word_at(text, words, batch.gaps[index].word)
-        if miss.record != NULL and record_holds(miss.record, word):
-            miss.origin, miss.first, miss.count = FROM_CACHE, fresh.count, record_count(miss.record)
-            copy_chunks(more_ids(&fresh, miss.count), miss.record + 1, miss.count * sizeof(u32))
-            fresh.count += miss.count
-            total += miss.count
-            continue
-        twin = batch.twins[miss.hash >> 32 & TWIN_SLOTS - 1]
-        if twin < index and batch.misses[twin].hash == miss.hash:
-            other = word_at(text, words, batch.gaps[twin].word)
-            if other.size == word.size and same_bytes(other.data, word.data, word.size):
-                miss.origin, miss.first = FROM_TWIN, twin
-                total += batch.misses[twin].count
-                continue
-        batch.twins[miss.hash >> 32 & TWIN_SLOTS - 1] = index
-        batch.words_missed += 1
-        miss.first = fresh.count
-        run_model(model, batch, word, miss, &fresh)
-        total += miss.count
+        run_model(model, batch, spelling(text, batch.unknown[index]), batch.unknown[index], &fresh)
     if model.kind == BPE:
         merge_rows(model, &batch.rows, &batch.buffers.rows, <u32*>fresh.buffer.data)
-    return total
+    return 0
 
 
 cdef inline size_t close_row(u32* ids, size_t count) noexcept nogil:
@@ -181,16 +235,13 @@ cdef inline size_t close_row(u32* ids, size_t count) noexcept nogil:
 
 
 cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words words, Ids* ids) except -1 nogil:
-    cdef size_t count = take_hits(batch, text, words), index, done = 0, run
-    cdef size_t most = resolve_misses(model, batch, text, &words, count) if count else 0
-    cdef u32* out = more_ids(ids, most + batch.gaps[count].at)
+    cdef size_t count = take_hits(batch, text, words), index, done = 0
+    resolve_misses(model, batch, text, &words, count)
     cdef u32* fresh = <u32*>batch.buffers.fresh.data
     cdef Miss* miss
     for index in range(count):
-        run = batch.gaps[index].at - done
-        copy_chunks(out, batch.hits + done, run * sizeof(u32))
-        out += run
-        done += run
+        add_ids(ids, batch.hits + done, batch.gaps[index].at - done)
+        done = batch.gaps[index].at
         miss = batch.misses + index
         if miss.origin == FROM_TWIN:
             miss = batch.misses + miss.first
@@ -201,12 +252,8 @@ cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words wo
                 remember(
                     &batch.cache, word_at(text, &words, batch.gaps[index].word), miss.hash, fresh + miss.first, miss.count
                 )
-        copy_chunks(out, fresh + miss.first, miss.count * sizeof(u32))
-        out += miss.count
-    run = batch.gaps[count].at - done
-    copy_chunks(out, batch.hits + done, run * sizeof(u32))
-    ids.count = out + run - <u32*>ids.buffer.data
-    return 0
+        add_ids(ids, fresh + miss.first, miss.count)
+    return add_ids(ids, batch.hits + done, batch.gaps[count].at - done)
 
 
 cdef int encode_words(const Model* model, Batch* batch, const u8* text, Words words, Ids* ids) except -1 nogil:

@@ -80,19 +80,93 @@ AVX2 static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t c
     }
 }
 
-AVX2 static size_t narrow_ascii(const uint16_t *units, size_t size, uint8_t *out) {
-    size_t at = 0;
-    for (; at + 16 <= size; at += 16) {
-        __m256i wide = _mm256_min_epu16(load(units + at), _mm256_set1_epi16(128));
-        __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
-        _mm_storeu_si128((void *)(out + at), bytes);
-        uint32_t others = (uint32_t)_mm_movemask_epi8(bytes);
-        if (others) return at + _tzcnt_u32(others);
+AVX2 static inline __m256i lanes(int value) { return _mm256_set1_epi32(value); }
+
+AVX2 static inline uint8_t *pack_four(__m128i encoded, size_t lengths, uint8_t *out) {
+    _mm_storeu_si128((void *)out, _mm_shuffle_epi8(encoded, _mm_loadu_si128((const void *)tm_pack_utf8[lengths])));
+    return out + 4 + __builtin_popcountll(lengths);
+}
+
+AVX2 static inline uint8_t *encode_eight(__m128i chars, uint8_t *out) {
+    __m256i c = _mm256_cvtepu16_epi32(chars);
+    __m256i second = _mm256_cmpgt_epi32(c, lanes(0x7F)), third = _mm256_cmpgt_epi32(c, lanes(0x7FF));
+    __m256i spread = _mm256_or_si256(_mm256_and_si256(_mm256_slli_epi32(c, 2), lanes(0x3F00)),
+                                     _mm256_and_si256(_mm256_slli_epi32(c, 16), lanes(0x3F0000)));
+    __m256i three = _mm256_or_si256(_mm256_or_si256(spread, _mm256_srli_epi32(c, 12)), lanes(0x8080E0));
+    __m256i two = _mm256_or_si256(_mm256_srli_epi32(spread, 8), lanes(0x80C0));
+    __m256i encoded = _mm256_blendv_epi8(_mm256_blendv_epi8(c, two, second), three, third);
+    size_t seconds = (size_t)_mm256_movemask_ps(_mm256_castsi256_ps(second));
+    size_t thirds = (size_t)_mm256_movemask_ps(_mm256_castsi256_ps(third));
+    out = pack_four(_mm256_castsi256_si128(encoded), (seconds & 15) | (thirds & 15) << 4, out);
+    return pack_four(_mm256_extracti128_si256(encoded, 1), seconds >> 4 | (thirds & 0xF0), out);
+}
+
+AVX2 static uint8_t *encode_bmp(const uint16_t *chars, size_t groups, uint8_t *out) {
+    __m256i surrogates = _mm256_setzero_si256();
+    for (size_t group = 0; group < groups; group++) {
+        __m256i all = load(chars + 16 * group);
+        __m128i low = _mm256_castsi256_si128(all), high = _mm256_extracti128_si256(all, 1);
+        if (_mm256_testz_si256(all, _mm256_set1_epi16(~0x7F))) {
+            _mm_storeu_si128((void *)out, _mm_packus_epi16(low, high));
+            out += 16;
+        } else {
+            surrogates = _mm256_or_si256(surrogates, _mm256_cmpeq_epi16(_mm256_srli_epi16(all, 11), _mm256_set1_epi16(0x1B)));
+            out = encode_eight(high, encode_eight(low, out));
+        }
     }
-    return at;
+    return high_bits(surrogates) ? NULL : out;
+}
+
+AVX2 static inline __m256i halves(int value) { return _mm256_set1_epi16((short)value); }
+
+AVX2 static inline __m256i widen(const uint8_t *at) { return _mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)at)); }
+
+AVX2 static inline uint16_t *keep_lanes(__m128i chars, size_t kept, uint16_t *out) {
+    __m128i lane = _mm_cvtepu8_epi16(_mm_loadl_epi64((const void *)&tm_set_bits[kept]));
+    __m128i bytes = _mm_add_epi16(_mm_mullo_epi16(lane, _mm_set1_epi16(0x0202)), _mm_set1_epi16(0x0100));
+    _mm_storeu_si128((void *)out, _mm_shuffle_epi8(chars, bytes));
+    return out + __builtin_popcountll(kept);
+}
+
+/* Decodes at every byte as if a character started there, and keeps the lanes where one does. */
+AVX2 static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
+    uint16_t *next = out;
+    __m256i broken = _mm256_setzero_si256();
+    size_t at = 0;
+    if (size && (text[0] & 0xC0) == 0x80) return TM_NOT_BMP;
+    for (; at < size; at += 16) {
+        __m128i bytes = _mm_loadu_si128((const void *)(text + at));
+        __m256i first = _mm256_cvtepu8_epi16(bytes);
+        if (!(high_bits(load(text + at)) & 0x1FFFF)) {
+            _mm256_storeu_si256((void *)next, first);
+            next += 16;
+            continue;
+        }
+        __m256i second = _mm256_xor_si256(widen(text + at + 1), halves(0x80));
+        __m256i third = _mm256_xor_si256(widen(text + at + 2), halves(0x80));
+        __m256i fourth = _mm256_xor_si256(widen(text + at + 3), halves(0x80));
+        __m256i ascii = _mm256_cmpgt_epi16(halves(0x80), first), lead = _mm256_cmpgt_epi16(first, halves(0xBF));
+        __m256i long_lead = _mm256_cmpgt_epi16(first, halves(0xDF));
+        __m256i two = _mm256_or_si256(_mm256_slli_epi16(_mm256_and_si256(first, halves(31)), 6), second);
+        __m256i chars = _mm256_blendv_epi8(_mm256_blendv_epi8(first, two, lead),
+                                           _mm256_or_si256(_mm256_slli_epi16(two, 6), third), long_lead);
+
+        /* A character has exactly its own continuation bytes, is no surrogate, and has no shorter form. */
+        __m256i has_second = _mm256_cmpgt_epi16(halves(64), second);
+        __m256i has_third = _mm256_cmpgt_epi16(halves(64), third), top = _mm256_srli_epi16(two, 5);
+        __m256i wrong_two = _mm256_xor_si256(has_third, long_lead) | _mm256_cmpgt_epi16(halves(0xC2), first);
+        __m256i wrong_three = _mm256_cmpgt_epi16(halves(64), fourth) | _mm256_cmpgt_epi16(first, halves(0xEF)) |
+                              _mm256_cmpeq_epi16(top, halves(0)) | _mm256_cmpeq_epi16(top, halves(0x1B));
+        broken |= (ascii & has_second) | (lead & (~has_second | wrong_two)) | (long_lead & wrong_three);
+
+        size_t starts = (size_t)_mm_movemask_epi8(_mm_cmpgt_epi8(bytes, _mm_set1_epi8(-65)));
+        next = keep_lanes(_mm256_castsi256_si128(chars), starts & 255, next);
+        next = keep_lanes(_mm256_extracti128_si256(chars, 1), starts >> 8, next);
+    }
+    return high_bits(broken) ? TM_NOT_BMP : (size_t)(next - out) - (at - size);
 }
 
 const tm_simd tm_avx2 = {
-    "avx2", translate, bit_planes, bit_positions, find_in_set, row_minima, narrow_ascii,
+    "avx2", translate, bit_planes, bit_positions, find_in_set, row_minima, encode_bmp, decode_bmp,
 };
 #endif

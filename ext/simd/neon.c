@@ -76,18 +76,66 @@ static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count,
     }
 }
 
-static size_t narrow_ascii(const uint16_t *units, size_t size, uint8_t *out) {
-    size_t at = 0;
-    for (; at + 16 <= size; at += 16) {
-        uint8x16_t bytes = vqmovn_high_u16(vqmovn_u16(vld1q_u16(units + at)), vld1q_u16(units + at + 8));
-        vst1q_u8(out + at, bytes);
-        uint64_t others = nibbles(vtstq_u8(bytes, vdupq_n_u8(128)));
-        if (others) return at + (size_t)__builtin_ctzll(others) / 4;
+static inline uint8_t *encode_four(uint32x4_t c, uint8_t *out) {
+    const uint32x4_t weights = {1, 2, 4, 8};
+    uint32x4_t second = vcgtq_u32(c, vdupq_n_u32(0x7F)), third = vcgtq_u32(c, vdupq_n_u32(0x7FF));
+    uint32x4_t spread = (c << 2 & 0x3F00) | (c << 16 & 0x3F0000);
+    uint32x4_t encoded = vbslq_u32(third, spread | c >> 12 | 0x8080E0, vbslq_u32(second, spread >> 8 | 0x80C0, c));
+    uint32_t lengths = vaddvq_u32((second & weights) | (third & weights << 4));
+    vst1q_u8(out, vqtbl1q_u8(vreinterpretq_u8_u32(encoded), vld1q_u8(tm_pack_utf8[lengths])));
+    return out + 4 + __builtin_popcount(lengths);
+}
+
+static uint8_t *encode_bmp(const uint16_t *chars, size_t groups, uint8_t *out) {
+    for (size_t half = 0; half < 2 * groups; half++) {
+        uint16x8_t all = vld1q_u16(chars + 8 * half);
+        if (vmaxvq_u16(all) < 0x80) {
+            vst1_u8(out, vmovn_u16(all));
+            out += 8;
+        } else {
+            if (vmaxvq_u16(vceqq_u16(vshrq_n_u16(all, 11), vdupq_n_u16(0x1B)))) return NULL;
+            out = encode_four(vmovl_high_u16(all), encode_four(vmovl_u16(vget_low_u16(all)), out));
+        }
     }
-    return at;
+    return out;
+}
+
+/* Decodes at every byte as if a character started there, and keeps the lanes where one does. */
+static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
+    const uint16x8_t weights = {1, 2, 4, 8, 16, 32, 64, 128}, limit = vdupq_n_u16(64);
+    uint16_t *next = out;
+    uint16x8_t broken = vdupq_n_u16(0);
+    size_t at = 0;
+    if (size && (text[0] & 0xC0) == 0x80) return TM_NOT_BMP;
+    for (; at < size; at += 8) {
+        uint16x8_t first = vmovl_u8(vld1_u8(text + at));
+        if (!((tm_load64(text + at) | text[at + 8]) & 0x8080808080808080)) {
+            vst1q_u16(next, first);
+            next += 8;
+            continue;
+        }
+        uint16x8_t second = vmovl_u8(vld1_u8(text + at + 1)) ^ 0x80, third = vmovl_u8(vld1_u8(text + at + 2)) ^ 0x80;
+        uint16x8_t fourth = vmovl_u8(vld1_u8(text + at + 3)) ^ 0x80;
+        uint16x8_t ascii = vcltq_u16(first, vdupq_n_u16(0x80)), lead = vcgtq_u16(first, vdupq_n_u16(0xBF));
+        uint16x8_t long_lead = vcgtq_u16(first, vdupq_n_u16(0xDF)), two = (first & 31) << 6 | second;
+        uint16x8_t chars = vbslq_u16(long_lead, two << 6 | third, vbslq_u16(lead, two, first));
+
+        /* A character has exactly its own continuation bytes, is no surrogate, and has no shorter form. */
+        uint16x8_t has_second = vcltq_u16(second, limit), top = two >> 5;
+        uint16x8_t wrong_two = (vcltq_u16(third, limit) ^ long_lead) | vcltq_u16(first, vdupq_n_u16(0xC2));
+        uint16x8_t wrong_three = vcltq_u16(fourth, limit) | vcgtq_u16(first, vdupq_n_u16(0xEF)) | vceqzq_u16(top) |
+                                 vceqq_u16(top, vdupq_n_u16(0x1B));
+        broken |= (ascii & has_second) | (lead & (~has_second | wrong_two)) | (long_lead & wrong_three);
+
+        unsigned starts = vaddvq_u16((ascii | lead) & weights);
+        uint16x8_t order = vmovl_u8(vcreate_u8(tm_set_bits[starts])) * 0x0202 + 0x0100;
+        vst1q_u16(next, vreinterpretq_u16_u8(vqtbl1q_u8(vreinterpretq_u8_u16(chars), vreinterpretq_u8_u16(order))));
+        next += __builtin_popcount(starts);
+    }
+    return vmaxvq_u16(broken) ? TM_NOT_BMP : (size_t)(next - out) - (at - size);
 }
 
 const tm_simd tm_neon = {
-    "neon", translate, bit_planes, bit_positions, find_in_set, row_minima, narrow_ascii,
+    "neon", translate, bit_planes, bit_positions, find_in_set, row_minima, encode_bmp, decode_bmp,
 };
 #endif

@@ -48,12 +48,19 @@ static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count,
     }
 }
 
-static size_t narrow_ascii(const uint16_t *units, size_t size, uint8_t *out) {
-    size_t at = 0;
-    for (; at < size && units[at] < 128; at++) out[at] = (uint8_t)units[at];
-    return at;
+static uint8_t *encode_bmp(const uint16_t *chars, size_t groups, uint8_t *out) {
+    for (size_t i = 0; i < 16 * groups; i++) {
+        if ((chars[i] & 0xF800) == 0xD800) return NULL;
+        out += tm_write_char(out, chars[i]);
+    }
+    return out;
+}
+
+static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
+    (void)text, (void)size, (void)out;
+    return TM_NOT_BMP;
 }
 
 const tm_simd tm_portable = {
-    "portable", translate, bit_planes, bit_positions, find_in_set, row_minima, narrow_ascii,
+    "portable", translate, bit_planes, bit_positions, find_in_set, row_minima, encode_bmp, decode_bmp,
 };

@@ -23,17 +23,26 @@ typedef struct {
     size_t (*find_in_set)(const uint8_t *text, size_t size, const uint8_t *set);
     /* The least of the `width` keys from each row's offset; width is a multiple of 8. */
     void (*row_minima)(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out);
-    /* Narrows UTF-16 units while they are ASCII and returns how many. May stop up to 15 short of size. */
-    size_t (*narrow_ascii)(const uint16_t *units, size_t size, uint8_t *out);
+    /* Writes groups of 16 code points as UTF-8 and returns the end, or NULL if one is a surrogate.
+     * May write 16 bytes more. */
+    uint8_t *(*encode_bmp)(const uint16_t *chars, size_t groups, uint8_t *out);
+    /* The way back. Returns the number of code points, or TM_NOT_BMP for broken UTF-8, a code point past
+     * U+FFFF, or a tier that leaves this to the caller. The text must be followed by 32 zeros. */
+    size_t (*decode_bmp)(const uint8_t *text, size_t size, uint16_t *out);
 } tm_simd;
+
+#define TM_NOT_BMP SIZE_MAX
 
 extern const tm_simd tm_portable, tm_avx2, tm_neon;
 
 /* The tiers that this CPU runs, best first; NULL after the last. */
 const tm_simd *tm_tier(size_t index);
 
-/* For each byte value, the positions of its set bits, one to a byte. Filled by tm_tier. */
+/* Tables that tm_tier fills. For each byte value, the positions of its set bits, one to a byte. */
 extern uint64_t tm_set_bits[256];
+/* The shuffle that packs four 32-bit lanes of UTF-8. Bit i of the index is set if lane i has a second
+ * byte, and bit 4 + i if it has a third. */
+extern uint8_t tm_pack_utf8[256][16];
 
 static inline uint64_t tm_load64(const void *at) {
     uint64_t value;
@@ -44,6 +53,16 @@ static inline uint64_t tm_load64(const void *at) {
 static inline void tm_store64(void *at, uint64_t value) { memcpy(at, &value, 8); }
 
 static inline void tm_store32(void *at, uint32_t value) { memcpy(at, &value, 4); }
+
+/* One lane of encode_bmp, for any code point. Returns its length in UTF-8, having written four bytes. */
+static inline size_t tm_write_char(uint8_t *out, uint32_t c) {
+    uint32_t tail = (0x80 | (c & 63)) << 8;
+    if (c < 0x80) return tm_store32(out, c), 1;
+    if (c < 0x800) return tm_store32(out, tail | 0xC0 | c >> 6), 2;
+    tail = (tail | 0x80 | (c >> 6 & 63)) << 8;
+    if (c < 0x10000) return tm_store32(out, tail | 0xE0 | c >> 12), 3;
+    return tm_store32(out, (tail | 0x80 | (c >> 12 & 63)) << 8 | 0xF0 | c >> 18), 4;
+}
 
 /* The two halves of a 128-bit product, xored. */
 static inline uint64_t tm_fold(uint64_t a, uint64_t b) {

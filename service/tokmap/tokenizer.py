@@ -200,7 +200,7 @@ class Tokenizer:
             context_size = operator.index(self._plan["decoder"]["stream_context"])
         if context_size <= 0:
             raise UnsupportedError(
-                "this tokenizer cannot stream: its decoder edits the joined text, so later ids may change earlier text"
+                "this tokenizer cannot stream: with its decoder, later ids may change earlier text"
             )
         return DecodeStream(self._engine, context_size, skip_special_tokens, state)
 

@@ -61,25 +61,28 @@ def lower_symbols(spec: Spec, ids: dict[bytes, int], takes_bytes: bool, tables: 
     }
 
 
-def lower_merges(merges: NDArray[np.uint32], tables: Tables) -> Plan:
-    keys = _pair_keys(merges)
-    entries = keys << np.uint64(_RANK_BITS) | np.arange(len(keys), dtype=np.uint64)
-    pilots = np.zeros(len(keys) // _PAIRS_PER_BUCKET + 1, np.uint16)
-    buckets = np.array(_kernels.pair_buckets(keys, len(pilots)), np.uint32)
+def lower_merges(merges: NDArray[np.uint32], tables: Tables, *, ranks_may_be_ids: bool = False) -> Plan:
+    keys, results = _pair_keys(merges), merges[:, 2]
+    # Where better merges make lower ids, as after training, the id serves as the rank and saves a lookup.
+    ranks_are_ids = ranks_may_be_ids and (results[1:] > results[:-1]).all()
+    ranks = results if ranks_are_ids else np.arange(len(keys), dtype=np.uint32)
+    entries = keys << np.uint64(_RANK_BITS) | ranks
+    buckets = np.zeros(len(keys) // _PAIRS_PER_BUCKET + 1, np.uint32)
+    homes = np.array(_kernels.pair_buckets(keys, len(buckets)), np.uint32)
     # The fullest buckets go first, while there is most room.
-    order = np.lexsort((buckets, -np.bincount(buckets)[buckets]))
+    order = np.lexsort((homes, -np.bincount(homes)[homes]))
     size = len(keys) + 1
     while True:
         size += size // 16 + 1
         slots = np.full(size, ~np.uint64(0))
-        if _kernels.place_pairs(entries[order], buckets[order], pilots, slots):
+        if _kernels.place_pairs(entries[order], homes[order], buckets, slots):
             break
         if size > 8 * len(keys) + 64:
             raise SourceError("the merges collide in a way that no real tokenizer's do")
     return {
-        "pilots": tables.add("pairs.pilots", pilots),
+        "buckets": tables.add("pairs.buckets", buckets),
         "pairs": tables.add("pairs", slots),
-        "merged": tables.add("merged", np.append(merges[:, 2], np.uint32(NO_ID))),
+        "merged": tables.add("merged", b"" if ranks_are_ids else results),
     }
 
 

@@ -43,7 +43,7 @@ def lower(spec: Spec, spellings: dict[int, str], tables: Tables) -> Plan:
         "steps": steps,
         "tokens": tables.strings("tokens", [(token or "").encode() for token in tokens]),
         "flags": tables.add("tokens.flags", flags),
-        "stream_context": _stream_context(steps),
+        "stream_context": _stream_context(steps, tokens),
     }
     return plan | _table(steps, plan, flags, tables)
 
@@ -120,16 +120,26 @@ def _table(steps: list[Plan], plan: Plan, flags: bytes, tables: Tables) -> Plan:
     }
 
 
-def _stream_context(steps: list[Plan]) -> int:
-    """How many earlier ids decide what a new one adds; 0 if text once decoded may change."""
+def _stream_context(steps: list[Plan], tokens: list[str | None]) -> int:
+    """How many earlier ids decide what a new one adds; 0 if no number does, or text once decoded may change."""
     size = _STREAM_CONTEXT
-    joined = False
-    for step in steps:
-        if joined and step["kind"] == "trim":
+    joined = dropped = False
+    for index, step in enumerate(steps):
+        kind, pattern = step["kind"], step.get("pattern", {}).get("literal", "")
+        placed = step.get("place", "everywhere") != "everywhere"
+        if dropped and (
+            placed or kind in ("drop_repeats", "join_bytes", "repair") or (joined and kind == "trim")
+        ):
+            return 0
+        if joined and (kind in ("unspell_bytes", "join_bytes") or (kind == "replace" and len(pattern) != 1)):
+            return 0
+        # The last token's suffix becomes a space later, which only adds text if the suffix ends the token.
+        if step.get("place") == "not_last" and (
+            index or any(pattern in token.removesuffix(pattern) for token in tokens if token)
+        ):
+            return 0
+        if joined and kind == "trim":
             size += step["left"] + step["right"]
-        elif joined and step["kind"] in ("unspell_bytes", "join_bytes"):
-            return 0
-        elif joined and step["kind"] == "replace" and len(step["pattern"].get("literal", "")) != 1:
-            return 0
-        joined = joined or step["kind"] in ("join", "join_bytes")
+        joined = joined or kind in ("join", "join_bytes")
+        dropped = dropped or kind == "drop_repeats"
     return size if size <= _LONGEST_STREAM_CONTEXT else 0

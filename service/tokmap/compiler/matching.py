@@ -30,7 +30,9 @@ def lower(step: Step, tables: Tables) -> Plan:
         members = characters(" ") if run["unit"] == " " else unicode.members("white")
         alone = characters((run["alone"] or "").encode().decode("unicode_escape"))
         classes = members * np.uint8(_IN_RUN) | alone * np.uint8(_ALONE)
-        return {"shortest_run": int(run["least"] or 1), **tables.filter("run", classes)}
+        least = int(run["least"] or 1)
+        in_pairs = run["unit"] == " " and least > 1 and not run["alone"]
+        return {"shortest_run": least, "starts_in_pairs": in_pairs, **tables.filter("run", classes)}
 
     from .. import patterns
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from .. import _kernels
 from ..errors import UnsupportedError
 from ..spec import Spec
-from . import bpe, byte_alphabet
+from . import bpe, byte_alphabet, whole_chars
 from .pre_tokenizers import Front
 from .tables import ID_BITS, NO_ID, Plan, Tables
 
@@ -71,17 +71,27 @@ def _lower_kind(
             plan["scores"] = tables.add("scores", spec.scores)
             plan["unknown_score"] = (min(spec.scores.tolist(), default=0.0) - _UNKNOWN_PENALTY).hex()
         case "BPE":
-            merges = bpe.distinct_merges(spec, ids)
-            plan |= bpe.lower_symbols(spec, word_ids, front.takes_bytes, tables) | bpe.lower_merges(
-                merges, tables
-            )
-            proven, last_ranks = _kernels.prove_words(*tables.image(plan), plan)
-            if bpe.merges_only_text(spec):
-                # Inside any word, a token forms as it does alone. So only the last merge of a token that
-                # encodes to itself can ever be made, and the rest need no place in the table.
-                live = last_ranks[proven.view(np.bool_) & (last_ranks < len(merges))]
-                plan |= bpe.lower_merges(merges[np.sort(live)], tables)
+            plan |= bpe.lower_symbols(spec, word_ids, front.takes_bytes, tables)
+            proven = _lower_merges(spec, plan, bpe.distinct_merges(spec, ids), word_ids, tables)
             return everything if model["ignore_merges"] else proven
         case other:
             raise UnsupportedError(f"the model {other} is not supported")
     return _kernels.prove_words(*tables.image(plan), plan)[0]
+
+
+def _lower_merges(
+    spec: Spec, plan: Plan, merges: NDArray[np.uint32], word_ids: dict[bytes, int], tables: Tables
+) -> NDArray[np.uint8]:
+    """Runs every token through all the merges first, to learn which of them the final tables need."""
+    plan |= bpe.lower_merges(merges, tables)
+    if plan["symbols_are_bytes"]:
+        plan |= whole_chars.lower(merges[:0], {}, tables)
+    proven, last_ranks = _kernels.prove_words(*tables.image(plan), plan)
+    if bpe.merges_only_text(spec):
+        # Inside any word, a token forms as it does alone. So only the last merge of a token that encodes
+        # to itself can ever be made.
+        live = merges[np.sort(last_ranks[proven.view(np.bool_) & (last_ranks < len(merges))])]
+        plan |= bpe.lower_merges(live, tables, ranks_may_be_ids=True)
+        if plan["symbols_are_bytes"]:
+            plan |= whole_chars.lower(live, {id: word for word, id in word_ids.items()}, tables)
+    return proven

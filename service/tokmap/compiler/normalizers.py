@@ -7,11 +7,12 @@ from .. import unicode
 from ..errors import UnsupportedError
 from ..spec import Step
 from . import charsmap, matching
-from .tables import Classes, Plan, Tables, classes_of
+from .tables import Classes, Plan, Tables, characters, classes_of
 
 # The classes of ext/rewrite.pxi and ext/normal_forms.pxi.
 _DELETE, _SPACE_AROUND, _REPLACE = 1, 2, 3
 _UNSTABLE = 64
+_OUTER_SPACES = {"Regex": r"\A +| +\z"}
 _SYLLABLES, _JAMO_VOWELS, _JAMO_TRAILS = slice(0xAC00, 0xD7A4), slice(0x1161, 0x1176), slice(0x11A8, 0x11C3)
 
 
@@ -35,6 +36,9 @@ def _lower(step: Step, tables: Tables, asks_for_first: bool) -> list[Plan]:
             return _bert(step, tables)
         case "Precompiled":
             return [_precompiled(step, tables) | {"place": "first" if asks_for_first else "everywhere"}]
+        case "Replace" if step["pattern"] == _OUTER_SPACES and not step["content"]:
+            spaces = tables.chars("spaces", characters(" ").view(np.uint8))
+            return [{"kind": "strip", "classes": spaces, "left": True, "right": True}]
         case "Replace":
             return [{"kind": "replace", "pattern": matching.lower(step, tables), "content": step["content"]}]
         case "Strip":
