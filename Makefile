@@ -19,7 +19,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 
 # Slow checks of what is shipped; docs/deploy.md says what each needs. With CI set, a missing program fails.
-.PHONY: check-image check-package check-kubernetes load sizing
+.PHONY: check-image check-package check-kubernetes load-test sizing
 
 check-image check-package: check-%: $(VENV)/.test $(VENV)/.ship
 	CI=1 $(BIN)/pytest tests/ship/check_$*.py $(FLAGS)
@@ -27,8 +27,11 @@ check-image check-package: check-%: $(VENV)/.test $(VENV)/.ship
 check-kubernetes: $(VENV)/.test
 	CI=1 unshare --map-root-user --net $(BIN)/pytest tests/ship/check_kubernetes.py $(FLAGS)
 
-load sizing: $(VENV)/.test $(VENV)/.ship
-	@$(BIN)/python -m loadtests.$@ $(FLAGS)
+load-test: $(VENV)/.test $(VENV)/.ship
+	$(BIN)/python -m loadtests.load $(FLAGS)
+
+sizing: $(VENV)/.test $(VENV)/.ship
+	@$(BIN)/python -m loadtests.sizing $(FLAGS)
 
 $(VENV)/.built: pyproject.toml $(KERNELS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
