@@ -14,6 +14,7 @@ import sentencepiece
 import tokenizers
 from huggingface_hub import hf_hub_download
 
+import support
 import tokmap
 
 PROSE = [line for name in ("assignment", "calls", "types") for line in topics[name].splitlines() if line]
@@ -29,6 +30,10 @@ TEXTS = [
     "x" * 130 + " " * 40 + "-" * 7,
 ]
 PATTERN = r"\p{L}+|\p{N}{1,2}| ?[^\s\p{L}\p{N}]+|\s+"
+
+
+def real_texts():
+    return TEXTS + support.cases() + [text for name in support.CORPORA for text in support.documents(name, 6)]
 
 
 def opened(source, **options):

@@ -55,7 +55,9 @@ def _cause(error: BaseException, revision: str | None) -> str:
         case errors.RevisionNotFoundError():
             return f"the Hub model has no revision {revision!r}"
         case errors.HfHubHTTPError() if (status := error.response.status_code) in (401, 403, 404):
-            return f"no such file or folder, and an unknown, private or gated Hub model (status {status})"
+            return (
+                f"no such file or folder; the Hub answered {status}: the model is unknown, private or gated"
+            )
         case errors.HfHubHTTPError():
             return f"the Hub answered with status {error.response.status_code}; try again later"
         case errors.OfflineModeIsEnabled():

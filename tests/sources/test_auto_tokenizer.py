@@ -14,6 +14,7 @@ from source_samples import (
     hub_files,
     opened,
     rank_file,
+    real_texts,
     small_ranks,
     trained_spm,
     vocab_and_merges,
@@ -119,14 +120,6 @@ def folder_for(tmp_path, files, name, configs=None):
     configs = configs or {}
     settings = {"tokenizer_class": name} | configs.get("tokenizer_config.json", {})
     return write(tmp_path, files | configs | {"tokenizer_config.json": settings})
-
-
-def real_texts():
-    return (
-        TEXTS
-        + support.cases()
-        + [text for corpus in support.CORPORA for text in support.documents(corpus, 4)]
-    )
 
 
 @pytest.mark.parametrize("config", CONFIGS)
@@ -277,3 +270,10 @@ def test_refusals_name_the_cause(files, error, message, tmp_path):
 def test_sentencepiece_features_with_no_equivalent_are_refused(settings, message, tmp_path):
     with pytest.raises(UnsupportedError, match=message):
         sources.read(write_file(tmp_path, "a.model", trained_spm(**settings)))
+
+
+def test_a_config_cannot_ask_for_millions_of_placeholder_tokens(tmp_path):
+    settings = {"added_tokens_decoder": {"2000000": {"content": "<far>"}}}
+    files = {"tokenizer.model": rank_file(small_ranks()), "tokenizer_config.json": settings}
+    with pytest.raises(UnsupportedError, match="added tokens; the limit is 262,144"):
+        sources.read(write(tmp_path, files))

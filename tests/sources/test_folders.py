@@ -120,7 +120,7 @@ def test_the_digest_depends_on_tokenizer_files_and_not_on_paths(tmp_path):
 
 
 def resaved(content):
-    """As a Windows editor would save it. A vocab.json keeps its order, and the others' keys are sorted."""
+    """As a Windows editor would save it. JSON keys are sorted too."""
     if isinstance(content, bytes) and not content.endswith(b"\n"):
         return content
     if isinstance(content, dict):
@@ -136,6 +136,18 @@ def test_a_byte_order_mark_crlf_and_key_order_change_nothing(name, tmp_path):
     clean = sources.read(write(tmp_path / "clean", files), **options)
     saved = sources.read(write(tmp_path / "saved", {n: resaved(c) for n, c in files.items()}), **options)
     assert contents(saved) == contents(clean)
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [("vocab.json", b"\r"), ("vocab.json", b" \n \n"), ("vocab.txt", b"\r"), ("tiktoken", b"\r")],
+)
+def test_other_line_endings_change_nothing(name, ending, tmp_path):
+    files, options = every_format()[name]
+    clean = sources.read(write(tmp_path, files), **options)
+    lines = tmp_path / list(files)[-1]
+    lines.write_bytes(lines.read_bytes().replace(b"\n", ending))
+    assert contents(sources.read(tmp_path, **options)) == contents(clean)
 
 
 @pytest.mark.parametrize(
@@ -159,6 +171,7 @@ def test_a_file_is_recognised_whatever_its_name(name, tmp_path):
         (json.dumps(byte_level())[:-40], "not valid JSON"),
         (json.dumps(byte_level()).encode("utf-16"), "UTF-16"),
         (gzip.compress(b"{}", mtime=0), "compressed archive"),
+        (tokmap.tokfile.MAGIC + bytes(64), "compiled .tok file already"),
         (b"GGUF\3\0\0\0", "GGUF"),
         (trained_spm()[:3000], "truncated"),
         ({"a": 0}, "needs its merges.txt"),

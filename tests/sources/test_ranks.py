@@ -10,7 +10,7 @@ import tiktoken
 from tiktoken_ext import openai_public
 
 import support
-from source_samples import PATTERN, TEXTS, opened, rank_file, small_ranks, tekken, write_file
+from source_samples import PATTERN, TEXTS, opened, rank_file, real_texts, small_ranks, tekken, write_file
 from tokmap import sources
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import ranks
@@ -28,14 +28,6 @@ def load(path):
     return {
         base64.b64decode(token): int(rank) for token, rank in map(bytes.split, path.read_bytes().splitlines())
     }
-
-
-def real_texts():
-    return (
-        TEXTS
-        + support.cases()
-        + [text for corpus in support.CORPORA for text in support.documents(corpus, 10)]
-    )
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -1,6 +1,5 @@
 """What several commands share: opening a source, reading text, and talking on standard error."""
 
-import io
 import itertools
 import logging
 import sys
@@ -42,14 +41,14 @@ def check_output(output: Path, source: str) -> None:
 def texts(files: Sequence[str], *, by_line: bool) -> Iterator[str]:
     """Each file whole, or its lines with their endings. No files means standard input."""
     for name in files or ["-"]:
-        with click.open_file(name, "rb") as binary:
-            file = io.TextIOWrapper(binary, encoding="utf-8-sig", newline="\n")
-            try:
-                yield from file if by_line else [file.read()]
-            except UnicodeDecodeError as error:
-                raise InputError(f"{'standard input' if name == '-' else name} is not UTF-8 text") from error
-            finally:
-                file.detach()
+        with click.open_file(name, "rb") as file:
+            for index, data in enumerate(file if by_line else [file.read()]):
+                try:
+                    yield data.decode("utf-8" if index else "utf-8-sig")
+                except UnicodeDecodeError as error:
+                    raise InputError(
+                        f"{'standard input' if name == '-' else name} is not UTF-8 text"
+                    ) from error
 
 
 def without_ending(line: str) -> str:

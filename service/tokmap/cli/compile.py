@@ -1,6 +1,9 @@
 """tokmap compile"""
 
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,8 @@ from ..origin import read_file
 from ..store import COMPILED_NAME, model_name
 from .common import check_output, output_path, revision_option, say, show_warnings
 
+_QUICK_SECONDS = 1.5
+
 
 def _special_tokens(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
     if value is None:
@@ -22,6 +27,28 @@ def _special_tokens(_context: click.Context, _parameter: click.Parameter, value:
     data = value.encode(errors="surrogateescape") if inline else read_file(Path(value))
     with reading("--special-tokens"):
         return strict_json(data)
+
+
+@contextmanager
+def _progress(started: float) -> Iterator[Callable[[str], None]]:
+    """Shows each stage once the work has proved long, so that quick work and refusals print one line."""
+    stages: list[str] = []
+
+    def show() -> None:
+        if stages:
+            say(f"[{time.monotonic() - started:4.1f} s] {stages[-1]}")
+
+    def report(stage: str) -> None:
+        stages.append(stage)
+        if not timer.is_alive():
+            show()
+
+    timer = threading.Timer(_QUICK_SECONDS, show)
+    timer.start()
+    try:
+        yield report
+    finally:
+        timer.cancel()
 
 
 @click.command()
@@ -54,11 +81,7 @@ def compile(source: str, output: Path | None, quiet: bool, **options: Any) -> No
     check_output(output, source)
     started = time.monotonic()
 
-    def progress(stage: str) -> None:
-        # Quick work, and so every refusal of a source, prints a single line.
-        if not quiet and (elapsed := time.monotonic() - started) > 0.5:
-            say(f"[{elapsed:4.1f} s] {stage}")
-
-    tokmap.compile(source, output, progress=progress, **options)
+    with _progress(started) as progress:
+        tokmap.compile(source, output, progress=None if quiet else progress, **options)
     if not quiet:
         say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB) in {time.monotonic() - started:.1f} s")

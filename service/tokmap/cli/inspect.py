@@ -15,7 +15,7 @@ from .common import open_source, revision_option
 
 @click.command()
 @click.argument("source")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with the sections' sizes too.")
 @revision_option
 def inspect(source: str, as_json: bool, revision: str | None) -> None:
     """Describe SOURCE, or with - the file on standard input."""
@@ -28,6 +28,7 @@ def inspect(source: str, as_json: bool, revision: str | None) -> None:
     if as_json:
         click.echo(orjson.dumps(facts, option=orjson.OPT_INDENT_2))
         return
+    del facts["sections"]
     width = max(map(len, facts))
     for name, value in facts.items():
         click.echo(f"{name.replace('_', ' '):{width}}  {_plain(value)}")
@@ -40,7 +41,6 @@ def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
         "source_format": spec.info.source_format,
         "source_digest": spec.info.source_digest,
         "max_length": tokenizer.max_length,
-        "added_tokens": len(spec.added_tokens),
         "roles": dict(tokenizer.role_to_token),
         "chat_templates": list(spec.info.chat_templates),
         "normalizers": _names(spec.normalizers),

@@ -101,7 +101,7 @@ def _compare(tokenizer: Tokenizer, maker: "Maker", place: str, text: str) -> int
     at = first_difference(ours, theirs)
     start = int(encoding.offsets[at][0]) if at < len(ours) else len(text)
     click.echo(f"First difference in {place}, at token {at}, near {text[max(start - 20, 0) : start + 20]!r}")
-    for name, ids in ("tokmap", ours), (maker.library, theirs):
-        shown = ids[max(at - _CONTEXT_IDS, 0) : at + _CONTEXT_IDS]
-        click.echo(f"  {name}: {', '.join(f'{i} {tokenizer.id_to_token(i)!r}' for i in shown)}")
+    shown = slice(max(at - _CONTEXT_IDS, 0), at + _CONTEXT_IDS)
+    click.echo(f"  tokmap: {ours[shown]} {encoding.tokens[shown]}")
+    click.echo(f"  {maker.library}: {theirs[shown]}")
     raise click.ClickException(f"the ids differ from those of {maker.library}")

@@ -72,6 +72,7 @@ class Config:
             self._read_settings()
         if "added_tokens_decoder" not in self.settings:
             self._read_legacy_files()
+        self._templates = self._chat_templates()
 
     @property
     def model_type(self) -> str | None:
@@ -90,7 +91,7 @@ class Config:
         return ModelInfo(
             max_length=self._model_length()
             or usable_length(self.settings.get("model_max_length", self.settings.get("max_len"))),
-            chat_templates=self._chat_templates(),
+            chat_templates=self._templates,
             model_type=self.model_type,
             tokenizer_config={key: self.settings[key] for key in sorted(self.settings) if key not in bulky},
         )

@@ -84,8 +84,8 @@ def identify(name: str, data: bytes) -> Found:
     head = data[:4096].removeprefix(codecs.BOM_UTF8)
     if _JSON_OBJECT.match(head):
         document = parsing.strict_json(data)
-        return Found(name, data, _json_format(document), document)
-    first_line = head.lstrip().partition(b"\n")[0].decode("latin-1").strip()
+        return Found(name, data, _json_format(name, document), document)
+    first_line = re.split(rb"[\r\n]", head.lstrip())[0].decode("latin-1").strip()
     if ranks.LINE.fullmatch(first_line):
         return Found(name, data, "tiktoken")
     if first_line.startswith("#version") or is_merges(name):
@@ -99,7 +99,7 @@ def identify(name: str, data: bytes) -> Found:
     )
 
 
-def _json_format(document: dict[str, Any]) -> str:
+def _json_format(name: str, document: dict[str, Any]) -> str:
     if isinstance(document.get("model"), dict):
         return "tokenizer.json"
     if isinstance(document.get("config"), dict) and isinstance(document.get("vocab"), list):
@@ -108,6 +108,8 @@ def _json_format(document: dict[str, Any]) -> str:
         return "vocab.json"
     if isinstance(document.get("error"), str):
         raise SourceError(f"is a server's error reply, not a tokenizer: {parsing.show(document['error'])}")
+    if name == "vocab.json":
+        return "vocab.json"  # Its reader names the entry that is wrong.
     raise SourceError(
         "is JSON, but not a tokenizer.json (it has no model), tekken.json or vocab.json; "
         "for a config file, name its folder"

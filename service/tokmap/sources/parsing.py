@@ -40,10 +40,11 @@ def text(data: bytes) -> str:
 
 
 def lines(data: bytes) -> list[str]:
-    """Cuts at LF and CRLF only: a token may hold any other line separator."""
-    if data.count(b"\n") > MAX_MERGES:
+    """Cuts at LF and CRLF, or in a file with neither at CR. A token may hold any other line separator."""
+    ending = "\n" if b"\n" in data else "\r"
+    if data.count(ending.encode()) > MAX_MERGES:
         raise UnsupportedError(f"has more than {MAX_MERGES:,} lines")
-    found = text(data).replace("\r\n", "\n").split("\n")
+    found = text(data).replace("\r\n", "\n").split(ending)
     return found if found[-1] else found[:-1]
 
 

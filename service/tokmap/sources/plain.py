@@ -28,7 +28,7 @@ def word_list(data: bytes) -> dict[str, int]:
 
 
 def merge_list(ids: dict[str, Any], merges: bytes) -> Merges:
-    return Merges(ids, [line for line in lines(merges) if line])
+    return Merges(ids, [merge for line in lines(merges) if (merge := line.strip(" \t"))])
 
 
 def is_cased(ids: dict[str, int]) -> bool:
