@@ -221,3 +221,12 @@ def test_scores_are_rounded_as_the_reference_rounds_them(literal):
 def test_refusals_name_the_cause(change, error, message, tmp_path):
     with pytest.raises(error, match=message):
         sources.read(write_file(tmp_path, "t.json", {"model": WORDS} | change))
+
+
+def test_too_many_pieces_or_merges_are_refused_before_they_are_looked_at(tmp_path):
+    for model, limit in (
+        ({"vocab": [0] * 2**21}, "2,097,151"),
+        ({"vocab": {}, "merges": [0] * 2**22}, "4,194,303"),
+    ):
+        with pytest.raises(UnsupportedError, match=f"the limit is {limit}"):
+            sources.read(write_file(tmp_path, "t.json", json.dumps({"model": model})))

@@ -36,7 +36,9 @@ _POWERS_OF_TEN = [float(f"1e{exponent}") for exponent in range(309)]
 
 def read(data: bytes, document: dict[str, Any]) -> Spec:
     """`document` is `data`, parsed."""
-    if isinstance(document["model"], dict) and isinstance(document["model"].get("vocab"), list):
+    if isinstance(pieces := document["model"].get("vocab"), list):
+        if len(pieces) > MAX_IDS:
+            raise UnsupportedError(f"there are {len(pieces):,} tokens; the limit is {MAX_IDS:,}")
         try:
             document = json.loads(text(data), parse_float=reference_float)
         except (ValueError, RecursionError) as error:
@@ -132,8 +134,6 @@ def _unigram(step: Step, vocab: object) -> Spec:
     pieces: list[tuple[str, float]] = checked(
         Annotated[list[tuple[str, float]], FailFast()], vocab, "model Unigram['vocab']"
     )
-    if len(pieces) > MAX_IDS:
-        raise UnsupportedError(f"there are {len(pieces):,} tokens; the limit is {MAX_IDS:,}")
     if step["unk_id"] is not None and step["unk_id"] >= len(pieces):
         raise SourceError(f"the Unigram model's unk_id, {step['unk_id']}, is not in its vocabulary")
     return Spec(
