@@ -15,6 +15,7 @@ from typing import Any, cast
 
 import uvicorn
 
+from tokmap.server import heap
 from tokmap.server.connection import Connection
 from tokmap.server.front import App, Front, Message, Receive, Send
 from tokmap.server.models import Models
@@ -25,6 +26,9 @@ from tokmap.server.zygote import Zygote, reap
 log = logging.getLogger("tokmap")
 
 _TICKS_PER_SWEEP = 5
+_TICKS_PER_RELEASE = 100
+# Enough for a large batch and its reply. It is released when the server has nothing to do.
+_FRONT_FREE_BYTES = 64 << 20
 
 
 async def listen(settings: Settings, models: Models, zygote: Zygote, watch: Watch) -> None:
@@ -70,6 +74,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         gc.freeze()
         gc.enable()
+        heap.keep_free(_FRONT_FREE_BYTES)
         self._front.metrics.startup.set(_process_age())
         log.info("Listening on %s with %d worker(s)", self._address(), self._settings.workers)
 
@@ -82,6 +87,8 @@ class _Server(uvicorn.Server):
             reap()
             for connection in list(self.server_state.connections):
                 cast(Connection, connection).sweep(now)
+        if counter % _TICKS_PER_RELEASE == 0 and not front.active:
+            heap.release_free()
         if front.draining and now >= self._refuse_from:
             if not front.refusing:
                 log.info("Shutting down after %d accepted request(s)", front.active)

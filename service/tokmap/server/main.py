@@ -5,7 +5,7 @@ import signal
 import sys
 
 from tokmap.errors import InputError
-from tokmap.server import logs
+from tokmap.server import heap, logs
 from tokmap.server.models import Models
 from tokmap.server.settings import Settings
 from tokmap.server.watch import Watch
@@ -18,6 +18,10 @@ def serve(settings: Settings) -> None:
     models = Models(settings)
     watch = Watch(models)
     _check_chat_template(settings.chat_template, models)
+    if any(model.load_path == "fallback" for model in models):
+        # Compiling leaves tens of megabytes behind.
+        gc.collect()
+        heap.release_free()
     # What is imported from here on lives as long as the process, so collecting only costs time.
     gc.disable()
     zygote = Zygote(settings, models)

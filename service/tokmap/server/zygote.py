@@ -13,6 +13,7 @@ import socket
 import sys
 from collections.abc import Callable
 
+from tokmap.server import heap
 from tokmap.server.models import Models
 from tokmap.server.settings import Settings
 from tokmap.server.worker import Worker
@@ -21,6 +22,7 @@ log = logging.getLogger("tokmap")
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
+_WORKER_FREE_BYTES = 8 << 20
 _SOCKET_BUFFER = 1 << 20
 
 
@@ -67,6 +69,7 @@ class Zygote:
         control.close()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         gc.enable()
+        heap.keep_free(_WORKER_FREE_BYTES)
         Worker(channel, self._settings, self._models).work()
 
 
