@@ -102,6 +102,7 @@ def test_ids_sent_by_a_prefill_pod_are_used(llama):
         ({"prompt": ["a"] * 1025}, "prompt"),
         ({"prompt": ["a", 1]}, "body.prompt"),
         ({"prompt": [-1]}, "body.prompt"),
+        ({"prompt": [4_000_000_000]}, "body.prompt"),
         ({"prompt": [[]]}, None),
         ({"prompt": "a", "truncate_prompt_tokens": 0}, None),
         ({"prompt": "a", "suffix": "b"}, "suffix"),

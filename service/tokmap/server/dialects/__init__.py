@@ -22,6 +22,7 @@ ROUTES = [
         "Encode a prompt or a chat as vLLM does, or inputs as text-embeddings-inference does",
         request=(vllm.TokenizePrompt, vllm.TokenizeChat, tei.TeiTokenize),
         reply=(vllm.TokenizeReply, list[list[tei.TeiToken]]),
+        error_schema=tei.TeiError,
         error=vllm.error,
     ),
     Route(

@@ -31,6 +31,11 @@ class TeiToken(msgspec.Struct, gc=False):
     stop: int | None
 
 
+class TeiError(msgspec.Struct):
+    error: str
+    error_type: str
+
+
 class _Empty(Failure):
     def __init__(self) -> None:
         super().__init__(400, "`inputs` cannot be empty")
@@ -50,7 +55,7 @@ def tokenize(call: Call, body: dict[str, Any]) -> Reply:
 
 
 def _error(status: int, message: str, kind: str) -> Reply:
-    return Reply(msgspec.json.encode({"error": message, "error_type": kind}), status=status)
+    return Reply(msgspec.json.encode(TeiError(message, kind)), status=status)
 
 
 def _tokenize(call: Call, body: dict[str, Any]) -> Reply:

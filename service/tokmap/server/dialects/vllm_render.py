@@ -14,11 +14,12 @@ from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models import Model
 from tokmap.server.operation import Call, Reply
 from tokmap.server.parsing import convert, parse
+from tokmap.spec import MAX_IDS
 
 _MAX_PROMPTS = 1024
 _DEFAULT_COMPLETION_TOKENS = 16
 
-Id = Annotated[int, msgspec.Meta(ge=0, le=2**32 - 1)]
+Id = Annotated[int, msgspec.Meta(ge=0, lt=MAX_IDS)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Prompt = str | list[int]
 Array = NDArray[np.uint32]
@@ -77,7 +78,7 @@ class Rendered(msgspec.Struct, kw_only=True):
     request_id: str
     model: str | None
     token_ids: list[int]
-    token_offsets: list[tuple[int, int]] | None
+    token_offsets: list[Annotated[list[int], msgspec.Meta(min_length=2, max_length=2)]] | None
     features: None = None
     sampling_params: SamplingParams
     stream: bool
