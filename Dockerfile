@@ -1,0 +1,50 @@
+# docker build -t tokmap --build-arg MODEL=Qwen/Qwen3-8B .
+# docs/deploy.md lists the arguments and the secrets.
+
+ARG BASE=debian:trixie-slim
+
+FROM ${BASE} AS python
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends ca-certificates python3 \
+ && rm -rf /var/lib/apt/lists/*
+ENV PATH=/opt/tokmap/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+
+FROM python AS package
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends gcc libc6-dev python3-dev python3-venv
+# The `ca` secret, if there is one, takes this file's place.
+ENV PIP_CERT=/etc/ssl/certs/ca-certificates.crt SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
+WORKDIR /source
+COPY pyproject.toml README.md LICENSE ./
+COPY ext ext
+COPY service service
+# A read-only root cannot cache bytecode. Unchecked, it stays valid when a builder rewrites timestamps.
+RUN --mount=type=secret,id=ca,target=/etc/ssl/certs/ca-certificates.crt \
+    python3 -m venv /opt/tokmap \
+ && /opt/tokmap/bin/pip install --no-cache-dir --no-compile . \
+ && /opt/tokmap/bin/pip uninstall --yes pip \
+ && /opt/tokmap/bin/python -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /opt/tokmap/lib
+
+
+FROM package AS model
+ARG MODEL=openai-community/gpt2
+ARG COMPILE_FLAGS
+ARG HF_ENDPOINT
+COPY . .
+# Xet saves nothing on files this small, and needs more hosts to be reachable.
+RUN --mount=type=secret,id=ca,target=/etc/ssl/certs/ca-certificates.crt \
+    --mount=type=secret,id=hf_token \
+    HF_TOKEN_PATH=/run/secrets/hf_token HF_HUB_DISABLE_XET=1 \
+    tokmap compile "$MODEL" --output /model.tok $COMPILE_FLAGS
+
+
+FROM python
+COPY --from=package /opt/tokmap /opt/tokmap
+COPY --from=model /model.tok /model.tok
+ARG MODEL=openai-community/gpt2
+ARG NAME=${MODEL}
+ENV TOKMAP_SOURCES=${NAME}=/model.tok TOKMAP_HOST=0.0.0.0
+USER 65532:65532
+EXPOSE 8000
+ENTRYPOINT ["tokmap", "serve"]
