@@ -1,0 +1,72 @@
+groups:
+  - name: tokmap
+    rules:
+      - alert: TokmapDown
+        expr: up{job=~".*tokmap.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. The end of its log has the cause."
+
+      - alert: TokmapNoWorkers
+        expr: tokmap_workers == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot keep a worker running. Check its log and its memory limit."
+
+      - alert: TokmapErrors
+        # A 503 is a rejection, which the next rule covers.
+        expr: |
+          sum by (namespace, job) (rate(tokmap_requests_total{status=~"5..", status!="503"}[5m]))
+            / sum by (namespace, job) (rate(tokmap_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests fail in the server. Check its log."
+
+      - alert: TokmapOverloaded
+        expr: |
+          sum by (namespace, job) (rate(tokmap_rejections_total{reason!="shutting_down"}[5m]))
+            / sum by (namespace, job) (rate(tokmap_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests find the queue full. Add CPU or replicas."
+
+      - alert: TokmapQueueing
+        expr: |
+          histogram_quantile(0.9, sum by (namespace, job, le) (rate(tokmap_queue_wait_seconds_bucket[5m]))) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One job in ten waits {{ $value | humanizeDuration }} for a worker. Add CPU or replicas."
+
+      - alert: TokmapBadRequests
+        # Routers carry on without tokens when they are refused, so nothing else shows this.
+        expr: |
+          sum by (namespace, job) (rate(tokmap_requests_total{status=~"4..", status!="429"}[5m]))
+            / sum by (namespace, job) (rate(tokmap_requests_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests get a 4xx. Check the callers' model name and key."
+
+      - alert: TokmapWorkersRestarting
+        expr: increase(tokmap_worker_restarts_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps replacing workers ({{ $labels.reason }})."
+
+      - alert: TokmapRestarting
+        expr: changes(tokmap_process_start_time_seconds[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} restarted {{ $value }} times in 30 minutes. Check its memory limit."
+
+      - alert: TokmapCompiledAtStartUp
+        expr: count by (namespace, job, model) (tokmap_load_seconds{path="fallback"})
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.model }} was compiled at start-up. Serve a .tok file to start faster."

@@ -1,0 +1,94 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "tokmap.metadata" . | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      {{- include "tokmap.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "tokmap.selector" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      # Service links are variables named after Services, and would read as TOKMAP_* settings.
+      enableServiceLinks: false
+      # The drain delay, then a request that waits and runs for the default deadline.
+      terminationGracePeriodSeconds: 70
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: tokmap
+          image: {{ required "set `image` to an image built from tokmap's Dockerfile" .Values.image | quote }}
+          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          args:
+            - --workers={{ .Values.workers }}
+            - --log-format=json
+            # Time for the Service to stop sending requests to a pod that is shutting down.
+            - --drain-delay=5
+            {{- range .Values.args }}
+            - {{ quote . }}
+            {{- end }}
+          {{- if or .Values.apiKeySecret .Values.env }}
+          env:
+            {{- with .Values.apiKeySecret }}
+            - name: TOKMAP_API_KEY
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: api-key
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+          ports:
+            - name: http
+              containerPort: 8000
+          startupProbe:
+            httpGet: {path: /ready, port: http}
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /ready, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /health, port: http}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "tokmap.selector" . | nindent 14 }}
+      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- if $value }}
+      {{ $field }}:
+        {{- toYaml $value | nindent 8 }}
+      {{- end }}
+      {{- end }}
