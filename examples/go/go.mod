@@ -1,0 +1,3 @@
+module example.com/tokmap
+
+go 1.19
