@@ -56,7 +56,7 @@ cdef struct RunBlock:
 cdef struct Rules:
     Grammar grammar
     CharTable classes
-    # Digits to a word; 0 takes the whole run.
+    # Digits to a word, 1 or 3; 0 takes the whole run.
     size_t digit_group
     # tiktoken's spelling keeps the whitespace that ends a text in one word.
     bint whole_last_space

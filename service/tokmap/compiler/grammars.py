@@ -18,7 +18,7 @@ FIRST_KIND, SECOND_KIND, OPENS, CLOSES, DROPPED = (1 << bit for bit in range(5))
 @dataclass(frozen=True)
 class Grammar:
     name: str
-    # Digits to a word; 0 takes the whole run.
+    # Digits to a word, 1 or 3; 0 takes the whole run.
     digit_group: int = 0
     whole_last_space: bool = False
     contractions: bool = True
@@ -32,7 +32,7 @@ _SUFFIXES = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _PREFIX = r"[^\r\n\p{L}\p{N}]?"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_DIGIT_GROUPS = {r"\p{N}": 1, r"\p{N}{1}": 1, r"\p{N}{1,2}": 2, r"\p{N}{1,3}": 3, r"\p{N}+": 0}
+_DIGIT_GROUPS = {r"\p{N}": 1, r"\p{N}{1}": 1, r"\p{N}{1,3}": 3, r"\p{N}+": 0}
 _TIKTOKEN_CL100K = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
     r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"

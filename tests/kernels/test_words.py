@@ -1,0 +1,85 @@
+"""The cache and the batched merge loop never change an id, and text survives the trip through UTF-8."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+
+import support
+import tokmap
+from tokmap import _kernels
+
+ALPHABETS = [
+    "etaoinshr",
+    "ab",
+    "абвгдеонт",
+    "的一是不了人我在",
+    "कािीेंरत्",
+    "a\0\x01",
+    "0123456789",
+    "😀👍\ufe0f",
+    "=-_*",
+]
+
+
+def words(rng, count):
+    """Lengths lie on both sides of every limit: a slot, a record, each row's width, and the heap."""
+    lengths = [*range(1, 19), 31, 32, 33, 63, 64, 65, 127, 128, 254, 255, 256, 257, 700]
+    return ["".join(rng.choices(rng.choice(ALPHABETS), k=rng.choice(lengths))) for _ in range(count)]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "smollm2", "t5", "bert", "llama3", "mistral_v1"])
+def test_warm_cold_and_absent_caches_give_the_references_ids(name):
+    rng = random.Random(3)
+    pool = words(rng, 1500)
+    reference = support.reference(name)
+    cached, uncached = (tokmap.Tokenizer.open(support.compiled(name), cache=cache) for cache in (True, False))
+    for _ in range(5):
+        text = " ".join(rng.choices(pool, k=2000))
+        assert cached.encode(text).tolist() == uncached.encode(text).tolist() == reference.encode(text).ids
+    assert cached._cache_stats()[1] < uncached._cache_stats()[1]
+
+
+def test_ids_stay_right_after_the_cache_has_overflowed():
+    rng = np.random.default_rng(4)
+    tokenizer, reference = tokmap.Tokenizer.open(support.compiled("gpt2")), support.reference("gpt2")
+    letters = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz   ", np.uint8)
+    first = rng.choice(letters, 50_000).tobytes().decode()
+    expected = reference.encode(first).ids
+    for _ in range(4):
+        assert tokenizer.encode(first).tolist() == expected
+        tokenizer.encode(rng.choice(letters, 2_000_000).tobytes().decode())
+
+
+@pytest.mark.parametrize("highest", [0x7F, 0xFF, 0x7FF, 0xFFFF, 0x10FFFF])
+def test_every_width_of_string_survives_encoding_and_decoding(highest):
+    rng = random.Random(highest)
+    tokenizer = tokmap.Tokenizer.open(support.compiled("gpt2"))
+    for length in range(200):
+        points = [
+            rng.randint(0, highest) if rng.random() < rng.choice([0.05, 0.9]) else 97 for _ in range(length)
+        ]
+        text = "".join(chr(point) for point in points if not 0xD800 <= point <= 0xDFFF)
+        decoded = tokenizer.decode(tokenizer.encode(text))
+        assert (decoded, decoded.isascii()) == (text, text.isascii())
+        with pytest.raises(tokmap.InputError, match="surrogate"):
+            tokenizer.encode(text[: length // 2] + "\udc00" + text[length // 2 :])
+
+
+def test_broken_bytes_decode_as_in_the_reference():
+    rng = random.Random(5)
+    tokenizer, reference = tokmap.Tokenizer.open(support.compiled("gpt2")), support.reference("gpt2")
+    whole = reference.encode("naïve 中文 текст \ud7ff\ue000\u0800\x80 and some plain words " * 2).ids
+    for _ in range(3000):
+        ids = whole[rng.randrange(8) :]
+        ids[rng.randrange(len(ids))] = rng.randrange(256)
+        assert tokenizer.decode(ids) == reference.decode(ids)
+
+
+def test_ids_to_json():
+    edges = [0, *(10**power + step for power in range(7) for step in (-1, 0, 1)), 9_999_999]
+    for ids in ([], [7], edges):
+        assert (
+            _kernels.ids_to_json(np.array(ids, np.uint32)) == json.dumps(ids, separators=(",", ":")).encode()
+        )
