@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard ext/*.* ext/simd/*)
 
-.PHONY: serve test lint
+.PHONY: serve test lint bench
 
 serve: $(VENV)/.built
 	$(BIN)/tokmap serve $(MODEL) $(FLAGS)
@@ -15,8 +15,11 @@ test: $(VENV)/.test
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxi,$(KERNELS))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxi,$(KERNELS))
 	$(BIN)/mypy
+
+bench: $(VENV)/.test
+	$(BIN)/python -m loadtests.bench $(TOKMAP_TEST_DATA) $(FLAGS)
 
 # Slow checks of what is shipped; docs/deploy.md says what each needs. With CI set, a missing program fails.
 .PHONY: check-image check-package check-kubernetes load-test sizing
@@ -53,7 +56,8 @@ SANITIZED_PYTEST = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:quarantine_si
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	PYTHONPATH=$(abspath $(SANITIZED) $(wildcard $(VENV)/lib/python*/site-packages)) \
 	$(BIN)/python -S -m pytest --capture=sys
-KERNEL_TESTS := tests/fuzz tests/pipeline/test_random_tokenizers.py
+KERNEL_TESTS := tests/fuzz tests/pipeline/test_random_tokenizers.py tests/kernels/test_words.py \
+	tests/kernels/test_grammars.py::test_grammar_equals_its_regex
 
 test-full: $(VENV)/.test
 	TOKMAP_TEST_FULL=1 TOKMAP_TEST_ROUNDS=20 $(BIN)/pytest tests/pipeline tests/patterns $(FLAGS)
