@@ -166,11 +166,15 @@ cdef inline bint is_place(Place place, size_t index, size_t count) noexcept nogi
 
 
 cdef inline bint is_repeat(const Pieces* pieces, size_t index) noexcept nogil:
-    cdef Text piece = piece_at(pieces, index)
-    return index > 0 and piece_at(pieces, index - 1).size == piece.size and starts_with(piece_at(pieces, index - 1), piece)
+    if index == 0:
+        return False
+    cdef Text piece = piece_at(pieces, index), last = piece_at(pieces, index - 1)
+    return last.size == piece.size and starts_with(last, piece)
 
 
-cdef int run_steps(const Step* steps, size_t count, bint repairs, Pieces* pieces, DecodeBuffers* buffers) except -1 nogil:
+cdef int run_steps(
+    const Step* steps, size_t count, bint repairs, Pieces* pieces, DecodeBuffers* buffers
+) except -1 nogil:
     """Without `repairs`, bytes that are not UTF-8 are left as they are."""
     cdef const Step* step
     cdef PieceWriter writer
@@ -188,7 +192,9 @@ cdef int run_steps(const Step* steps, size_t count, bint repairs, Pieces* pieces
         else:
             for index in range(pieces.count):
                 piece = piece_at(pieces, index)
-                if step.kind == DROP_EMPTY and piece.size == 0 or step.kind == DROP_REPEATS and is_repeat(pieces, index):
+                if step.kind == DROP_EMPTY and piece.size == 0:
+                    continue
+                if step.kind == DROP_REPEATS and is_repeat(pieces, index):
                     continue
                 if is_place(step.place, index, pieces.count):
                     edit_piece(step, piece, &buffers.scan, &writer)
@@ -198,7 +204,9 @@ cdef int run_steps(const Step* steps, size_t count, bint repairs, Pieces* pieces
     return 0
 
 
-cdef int list_tokens(const Strings* tokens, const u32* ids, size_t count, DecodeBuffers* buffers, Pieces* pieces) except -1 nogil:
+cdef int list_tokens(
+    const Strings* tokens, const u32* ids, size_t count, DecodeBuffers* buffers, Pieces* pieces
+) except -1 nogil:
     cdef PieceWriter writer = new_pieces(buffers, False)
     cdef size_t index
     for index in range(count):

@@ -297,18 +297,18 @@ cdef void run_starts(Window* window) noexcept nogil:
     cdef size_t index
     cdef const RunBlock* block
     cdef const RunBlock* last
-    cdef u64 starts, first = 1, kept = 0, last_kept
+    cdef u64 starts, kept = 0, last_kept
     for index in range(window.count):
         block = <RunBlock*>window.blocks + index
         last = block - 1
         last_kept, kept = kept, ~block.dropped
-        starts = first | block.opens | after(block.closes | block.dropped, last.closes | last.dropped)
+        starts = block.opens | after(block.closes, last.closes)
         starts |= block.first_kind & ~after(block.first_kind, last.first_kind)
         starts |= block.second_kind & ~after(block.second_kind, last.second_kind)
-        starts &= kept & ~block.continues
+        # Whatever the classes, a word starts after each gap, so that starts and ends pair up.
+        starts = (starts & ~block.continues | ~after(kept, last_kept)) & kept
         window.starts[index] = starts
         window.doubts[index] = (starts | block.dropped) & after(kept, last_kept)
-        first = 0
 
 
 cdef size_t contraction_end(Window* window, size_t at, bint any_case) noexcept nogil:

@@ -20,6 +20,7 @@ MAX_STEPS = 256
 
 
 @cython.final
+@cython.boundscheck(True)
 cdef class Loader:
     """Turns a plan into structs, and keeps alive whatever they point to."""
 

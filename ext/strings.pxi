@@ -28,10 +28,12 @@ cdef u8* write_wide(const u32* chars, size_t count, u8* out) noexcept nogil:
 
 
 cdef u8* write_chars(Chars chars, u8* out) noexcept nogil:
-    """Returns the end, or NULL for a surrogate. Other widths than two go through a 16-bit copy."""
+    """Returns the end, or NULL for a surrogate. Widths one and four go through a 16-bit copy."""
     cdef u16 group[64]
     cdef size_t at = 0, index, size
     cdef u32 highest
+    if chars.width == 0:
+        return <u8*>memcpy(out, chars.data, chars.count) + chars.count
     if chars.width == 2:
         at = chars.count // 16 * 16
         out = simd.encode_bmp(<const u16*>chars.data, at // 16, out)
@@ -60,7 +62,7 @@ cdef u8* write_chars(Chars chars, u8* out) noexcept nogil:
 cdef int to_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
     """Always copies, so that the kernels may read past the end."""
     cdef u8* start = <u8*>reserve(buffer, chars.count * min(chars.width + 1, 4))
-    cdef u8* end = write_chars(chars, start) if chars.width else <u8*>memcpy(start, chars.data, chars.count) + chars.count
+    cdef u8* end = write_chars(chars, start)
     if end == NULL:
         refuse_text("the text has a lone surrogate, which is not a character")
     if end - start > MAX_TEXT_BYTES:

@@ -111,7 +111,9 @@ cdef size_t take_hits(Batch* batch, const u8* text, Words words) noexcept nogil:
     return missed
 
 
-cdef Py_ssize_t recall_misses(Batch* batch, const u8* text, const Words* words, size_t count, Ids* fresh) except -1 nogil:
+cdef Py_ssize_t recall_misses(
+    Batch* batch, const u8* text, const Words* words, size_t count, Ids* fresh
+) except -1 nogil:
     """Settles the misses that the long cache has or that repeat another, and counts the rest."""
     cdef Miss* miss
     cdef Text word, other
@@ -205,7 +207,9 @@ cdef inline int run_model(const Model* model, Batch* batch, Text word, Miss* mis
     return 0
 
 
-cdef int resolve_misses(const Model* model, Batch* batch, const u8* text, const Words* words, size_t count) except -1 nogil:
+cdef int resolve_misses(
+    const Model* model, Batch* batch, const u8* text, const Words* words, size_t count
+) except -1 nogil:
     cdef Ids fresh = Ids(&batch.buffers.fresh, 0)
     cdef size_t index
     count = recall_misses(batch, text, words, count, &fresh)
@@ -239,6 +243,7 @@ cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words wo
     resolve_misses(model, batch, text, &words, count)
     cdef u32* fresh = <u32*>batch.buffers.fresh.data
     cdef Miss* miss
+    cdef Text word
     for index in range(count):
         add_ids(ids, batch.hits + done, batch.gaps[index].at - done)
         done = batch.gaps[index].at
@@ -249,9 +254,8 @@ cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words wo
             if miss.origin == FROM_ROW:
                 miss.count = close_row(fresh + miss.first, miss.count)
             if batch.cache.memory != NULL:
-                remember(
-                    &batch.cache, word_at(text, &words, batch.gaps[index].word), miss.hash, fresh + miss.first, miss.count
-                )
+                word = word_at(text, &words, batch.gaps[index].word)
+                remember(&batch.cache, word, miss.hash, fresh + miss.first, miss.count)
         add_ids(ids, fresh + miss.first, miss.count)
     return add_ids(ids, batch.hits + done, batch.gaps[count].at - done)
 

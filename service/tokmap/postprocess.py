@@ -1,9 +1,10 @@
 """What the post-processors put around one text or a pair, and how a pair is truncated."""
 
+import operator
 from dataclasses import dataclass, replace
 
 from .errors import UnsupportedError
-from .spec import Step
+from .spec import MAX_IDS, Step
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Part:
     # Each time spaces are trimmed from its offsets: whether a prefix space is spared, and whether the
     # text's first token then comes first.
     trims: tuple[tuple[bool, bool], ...] = ()
+
+    def __post_init__(self) -> None:
+        in_range = operator.index(self.id) in range(MAX_IDS) and operator.index(self.type_id) in range(2**32)
+        if not in_range or not isinstance(self.token, str):
+            raise UnsupportedError(f"a post-processor adds the token {self.token!r} with an id out of range")
 
 
 # The reference passes a list of encodings from one processor to the next.

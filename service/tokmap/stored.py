@@ -5,7 +5,6 @@ import dataclasses
 import itertools
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -57,11 +56,10 @@ def trusting(file: TokFile, part: str) -> Iterator[None]:
 
 
 def read_settings(file: TokFile) -> Settings:
+    import msgspec
+
     with trusting(file, "settings"):
-        fields: dict[str, Any] = json.loads(file.section("settings"))
-        fields["added_tokens"] = [AddedToken(**token) for token in fields["added_tokens"]]
-        fields["info"] = ModelInfo(**fields["info"])
-        return Settings(**fields)
+        return msgspec.convert(json.loads(file.section("settings")), Settings)
 
 
 def read_spec(file: TokFile) -> Spec:

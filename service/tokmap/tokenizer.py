@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, Self
 
@@ -42,7 +43,7 @@ class Tokenizer:
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, cache: bool = True) -> Self:
         """Maps a .tok file and checks its checksum. `cache=False` turns off the cache of words."""
-        return cls(TokFile(os.path.abspath(path)), cache)
+        return cls(TokFile(os.fspath(Path(path).absolute())), cache)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.path, self._cache, self._file.checksum)
@@ -93,7 +94,8 @@ class Tokenizer:
         truncate_side: Side = "right",
         pad: int | None = None,
     ) -> Ids:
-        if pair is truncate is pad is None and self._plain_template and truncate_side == "right":
+        plain = pair is None and truncate is None and pad is None and truncate_side == "right"
+        if plain and self._plain_template:
             if type(text) is not str:
                 text = _string(text, "text")
             return self._engine.encode(text, add_special_tokens, parse_special_tokens)

@@ -3,9 +3,9 @@
 import contextlib
 import mmap
 import os
-import stat
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
@@ -56,23 +56,21 @@ def pack(spec: Mapping[str, bytes], derived: Mapping[str, bytes]) -> tuple[bytes
 
 def write(path: str | os.PathLike[str], data: bytes) -> None:
     """Replaces a file by rename, so that readers and a failed write both leave the old one whole."""
-    folder, name = os.path.split(os.path.realpath(path))
-    target = f"{folder}/{name}"
-    temporary = f"{folder}/.{name[:100]}.{os.urandom(6).hex()}.tmp"
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".{target.name[:50]}.{os.urandom(6).hex()}.tmp"
     try:
-        with contextlib.suppress(FileNotFoundError):
-            if not stat.S_ISREG(os.stat(target).st_mode):
-                raise FileError(f"cannot write {os.fspath(path)}: it is not a regular file")
-        with open(temporary, "xb") as file:
+        if target.exists() and not target.is_file():
+            raise FileError(f"cannot write {os.fspath(path)}: it is not a regular file")
+        with temporary.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, target)
+        temporary.replace(target)
     except OSError as error:
         raise FileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
     finally:
         with contextlib.suppress(OSError):
-            os.unlink(temporary)
+            temporary.unlink()
 
 
 def _checksum(image: bytearray | mmap.mmap) -> int:
@@ -97,7 +95,7 @@ class TokFile:
         self.check()
         self.sections = self._read_sections(count)
 
-    def __del__(self, close: "staticmethod[[int], None]" = staticmethod(os.close)) -> None:
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
         if self._descriptor >= 0:
             close(self._descriptor)
 
@@ -124,7 +122,6 @@ class TokFile:
             raise FileError(f"{self.path} is not a .tok file; make one from it with `tokmap compile`")
         if len(header) < _HEADER.size:
             raise FileError(f"{self.path} is truncated: it ends inside its header")
-        count: int
         _, self.checksum, self.format_version, self.layout_version, length, count = _HEADER.unpack(header)
         if self.format_version > FORMAT_VERSION:
             raise FileError(
@@ -138,7 +135,7 @@ class TokFile:
             raise self.damaged(f"it has {size} bytes, but its header says {length}")
         if not self.format_version or count > min(_MAX_SECTIONS, (size - _HEADER.size) // _SECTION.size):
             raise self.damaged("its header is impossible")
-        return count
+        return int(count)
 
     def _read_sections(self, count: int) -> Sections:
         sections = {}

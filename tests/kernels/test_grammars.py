@@ -27,7 +27,8 @@ HERE = Path(__file__).parent
 EXT = HERE.parents[1] / "ext"
 # One or more of every class that some rule tells apart, in every length that UTF-8 has.
 FRAGMENTS = [
-    *"aszAST  ''\n\r\t//.!_-19\x00\x1f\x85\xa0\xadéÉſßǅʰª²٣中あ・゙぀龦”€\u0301\u093e\u200b\u2028\u3000Ⅷ𝐀𝐚𠀀𝟘😀\U000e0001",
+    *"aszAST  ''\n\r\t//.!_-19\x00\x1f\x85\xa0\xadéÉſßǅʰª²٣",
+    *"中あ・゙぀龦”€\u0301\u093e\u200b\u2028\u3000Ⅷ𝐀𝐚𠀀𝟘😀\U000e0001",
     *[
         "'s",
         "'t",

@@ -117,7 +117,8 @@ def test_the_same_source_gives_the_same_bytes_in_any_process(tmp_path):
 
 
 def test_using_a_file_imports_no_reader_compiler_or_server():
-    code = "import sys, tokmap; t = tokmap.Tokenizer.open(sys.argv[1]); t.decode(t.encode('a')); print(*sys.modules)"
+    code = "import sys, tokmap; t = tokmap.Tokenizer.open(sys.argv[1])\n"
+    code += "t.decode(t.encode('a')); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, support.compiled("t5")], text=True).split()
     assert "tokmap.tokenizer" in modules
     unwanted = {

@@ -1,4 +1,4 @@
-"""Spec to tables: one module per stage. Each adds its arrays to a `Tables` and returns its part of the plan."""
+"""Spec to tables: one module per stage. Each adds its arrays and returns its part of the plan."""
 
 import os
 from collections.abc import Callable

@@ -53,7 +53,7 @@ def _matcher(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables
 
 
 def _byte_set(members: set[int]) -> bytes:
-    """Sixteen bit sets by low nibble, then sixteen by high. Past eight high nibbles it holds some extra bytes."""
+    """Sixteen bit sets by low nibble, then sixteen by high. Past eight highs it holds extra bytes."""
     table = bytearray(32)
     highs = sorted({byte >> 4 for byte in members})
     for byte in members:

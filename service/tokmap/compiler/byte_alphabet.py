@@ -1,4 +1,4 @@
-"""ByteLevel spells each byte as a printable character. Tables keyed by the bytes themselves skip that step."""
+"""ByteLevel spells each byte as a printable character. Tables keyed by the bytes skip that step."""
 
 from ..spec import Spec
 

@@ -121,7 +121,7 @@ def _table(steps: list[Plan], plan: Plan, flags: bytes, tables: Tables) -> Plan:
 
 
 def _stream_context(steps: list[Plan], tokens: list[str | None]) -> int:
-    """How many earlier ids decide what a new one adds; 0 if no number does, or text once decoded may change."""
+    """How many earlier ids decide what a new one adds; 0 if later ids may change earlier text."""
     size = _STREAM_CONTEXT
     joined = dropped = False
     for index, step in enumerate(steps):

@@ -43,7 +43,7 @@ def lower(spec: Spec, front: Front, tables: Tables) -> tuple[Plan, Plan]:
 
     entries = np.array(sorted(word_ids.values()), np.uint32)
     plan["words"] = tables.words(
-        "words", words, entries | proven[entries].astype(np.uint32) << ID_BITS, _WORDS_LOAD
+        "words", words, entries | proven[entries] * np.uint32(1 << ID_BITS), _WORDS_LOAD
     )
     plan |= {"marker": front.marker, "marks_every_word": front.marks_every_word}
     if front.takes_bytes:

@@ -36,7 +36,7 @@ class Front:
 
 def arrange(spec: Spec) -> Front:
     front = Front(spec.normalizers, spec.pre_tokenizers)
-    last = spec.pre_tokenizers[-1] if spec.pre_tokenizers else {"type": None}
+    last: Step = spec.pre_tokenizers[-1] if spec.pre_tokenizers else {"type": None}
     if last["type"] == "ByteLevel":
         return replace(front, takes_bytes=byte_alphabet.can_replace_characters(spec))
     if last["type"] == "Metaspace":
