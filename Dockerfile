@@ -6,6 +6,7 @@ ARG BASE=debian:trixie-slim
 FROM ${BASE} AS python
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates python3 \
+ && apt-get clean \
  && rm -rf /var/lib/apt/lists/*
 ENV PATH=/opt/tokmap/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import gevent
 from locust import FastHttpUser, events, task
 
 HEADERS = {"Content-Type": "application/json"}
@@ -64,6 +65,8 @@ def add_option(parser: Any) -> None:
 def load_cases(environment: Any, **_: Any) -> None:
     for name, each in pickle.loads(Path(environment.parsed_options.folder, "cases").read_bytes()).items():
         cases[name] = itertools.cycle(each)
+    # gevent's clock stood still during start-up, which would otherwise come out of the run time.
+    gevent.get_hub().loop.update_now()
 
 
 @events.request.add_listener
