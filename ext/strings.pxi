@@ -116,28 +116,38 @@ cdef void fill_digits() noexcept nogil:
 fill_digits()
 
 
-def ids_to_json(const u32[::1] ids):
-    """A JSON array of ids, each below ten million."""
-    cdef size_t count = ids.shape[0], index, zeros
+cdef u8* write_ids(const u32* ids, size_t count, u8* out) noexcept nogil:
+    """Each id and a comma; NULL if one has more than seven digits."""
+    cdef size_t index, zeros
     cdef u64 digits
-    cdef u32 id, highest = 0
-    cdef Buffer buffer = Buffer(NULL, 0)
-    cdef u8* out = <u8*>reserve(&buffer, 8 * count + 2)
-    out[0] = c"["
-    out += 1
+    cdef u32 id
     for index in range(count):
-        highest = max(highest, ids[index])
-        id = min(ids[index], 9999999U)
-        # Seven digits and a comma, less the leading zeros.
+        id = ids[index]
+        if id > 9999999:
+            return NULL
         digits = (DIGITS[id // 10000] | <u64>DIGITS[id % 10000] << 32) >> 8 | 0x2CULL << 56
         zeros = lowest_bit(digits & 0x0F0F0F0F0F0F0F0FULL | 1ULL << 48) & 56
         store64(out, digits >> zeros)
         out += 8 - zeros // 8
-    out -= count > 0
-    out[0] = c"]"
+    return out
+
+
+def ids_to_json(ids):
+    """A JSON array from an array of uint32."""
+    if ids.dtype is not ID_TYPE:
+        ids = ids.astype(ID_TYPE, casting="no")
+    cdef Py_buffer view
+    cdef Buffer buffer = Buffer(NULL, 0)
+    cdef u8* end
+    PyObject_GetBuffer(ids, &view, PyBUF_SIMPLE)
     try:
-        if highest > 9999999:
-            raise ValueError(f"{highest} is too large for an id")
-        return buffer.data[:out + 1 - buffer.data]
+        (<u8*>reserve(&buffer, 2 * view.len))[0] = c"["
+        end = write_ids(<const u32*>view.buf, view.len // sizeof(u32), buffer.data + 1)
+        if end == NULL:
+            raise ValueError("an id has more than seven digits")
+        end -= view.len > 0
+        end[0] = c"]"
+        return buffer.data[:end + 1 - buffer.data]
     finally:
         free(buffer.data)
+        PyBuffer_Release(&view)

@@ -96,9 +96,11 @@ class Encoding:
 
     @cached_property
     def _located(self) -> list[tuple[Ids, dict[int, str]]]:
-        return [
-            self._tokenizer._engine.locate(each.text, each.parse_special_tokens) for each in self._passages
-        ]
+        engine = self._tokenizer._engine
+        located = [engine.locate(each.text, each.parse_special_tokens) for each in self._passages]
+        if [len(offsets) for offsets, _ in located] != [2 * len(each.ids) for each in self._passages]:
+            raise self._tokenizer._file.damaged("its tables contradict one another")
+        return located
 
     @cached_property
     def _text_tokens(self) -> list[list[str]]:
