@@ -181,6 +181,14 @@ def test_scores_are_rounded_as_the_reference_rounds_them(literal):
             UnsupportedError,
             "decoder type 'X'",
         ),
+        (
+            {
+                "normalizer": {"type": "Lowercase"},
+                "added_tokens": [added("Z", 3, normalized=True), added("Z", 3)],
+            },
+            UnsupportedError,
+            "'Z' is listed both as normalized and as not",
+        ),
         ({"version": "2.0"}, UnsupportedError, "version '2.0'"),
         ({"model": WORDS | {"vocab": {"a": 0, "b": 0}}}, UnsupportedError, "'a' and 'b' share the id 0"),
         (

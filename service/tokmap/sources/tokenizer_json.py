@@ -56,7 +56,12 @@ def build(document: dict[str, Any]) -> Spec:
     spec.post_processors = components.steps(components.POST_PROCESSOR, document.get("post_processor"))
     if document.get("decoder") is not None:
         spec.decoders = components.steps(components.DECODER, document["decoder"])
-    vocabulary.add_tokens(spec, added_tokens(document.get("added_tokens", [])))
+    listed = added_tokens(document.get("added_tokens", []))
+    vocabulary.add_tokens(spec, listed)
+    # The reference would match such a token as written, yet decode it normalized.
+    raw = {token.content for token in spec.added_tokens if not token.normalized}
+    if spec.normalizers and (both := [t.content for t in listed if t.normalized and t.content in raw]):
+        raise UnsupportedError(f"the added token {show(both[0])} is listed both as normalized and as not")
     return spec
 
 
