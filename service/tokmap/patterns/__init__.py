@@ -14,7 +14,7 @@ import numpy as np
 import regex
 
 from tokmap import unicode
-from tokmap.errors import UnsupportedError
+from tokmap.errors import FileError, UnsupportedError
 from tokmap.patterns import charsets
 from tokmap.patterns.parser import Parser
 
@@ -37,7 +37,10 @@ def compile(pattern: str, dialect: str) -> Callable[[bytes], bytes]:
     symbols = _symbol_table(alphabet)
 
     def find_all(text: bytes) -> bytes:
-        rewritten = text.decode().translate(symbols)
+        try:
+            rewritten = text.decode().translate(symbols)
+        except UnicodeDecodeError:
+            raise FileError("the .tok file is damaged: its tables give text that is not UTF-8") from None
         if parsed.may_be_empty:
             spans = _spans_with_empty(engine, rewritten)
         else:
@@ -49,6 +52,10 @@ def compile(pattern: str, dialect: str) -> Callable[[bytes], bytes]:
         return character_starts[offsets].astype(np.uint32).tobytes()
 
     return find_all
+
+
+def may_match_empty(pattern: str, dialect: str) -> bool:
+    return Parser(pattern, oniguruma=dialect == "oniguruma").parse().may_be_empty
 
 
 def _alphabet(sets: Iterable[int]) -> list[int]:

@@ -1,0 +1,65 @@
+"""Random combinations of every component against the reference. TOKMAP_TEST_ROUNDS multiplies their number."""
+
+import contextlib
+import os
+import random
+
+import pytest
+
+import tokmap
+from pipeline import compare
+
+ROUNDS = int(os.environ.get("TOKMAP_TEST_ROUNDS", "1"))
+PER_TEST = 50
+
+
+def random_options(rng, texts):
+    options = {
+        "add_special_tokens": False,
+        "parse_special_tokens": False,
+        "pair": rng.choice(texts),
+        "truncate": rng.randint(12, 20),
+        "truncate_side": "left",
+        "pad": rng.randint(1, 30),
+    }
+    return {name: value for name, value in options.items() if rng.random() < 0.25}
+
+
+def check_text(ours, reference, text, options, rng):
+    if "pad" not in ours.role_to_id:
+        options.pop("pad", None)
+    try:
+        ids = compare.check_encode(ours, reference, text, **options).ids
+    except compare.ReferenceFailure as failure:
+        # An error, unlike a panic, is meant: a character is unknown, and there is no unknown token.
+        if type(failure.__cause__) is Exception:
+            with pytest.raises(tokmap.TokmapError):
+                ours.encode(text, **options)
+        raise
+    known = sorted(reference.get_vocab().values())
+    for some in ids, rng.choices(rng.choices(known, k=4) + ids, k=rng.randint(1, 12)):
+        # Only the stream may be refused, after the whole decode has been compared.
+        with contextlib.suppress(tokmap.UnsupportedError):
+            compare.check_stream(ours, reference, some, rng.random() < 0.5, rng)
+
+
+def check_tokenizer(seed, folder):
+    """Returns how many texts were compared."""
+    rng = random.Random(seed)
+    compared = 0
+    with contextlib.suppress(compare.ReferenceFailure, tokmap.UnsupportedError):
+        ours, reference, texts = compare.random_tokenizer(rng, folder)
+        for text in texts:
+            with contextlib.suppress(compare.ReferenceFailure):
+                check_text(ours, reference, text, random_options(rng, texts), rng)
+                compared += 1
+    return compared
+
+
+@pytest.mark.parametrize("first", range(0, 6 * ROUNDS * PER_TEST, PER_TEST))
+def test_random_tokenizers(first, tmp_path):
+    counts = []
+    for seed in range(first, first + PER_TEST):
+        print("seed", seed)
+        counts.append(check_tokenizer(seed, tmp_path))
+    assert sum(count > 20 for count in counts) > 0.7 * PER_TEST

@@ -1,0 +1,79 @@
+"""Real tokenizers against the reference. TOKMAP_TEST_FULL=1 gives each one all text and every character."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+import support
+from pipeline import compare, generate
+from tokmap import Tokenizer, unicode
+
+FULL = bool(os.environ.get("TOKMAP_TEST_FULL"))
+NAMES = [*support.HUB_MODELS, *support.DATA_MODELS]
+# Beside a letter, a digit, a blank and itself, a character shows its class to every grammar.
+CONTEXT = "a{0}B {0}{0}1{0}\n" if FULL else "a{0} {0}"
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def both(name):
+    return Tokenizer.open(support.compiled(name)), support.reference(name)
+
+
+def check(both, text, **options):
+    ours, reference = both
+    ids = compare.check_encode(ours, reference, text, **options).ids
+    compare.check_decode(ours, reference, ids, skip_special_tokens=len(text) % 2 == 0)
+    return ids
+
+
+def test_cases(both):
+    rng = random.Random(0)
+    cases = support.cases()
+    for text in cases:
+        compare.check_stream(*both, check(both, text)[:200], rng.random() < 0.5, rng)
+        check(both, text, add_special_tokens=False, parse_special_tokens=False)
+        side = rng.choice(["left", "right"])
+        check(both, text[:300], pair=rng.choice(cases)[:300], truncate=rng.randint(8, 40), truncate_side=side)
+
+
+def test_corpora(both):
+    for corpus in support.CORPORA:
+        for text in support.documents(corpus, None if FULL else 8):
+            check(both, text)
+
+
+def test_random_text(both):
+    rng = random.Random(0)
+    added = [token.content for token in both[1].get_added_tokens_decoder().values()][:8]
+    for _ in range(1000 if FULL else 15):
+        check(both, generate.rough_text(rng, added))
+        for _ in range(10):
+            check(both, generate.text(rng, added, longest=rng.choice([8, 80])))
+
+
+def test_random_ids(both):
+    rng = random.Random(0)
+    size = both[0].vocab_size
+    for _ in range(5_000 if FULL else 100):
+        # The lowest ids hold the bytes and most special tokens.
+        ids = [rng.randrange(rng.choice([300, 1100, size])) for _ in range(rng.randint(1, 12))]
+        compare.check_stream(*both, ids, rng.random() < 0.5, rng)
+
+
+def test_every_character(both, name):
+    """In the quick run the tokenizers share the characters out; private use and unassigned ones are thinned."""
+    points = np.arange(unicode.CODE_POINTS)
+    chosen = (points < 0xD800) | (points > 0xDFFF)
+    if not FULL:
+        chosen &= ~(unicode.members("Cn") | unicode.members("Co")) | (points % 97 == 0)
+        chosen &= (points % len(NAMES) == NAMES.index(name)) | (points < 0x400)
+    characters = list(map(chr, points[chosen]))
+    for start in range(0, len(characters), 64):
+        check(both, "".join(map(CONTEXT.format, characters[start : start + 64])))
