@@ -1,5 +1,6 @@
 """The Jinja environment that transformers gives chat templates, with short cuts for what they do most."""
 
+import functools
 import json
 from datetime import datetime
 from types import BuiltinMethodType
@@ -90,7 +91,7 @@ _HARMLESS_ATTRIBUTES: dict[type, frozenset[str]] = {
 }
 
 # Python code for a look-up's result, and for when that is right. A key is quoted unless it is one of our own.
-_FROM_DICT = "{value}[{key!r}]", "is dict and {key!r} in {value}"
+_FROM_DICT = "({value}[{key!r}] if {key!r} in {value} else environment.absent({key!r}))", "is dict"
 _FROM_NAMESPACE = "{value}.__dict__[{key!r}]", "is environment.namespace_type and {key!r} in {value}.__dict__"
 _FROM_LOOP = "{value}.{key}", "is LoopContext"
 
@@ -117,7 +118,11 @@ class _InliningGenerator(CodeGenerator):
             super().visit_Getattr(node, frame)
 
     def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
-        if isinstance(node.arg, nodes.Const) and type(node.arg.value) is str:
+        if (
+            isinstance(node.arg, nodes.Const)
+            and type(node.arg.value) is str
+            and node.arg.value not in _DICT_ATTRIBUTES
+        ):
             self._inline(_FROM_DICT, "getitem", node.node, node.arg.value, frame)
         else:
             super().visit_Getitem(node, frame)
@@ -149,11 +154,14 @@ class ChatEnvironment(ImmutableSandboxedEnvironment):
             namespace=_Namespace,
         )
 
+    @staticmethod
+    @functools.lru_cache(maxsize=256)
+    def absent(key: str) -> Undefined:
+        """What a dictionary gives for a key that it lacks. Only the dictionary's type shows in it."""
+        return Undefined(obj={}, name=key)
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        kind = type(obj)
-        if kind is dict and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute] if attribute in obj else Undefined(None, obj, attribute)
-        if attribute in _HARMLESS_ATTRIBUTES.get(kind, ()):
+        if attribute in _HARMLESS_ATTRIBUTES.get(type(obj), ()):
             return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 

@@ -1,7 +1,7 @@
 """vLLM's render routes: a whole OpenAI request in, the ids that the engine would run out."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 import numpy as np
@@ -13,7 +13,7 @@ from tokmap.server.dialects.vllm import json_ids
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models import Model
 from tokmap.server.operation import Call, Reply
-from tokmap.server.parsing import convert, parse
+from tokmap.server.parsing import parse
 from tokmap.spec import MAX_IDS
 
 _MAX_PROMPTS = 1024
@@ -60,7 +60,7 @@ class _RenderChatOptions(RenderFields, kw_only=True):
     return_prompt_text: bool | None = None
 
 
-# For the OpenAPI document: a Struct cannot inherit fields from two others.
+# Adds the ChatFields, as a Struct cannot inherit fields from two others.
 RenderChat = msgspec.defstruct(
     "RenderChat",
     [(field.name, field.type, field.default) for field in msgspec.structs.fields(ChatFields)],
@@ -88,16 +88,14 @@ class Rendered(msgspec.Struct, kw_only=True):
 
 
 def chat(call: Call) -> Reply:
-    body = parse(call.body, dict[str, Any])
-    request = convert(body, _RenderChatOptions)
-    fields = convert(body, ChatFields)
+    request = cast(_RenderChatOptions, parse(call.body, RenderChat))
     model = call.model(request.model)
     if request.max_completion_tokens is None:
         _check(request, model, "max_tokens")
     else:
         request.max_tokens = request.max_completion_tokens
         _check(request, model, "max_completion_tokens")
-    prompt: Prompt = chat_prompt(call, model, fields)
+    prompt: Prompt = chat_prompt(call, model, request)
     # A decode pod runs the ids that its prefill pod sent along.
     if request.kv_transfer_params and not (request.echo or request.return_prompt_text):
         prompt = request.kv_transfer_params.prompt_token_ids or prompt
