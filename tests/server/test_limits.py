@@ -20,6 +20,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.fixture(scope="module")
 def strict():
     limits = ["--max-body-bytes", 200_000, "--max-batch-size", 100, "--max-padded-tokens", 5000]
+    limits += ["--max-detailed-tokens", 1000]
     with serve(support.compiled("bert"), *limits, "--client-timeout", 0.5, "--keep-alive", 2) as server:
         yield server
 
@@ -67,6 +68,14 @@ def test_padded_size(strict, item):
     assert strict.ask("/encode/batch", texts=[item] * 100, pad=50)["results"][0]["count"] == 50
     for request in {"texts": [item] * 100, "pad": 51}, {"texts": [item] * 99 + ["a " * 49], "pad": True}:
         assert refusal(strict.post("/encode/batch", json=request)) == (413, "pad", "--max-padded-tokens")
+
+
+def test_tokens_with_details(strict):
+    details = {"return": ["offsets"]}
+    assert len(strict.ask("/encode", text="a " * 998, **details)["offsets"]) == 1000
+    for path, request in ("/encode", {"text": "a " * 999}), ("/encode/batch", {"texts": ["a " * 999] * 50}):
+        assert strict.ask(path, **request)
+        assert refusal(strict.post(path, json=request | details)) == (413, "return", "--max-detailed-tokens")
 
 
 def test_endless_headers(strict):

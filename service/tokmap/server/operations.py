@@ -39,7 +39,7 @@ def encode(call: Call) -> Reply:
         if call.headers.wants_binary:
             raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
         encoding = model.tokenizer.encode_full(text, add_special_tokens, pair=request.pair, **options)
-        return Reply(_detailed_result(encoding, request.details), len(encoding))
+        return Reply(_detailed_result(call, encoding, request.details), len(encoding))
     ids = model.tokenizer.encode(text, add_special_tokens, pair=request.pair, **options)
     if call.headers.wants_binary:
         return Reply(ids.astype("<u4", copy=False).tobytes(), len(ids), content_type=BINARY)
@@ -87,7 +87,7 @@ def encode_items(
         if len(texts) * width > call.settings.inline_below:
             call.require_worker()
         encodings = [encoding.padded(width) for encoding in encodings]
-    results = b",".join(_detailed_result(encoding, options.details) for encoding in encodings)
+    results = b",".join(_detailed_result(call, encoding, options.details) for encoding in encodings)
     return Reply(results, tokens, items=len(texts))
 
 
@@ -180,6 +180,13 @@ def check_padding(settings: Settings, size: int, width: int) -> None:
         raise Failure(413, f"`pad` makes {size} x {width} tokens, over {limit} (--max-padded-tokens)", "pad")
 
 
+def check_details(settings: Settings, tokens: int, param: str) -> None:
+    """A token's spelling and offsets take hundreds of bytes while the reply is built; its id takes a few."""
+    if tokens > settings.max_detailed_tokens:
+        limit = settings.max_detailed_tokens
+        raise Failure(413, f"`{param}` covers {tokens} tokens, over {limit} (--max-detailed-tokens)", param)
+
+
 def _model_in_query(call: Call) -> str | None:
     return dict(parse_qsl(call.headers.query.decode(errors="replace"))).get("model")
 
@@ -213,7 +220,9 @@ def _result(ids: NDArray[np.uint32]) -> bytes:
     return b"".join((b'{"ids":', ids_to_json(ids), b',"count":%d}' % len(ids)))
 
 
-def _detailed_result(encoding: Encoding, details: Sequence[str]) -> bytes:
+def _detailed_result(call: Call, encoding: Encoding, details: Sequence[str]) -> bytes:
+    if "tokens" in details or "offsets" in details:
+        check_details(call.settings, len(encoding), "return")
     result = {"ids": orjson.Fragment(ids_to_json(encoding.ids)), "count": len(encoding)}
     result.update((name, getattr(encoding, name)) for name in details)
     # NumPy arrays that are not contiguous reach `default`.

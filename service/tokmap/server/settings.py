@@ -25,6 +25,7 @@ class Settings:
     max_body_bytes: int = 32 * MIB
     max_batch_size: int = 65536
     max_padded_tokens: int = 1 << 23
+    max_detailed_tokens: int = 1 << 21
     max_queue_requests: int = 512
     max_queue_bytes: int = 128 * MIB
     deadline: float = 30
