@@ -41,39 +41,49 @@ cdef int any_symbols(const Model* model, Text word, Tokens* symbols) except -1 n
     return 0
 
 
-cdef inline bint has_bit(const u8* bits, size_t index) noexcept nogil:
-    return bits[index >> 3] >> (index & 7) & 1
+cdef inline bint has_bit(const u64* bits, size_t index) noexcept nogil:
+    return bits[index >> 6] >> (index & 63) & 1
 
 
-cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
-    """Starts from a whole character wherever its bytes would merge into it anyway. 0 if a byte is unknown."""
+cdef inline u32 whole_char(const Model* model, size_t block, u8 last, u8 previous, u8 following) noexcept nogil:
+    """The token that a character's bytes would merge into between these neighbours, or NO_ID."""
+    cdef u32 entry = (<const u32*>model.whole_chars.values)[block_index(&model.whole_chars, block, last)]
+    cdef const u64* rivals = model.rivals + 8 * min(<size_t>entry >> ID_BITS, model.rival_count - 1)
+    return NO_ID if has_bit(rivals, previous) or has_bit(rivals + 4, following) else entry & NO_ID
+
+
+cdef size_t byte_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
+    """0 if a byte is unknown. The byte after the word can only make a character keep its bytes."""
     cdef const u32* of_byte = <const u32*>model.symbols[0].values
     cdef const u8* data = word.data
-    cdef const u8* rivals
-    cdef size_t at = 0, count = 0, length
-    cdef u32 seen = 0, entry
-    cdef bint whole
-    while at < word.size:
-        ids[count] = of_byte[data[at]]
-        seen |= ids[count] + 1
-        length = 2 + (data[at] >= 0xE0)
-        if <u8>(data[at] - 0xC0) >= 0x30 or at + length > word.size:
-            at += 1
-            count += 1
-            continue
-        ids[count + 1] = of_byte[data[at + 1]]
-        ids[count + 2] = of_byte[data[at + length - 1]]
-        seen |= ids[count + 1] + 1 | ids[count + 2] + 1
-        entry = char_value(&model.whole_chars, char_at(data + at))
-        rivals = model.rivals + 64 * min(<size_t>entry >> ID_BITS, model.rival_count - 1)
-        whole = not (
-            (entry == NO_ID) | (at > 0) & has_bit(rivals, data[at - (at > 0)])
-            | (at + length < word.size) & has_bit(rivals + 32, data[at + length])
-        )
-        ids[count] ^= (ids[count] ^ entry & NO_ID) & -whole
-        count += length - ((length - 1) & -<size_t>whole)
-        at += length
-    return 0 if seen >> ID_BITS else count
+    cdef const u8* end = data + word.size
+    cdef u32* next = ids
+    cdef u32 id
+    cdef u8 previous = NO_LABEL
+    cdef size_t at
+    if model.lacks_bytes:
+        for at in range(word.size):
+            if of_byte[data[at]] >= NO_ID:
+                return 0
+    while data < end:
+        next[0] = of_byte[data[0]]
+        if 0xC0 <= data[0] < 0xF0:
+            if data[0] < 0xE0 and data + 2 <= end:
+                id = whole_char(model, data[0] & 31, data[1], previous, data[2])
+                if id != NO_ID:
+                    next[0] = id
+                    data += 1
+            elif data + 3 <= end:
+                id = whole_char(model, (data[0] & 15) << 6 | data[1] & 63, data[2], previous, data[3])
+                if id != NO_ID:
+                    next[0] = id
+                    data += 2
+                else:
+                    next[1], next[2] = of_byte[data[1]], of_byte[data[2]]
+                    data, next = data + 2, next + 2
+        previous = data[0]
+        data, next = data + 1, next + 1
+    return next - ids
 
 
 cdef inline size_t char_symbols(const Model* model, Text word, u32* ids) noexcept nogil:

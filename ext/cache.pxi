@@ -6,7 +6,6 @@ cdef enum:
     SHORT_BYTES = 15
     SHORT_IDS = 4
     SHORT_BITS = 17
-    COUNT_SHIFT = 61
     # Other words of up to 64 bytes: an index into records that are appended until the arena is full.
     LONG_BYTES = 64
     LONG_BITS = 17
@@ -16,22 +15,22 @@ cdef enum:
 
 
 cdef struct Key:
-    # The word, padded with 0xFF; all ones for a longer word, which no slot holds.
+    # The word, padded with 0xFF; all ones for a longer word, which no slot holds. In a slot the last byte
+    # is the number of ids, so an empty slot has none.
     u64 low
     u64 high
 
 
 cdef struct Slot:
     Key key
-    # Two ids each; the count is in the top bits of the last.
-    u64 ids[2]
+    u32 ids[SHORT_IDS]
 
 
 cdef struct Cache:
     void* memory
     # Until `memory` is allocated these are one empty line and entry, and the masks are 0.
     Slot* slots
-    size_t slot_mask
+    size_t line_mask
     # A tag, then where the record starts. A record is size and count, the ids, then the bytes.
     u32* index
     size_t index_mask
@@ -65,7 +64,7 @@ cdef void allocate_cache(Cache* cache) noexcept nogil:
         return
     cache.slots = <Slot*>(<u8*>cache.memory + (-<size_t>cache.memory & (HUGE_PAGE - 1)))
     madvise(cache.slots, CACHE_BYTES, MADV_HUGEPAGE)
-    cache.slot_mask = (1 << SHORT_BITS) - 2
+    cache.line_mask = ((1 << SHORT_BITS) - 2) * sizeof(Slot)
     cache.index = <u32*>(cache.slots + (1 << SHORT_BITS))
     cache.index_mask = (1 << LONG_BITS) - 1
     cache.arena = cache.index + (1 << LONG_BITS)
@@ -81,8 +80,8 @@ cdef inline Key short_key(const u8* word, size_t size) noexcept nogil:
     return Key(load64(word) | padding.low, load64(word + 8) | padding.high)
 
 
-cdef inline size_t short_place(Key key, size_t mask) noexcept nogil:
-    return (key.low + key.high * MIX_B) * MIX_A >> 64 - SHORT_BITS & mask
+cdef inline Slot* short_line(Slot* slots, size_t line_mask, Key key) noexcept nogil:
+    return <Slot*>(<u8*>slots + ((key.low + key.high * MIX_A) * MIX_A >> 59 - SHORT_BITS & line_mask))
 
 
 cdef inline u32* long_entry(const Cache* cache, u64 hash) noexcept nogil:
@@ -115,11 +114,10 @@ cdef inline void remember(Cache* cache, Text word, u64 hash, const u32* ids, siz
     cdef size_t units = 1 + count + (word.size + 3) // 4
     if word.size <= SHORT_BYTES and count <= SHORT_IDS:
         key = short_key(word.data, word.size)
-        slot = cache.slots + short_place(key, cache.slot_mask)
+        slot = short_line(cache.slots, cache.line_mask, key)
         slot[1] = slot[0]
-        slot.key = key
-        slot.ids[0] = load64(ids)
-        slot.ids[1] = load64(ids + 2) & (1ULL << COUNT_SHIFT) - 1 | <u64>count << COUNT_SHIFT
+        slot.key = Key(key.low, key.high << 8 >> 8 | <u64>count << 56)
+        memcpy(slot.ids, ids, sizeof(slot.ids))
     elif word.size <= LONG_BYTES and count <= LONG_BYTES:
         if cache.used + units > ARENA_UNITS:
             memset(cache.index, 0, sizeof(u32) << LONG_BITS)

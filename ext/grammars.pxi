@@ -116,28 +116,29 @@ cdef inline void clear_start(Window* window, size_t at) noexcept nogil:
 
 
 cdef void classify(const CharTable* table, Window* window) noexcept nogil:
-    cdef u8 ascii[128]
     cdef const u8* text = window.text
     cdef u8* classes = window.classes
     cdef size_t index, at
     cdef u64 leads
     cdef u8 kind
     cdef CharTable local = table[0]
-    memcpy(ascii, <const u8*>table.values + char_index(table, 0), 64)
-    memcpy(ascii + 64, <const u8*>table.values + char_index(table, 64), 64)
-    simd.translate(text, window.count, ascii, classes, window.doubts)
+    cdef const u8* values = <const u8*>table.values
+    simd.translate(text, window.count, values, classes, window.doubts)
     for index in range(window.count):
         leads = window.doubts[index]
         while leads:
             at = index * 64 + lowest_bit(leads)
             leads &= leads - 1
-            kind = char_class(&local, char_at(text + at))
+            if text[at] < 0xE0:
+                kind = values[block_index(&local, text[at] & 31, text[at + 1])]
+            elif text[at] < 0xF0:
+                kind = values[block_index(&local, (text[at] & 15) << 6 | text[at + 1] & 63, text[at + 2])]
+                classes[at + 2] = kind | CONTINUES
+            else:
+                kind = char_class(&local, char_at(text + at))
+                classes[at + 2] = classes[at + 3] = kind | CONTINUES
             classes[at] = kind
             classes[at + 1] = kind | CONTINUES
-            if text[at] >= 0xE0:
-                classes[at + 2] = kind | CONTINUES
-                if text[at] >= 0xF0:
-                    classes[at + 3] = kind | CONTINUES
     memset(classes + window.size, 0, 128)
     simd.bit_planes(classes, window.count + 1, <u64*>window.blocks)
 
@@ -189,8 +190,8 @@ cdef inline u64 digit_starts(const Block* block, size_t group, u64* doubts) noex
     return starts
 
 
-cdef void prefixed_starts(const Rules* rules, Window* window) noexcept nogil:
-    """cl100k, o200k and Tekken. cl100k's classes have no cases, marks or slashes, so those rules idle."""
+cdef inline void prefixed_starts(const Rules* rules, Window* window, bint cased) noexcept nogil:
+    """cl100k, and with the rules for case, marks and slashes, o200k and Tekken."""
     cdef size_t index
     cdef const Block* block
     cdef const Block* last
@@ -208,14 +209,16 @@ cdef void prefixed_starts(const Rules* rules, Window* window) noexcept nogil:
 
         # Punctuation takes the newlines and slashes after it, and swallows marks unless it is a word's
         # one-character prefix. Each rule feeds the other, but only left to right, so repeating settles both.
-        marks = block.letter & block.other
-        trailing = block.white & block.a | block.other & block.b
+        marks = block.letter & block.other if cased else 0
+        trailing = block.white & block.a | (block.other & block.b if cased else 0)
         swallowing = 0
         while True:
             guess = swallowing & marks
             tail = after(block.other & ~marks | guess, last_symbols | last_swallowing) & block.white
             tail = onward(tail, trailing, last_tail)
             symbols = block.other & ~marks & ~tail
+            if not cased:
+                break
             swallowing = symbols & lead & (after(symbols, last_symbols) | after_space)
             swallowing = onward(swallowing, symbols | marks, last_swallowing)
             if swallowing & marks == guess:
@@ -227,7 +230,7 @@ cdef void prefixed_starts(const Rules* rules, Window* window) noexcept nogil:
         starts = letters & ~after(letters, last_letters) & ~after(prefixes, last_prefixes)
         starts = starts & ~after(block.white & ~block.a, last.white & ~last.a) | lone
 
-        if rules.grammar == O200K:
+        if cased:
             upper = letters & block.a
             lower = letters & block.b
             lowered = onward(lower, letters & ~upper, last_lowered)
@@ -433,8 +436,10 @@ cdef int find_words(const Rules* rules, Text text, WordBuffers* buffers, Words* 
             gpt2_starts(&window)
         elif rules.grammar == DEEPSEEK:
             deepseek_starts(rules, &window)
+        elif rules.grammar == O200K:
+            prefixed_starts(rules, &window, True)
         else:
-            prefixed_starts(rules, &window)
+            prefixed_starts(rules, &window, False)
         settle_doubts(rules, &window)
         if rules.whole_last_space:
             join_last_space(&window)

@@ -25,6 +25,7 @@ cdef struct Model:
     # BPE. `symbols` has the token of a character: plain, with the prefix, with the suffix, with both.
     CharTable symbols[4]
     bint symbols_are_bytes
+    bint lacks_bytes
     bint fuses_unknowns
     bint drops_unknowns
     PairTable pairs
@@ -34,7 +35,7 @@ cdef struct Model:
     # When symbols are bytes: each character's token, and above it an index into `rivals`. That has a bit for
     # each byte before, then for each byte after, that could merge with part of the character first.
     CharTable whole_chars
-    const u8* rivals
+    const u64* rivals
     size_t rival_count
 
     # Unigram and WordPiece.

@@ -105,7 +105,7 @@ cdef int pass_whole(Job* job, size_t stage, Text text) except -1 nogil:
     return pass_on(job, stage, text, Words(&start, &end, end > 0))
 
 
-cdef void keep_cuts(const u8* cuts, const u8* text, Words* words) noexcept nogil:
+cdef void keep_cuts(const u64* cuts, const u8* text, Words* words) noexcept nogil:
     """Joins neighbours unless it is proven that no token spans the bytes where they meet."""
     cdef u32* starts = words.starts
     cdef size_t index, kept = 1

@@ -126,7 +126,7 @@ cdef class Loader:
             step.rules.drops = step.rules.grammar == RUNS and plan["drops"]
             self.chars(plan["classes"], 1, &step.rules.classes)
             if "cuts" in plan and not step.rules.drops:
-                step.cuts = <const u8*>self.array(plan["cuts"], 1, 256 * 256 // 8)
+                step.cuts = <const u64*>self.array(plan["cuts"], 1, 256 * 256 // 8)
         return 0
 
     cdef Step* steps(self, list plans) except NULL:
@@ -164,7 +164,9 @@ cdef class Loader:
             model.merged = <const u32*>self.array(plan["merged"], sizeof(u32), 0, &model.merge_count)
             if model.symbols_are_bytes:
                 self.chars(plan["whole_chars"], sizeof(u32), &model.whole_chars)
-                model.rivals = <const u8*>self.array(plan["rivals"], 64, 1, &model.rival_count)
+                model.rivals = <const u64*>self.array(plan["rivals"], 64, 1, &model.rival_count)
+                for form in range(256):
+                    model.lacks_bytes |= (<const u32*>model.symbols[0].values)[form] >= NO_ID
         elif model.kind == UNIGRAM:
             self.trie(plan["pieces"], &model.pieces)
             model.scores = <const double*>self.array(plan["scores"], sizeof(double), 0, &model.score_count)

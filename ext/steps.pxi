@@ -62,7 +62,7 @@ cdef struct Step:
     Trie composites
     Rules rules
     # SPLIT_GRAMMAR: when not NULL, a word starts only between two bytes whose bit is set here.
-    const u8* cuts
+    const u64* cuts
 
 
 cdef struct StepBuffers:

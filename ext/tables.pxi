@@ -23,14 +23,19 @@ cdef extern from *:
 
 
 cdef struct CharTable:
-    # A byte or a 32-bit value for each code point, in shared blocks of 64.
+    # A byte or a 32-bit value for each code point, in shared blocks of 64. The first 256 are in order.
     const u16* blocks
     const void* values
     size_t last_block
 
 
+cdef inline size_t block_index(const CharTable* table, size_t block, u8 last_byte) noexcept nogil:
+    """In UTF-8 the last byte is the place in a block, and the bytes before it are the block."""
+    return min(<size_t>table.blocks[block], table.last_block) << 6 | last_byte & 63
+
+
 cdef inline size_t char_index(const CharTable* table, u32 char) noexcept nogil:
-    return min(<size_t>table.blocks[char >> 6], table.last_block) << 6 | char & 63
+    return block_index(table, char >> 6, <u8>char)
 
 
 cdef inline u8 char_class(const CharTable* table, u32 char) noexcept nogil:

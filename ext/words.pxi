@@ -31,9 +31,15 @@ cdef struct Miss:
 
 
 cdef struct Gap:
-    # Which word missed, and where its ids belong among those of the hits.
-    u16 word
+    # Where the ids of a word that missed belong among those of the hits.
     u16 at
+    u16 word
+
+
+cdef struct Probe:
+    u64 lows[PREFETCH_RUN]
+    u64 highs[PREFETCH_RUN]
+    const Slot* lines[PREFETCH_RUN]
 
 
 cdef struct BatchBuffers:
@@ -79,35 +85,39 @@ cdef inline Text word_at(const u8* text, const Words* words, size_t index) noexc
     return Text(text + words.starts[index], words.ends[index] - words.starts[index], NULL)
 
 
+cdef void prefetch_lines(const Cache* cache, const u8* text, Words words, Probe* probes) noexcept nogil:
+    cdef Slot* slots = cache.slots
+    cdef size_t index, start, line_mask = cache.line_mask
+    cdef Key key
+    for index in range(words.count):
+        start = words.starts[index]
+        key = short_key(text + start, words.ends[index] - start)
+        probes.lines[index] = short_line(slots, line_mask, key)
+        probes.lows[index], probes.highs[index] = key.low, key.high
+        prefetch(short_line(slots, line_mask, key))
+
+
 cdef size_t take_hits(Batch* batch, const u8* text, Words words) noexcept nogil:
     """Returns the number of misses. The gap after the last one has the number of ids."""
-    cdef Key keys[PREFETCH_RUN]
-    cdef const Slot* places[PREFETCH_RUN]
-    cdef const Slot* slots = batch.cache.slots
+    cdef Probe probes
     cdef const Slot* slot
-    cdef size_t mask = batch.cache.slot_mask, first = 0, index, run, start, missed = 0, count = 0
-    cdef u64 hit, last_ids
-    cdef Key key
+    cdef size_t first = 0, index, run, count, missed = 0
+    # The next Gap, in one register.
+    cdef u32 gap = 0
     while first < words.count:
         run = min(words.count - first, <size_t>PREFETCH_RUN)
+        prefetch_lines(&batch.cache, text, Words(words.starts + first, words.ends + first, run), &probes)
         for index in range(run):
-            start = words.starts[first + index]
-            key = short_key(text + start, words.ends[first + index] - start)
-            slot = slots + short_place(key, mask)
-            prefetch(slot)
-            keys[index] = key
-            places[index] = slot
-        for index in range(run):
-            slot = places[index] + (places[index][1].key.low == keys[index].low)
-            hit = -<u64>(slot.key.low ^ keys[index].low | slot.key.high ^ keys[index].high == 0)
-            last_ids = slot.ids[1]
-            store64(batch.hits + count, slot.ids[0])
-            store64(batch.hits + count + 2, last_ids << 64 - COUNT_SHIFT >> 64 - COUNT_SHIFT)
-            batch.gaps[missed] = Gap(first + index, count)
-            missed += hit + 1
-            count += last_ids >> COUNT_SHIFT & hit
+            slot = probes.lines[index]
+            slot += slot[1].key.low == probes.lows[index]
+            count = slot.key.high >> 56
+            count &= -<size_t>(slot.key.low ^ probes.lows[index] | (slot.key.high ^ probes.highs[index]) << 8 == 0)
+            memcpy(batch.hits + <u16>gap, slot.ids, sizeof(slot.ids))
+            store32(batch.gaps + missed, gap)
+            missed += count == 0
+            gap += count + 0x10000
         first += run
-    batch.gaps[missed].at = count
+    store32(batch.gaps + missed, gap)
     return missed
 
 
