@@ -31,6 +31,7 @@ def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, tokfile.
     tables = Tables()
 
     report("Building the text pipeline")
+    normalizers.check_order(spec.normalizers, spec.pre_tokenizers)
     front = pre_tokenizers.arrange(spec)
     splits, split_path = pre_tokenizers.lower(front, spec, tables)
     plan: Plan = {"split": split_path, "pre_tokenizers": splits}

@@ -54,6 +54,8 @@ def _replace(old: str, new: str, place: str = "everywhere") -> Plan:
 
 def _lower(step: Step, tables: Tables) -> list[Plan]:
     cleanup = [_replace(old, new) for old, new in _CLEANUP.items() if step.get("cleanup")]
+    if step.get("suffix") == "" or (cleanup and step.get("word_delimiter_token") == ""):
+        raise UnsupportedError(f"a {step['type']} with an empty suffix or word delimiter is not supported")
     match step["type"]:
         case "ByteLevel":
             return [{"kind": "unspell_bytes"}, {"kind": "join"}, {"kind": "repair"}]

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from .. import unicode
+from .. import patterns, unicode
 from ..spec import Step
 from .tables import Plan, Tables, characters
 
@@ -22,6 +22,11 @@ def literal(step: Step) -> str | None:
     return pattern["Regex"] if _PLAIN.fullmatch(pattern["Regex"]) else None
 
 
+def may_be_empty(step: Step) -> bool:
+    text = literal(step)
+    return patterns.may_match_empty(step["pattern"]["Regex"], "oniguruma") if text is None else not text
+
+
 def lower(step: Step, tables: Tables) -> Plan:
     if (text := literal(step)) is not None:
         return {"literal": text}
@@ -33,8 +38,6 @@ def lower(step: Step, tables: Tables) -> Plan:
         least = int(run["least"] or 1)
         in_pairs = run["unit"] == " " and least > 1 and not run["alone"]
         return {"shortest_run": least, "starts_in_pairs": in_pairs, **tables.filter("run", classes)}
-
-    from .. import patterns
 
     # Refuses now what it could not run later.
     patterns.compile(regex, dialect)

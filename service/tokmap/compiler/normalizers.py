@@ -20,6 +20,20 @@ def lower(steps: list[Step], tables: Tables, *, asks_for_first: bool) -> list[Pl
     return [plan for step in steps for plan in _lower(step, tables, asks_for_first)]
 
 
+def check_order(normalizers: list[Step], pre_tokenizers: list[Step]) -> None:
+    """A character that stands for no input derails the reference's next rewrite: it repeats text, or panics."""
+    rewrites = any(step["type"] == "ByteLevel" for step in pre_tokenizers)
+    for step in reversed(normalizers):
+        if step["type"] not in ("Replace", "Prepend"):
+            rewrites = True
+        elif rewrites and step["type"] == "Prepend" and not step["prepend"]:
+            raise UnsupportedError("an empty Prepend before other normalizers or ByteLevel is not supported")
+        elif rewrites and step["type"] == "Replace" and step["content"] and matching.may_be_empty(step):
+            raise UnsupportedError(
+                "a Replace that can match nothing, before other normalizers or ByteLevel, is not supported"
+            )
+
+
 def _lower(step: Step, tables: Tables, asks_for_first: bool) -> list[Plan]:
     match step["type"]:
         case "NFC" | "NFD" | "NFKC" | "NFKD":
