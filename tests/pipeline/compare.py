@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import tokenizers
 
@@ -90,8 +91,9 @@ def check_decode(ours, reference, ids, skip_special_tokens):
 def check_stream(ours, reference, ids, skip_special_tokens, rng):
     """The steps add up to the whole text, however the ids arrive and wherever the stream is resumed."""
     expected = check_decode(ours, reference, ids, skip_special_tokens)
-    # One bad byte makes ByteFallback replace its whole run, of which a stream has already given a part.
-    if "\ufffd" in expected and "ByteFallback" in str(reference.decoder):
+    # Only a lone ByteLevel decoder streams broken bytes exactly: ByteFallback replaces a whole run for one
+    # bad byte, when a stream has already given a part of it.
+    if "\ufffd" in expected and re.search("ByteFallback|Sequence.*ByteLevel", str(reference.decoder)):
         return
     stream, parts, start = ours.decode_stream(skip_special_tokens), [], 0
     while start < len(ids):

@@ -274,7 +274,7 @@ def tokenizer(rng):
     added = _added_tokens(rng)
     texts = [text(rng, [token["content"] for token in added], rng.choice([4, 12, 12, 90])) for _ in range(40)]
     # Raw text gives the vocabulary some tokens that the model can never be shown.
-    model = generate_models.model(rng, _words(description, texts[:20]) + [*filter(None, texts[:2])])
+    model = generate_models.model(rng, [*_words(description, texts[:20]), *filter(None, texts[:2])])
     vocab = model["vocab"]
     ids = vocab if isinstance(vocab, dict) else {piece: index for index, (piece, _) in enumerate(vocab)}
     return description | {

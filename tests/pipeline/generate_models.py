@@ -27,8 +27,8 @@ def _byte_tokens(rng):
     return _most(rng, [f"<0x{byte:02X}>" for byte in range(256)]) if rng.random() < 0.5 else []
 
 
-def _bpe(rng, words):
-    prefix, suffix = rng.choice([None] * 5 + ["##"]), rng.choice([None] * 5 + ["</w>"])
+def bpe(rng, words, affixed=0.15):
+    prefix, suffix = (affix if rng.random() < affixed else None for affix in ("##", "</w>"))
     spelled = [[word[0], *((prefix or "") + c for c in word[1:])] for word in words]
     spelled = [[*word[:-1], word[-1] + (suffix or "")] for word in spelled]
     tokens = _most(rng, dict.fromkeys(itertools.chain(*spelled)))
@@ -92,7 +92,7 @@ def _word_level(rng, words):
 
 
 def model(rng, words):
-    kinds = {"BPE": _bpe, "WordPiece": _word_piece, "Unigram": _unigram, "WordLevel": _word_level}
+    kinds = {"BPE": bpe, "WordPiece": _word_piece, "Unigram": _unigram, "WordLevel": _word_level}
     kind = rng.choice(["BPE", "BPE", "Unigram", *kinds])
     result = {"type": kind} | kinds[kind](rng, words)
     if rng.random() < 0.04:

@@ -1,13 +1,14 @@
-"""Random combinations of every component against the reference. TOKMAP_TEST_ROUNDS multiplies their number."""
+"""Random combinations of every component against the reference. TOKMAP_TEST_ROUNDS tries more."""
 
 import contextlib
 import os
 import random
 
 import pytest
+from tokenizers import normalizers
 
 import tokmap
-from pipeline import compare
+from pipeline import compare, generate_models
 
 ROUNDS = int(os.environ.get("TOKMAP_TEST_ROUNDS", "1"))
 PER_TEST = 50
@@ -63,3 +64,19 @@ def test_random_tokenizers(first, tmp_path):
         print("seed", seed)
         counts.append(check_tokenizer(seed, tmp_path))
     assert sum(count > 20 for count in counts) > 0.7 * PER_TEST
+
+
+@pytest.mark.parametrize("first", range(0, ROUNDS * PER_TEST, PER_TEST))
+def test_merges_inside_and_across_characters(first, tmp_path):
+    """Characters that share bytes, so that a neighbour's merge may take a part of one."""
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+    for seed in range(first, first + PER_TEST):
+        print("seed", seed)
+        rng = random.Random(seed)
+        characters = rng.sample("a ¢£âã\u6f22\u6f23\u68a2\u68bc\u58a2\u6f3c\U000228a2", rng.randint(2, 6))
+        texts = ["".join(rng.choices(characters, k=rng.choice([1, 2, 3, 9, 40]))) for _ in range(100)]
+        words = [normalizers.ByteLevel().normalize_str(text) for text in texts[: rng.choice([5, 50])]]
+        model = {"type": "BPE"} | generate_models.bpe(rng, words, affixed=0)
+        ours, reference = compare.open_both({"pre_tokenizer": byte_level, "model": model}, tmp_path)
+        for text in [*texts, "".join(texts)]:
+            compare.check_encode(ours, reference, text)

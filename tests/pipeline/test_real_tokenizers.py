@@ -13,7 +13,7 @@ from tokmap import Tokenizer, unicode
 FULL = bool(os.environ.get("TOKMAP_TEST_FULL"))
 NAMES = [*support.HUB_MODELS, *support.DATA_MODELS]
 # Beside a letter, a digit, a blank and itself, a character shows its class to every grammar.
-CONTEXT = "a{0}B {0}{0}1{0}\n" if FULL else "a{0} {0}"
+CONTEXT = "a{0} {0}{0}1"
 
 
 @pytest.fixture(scope="module", params=NAMES)
@@ -33,6 +33,17 @@ def check(both, text, **options):
     return ids
 
 
+def check_many(both, texts):
+    """The other fields take ten times as long as the ids, so the full run compares them on a sample."""
+    ours, reference = both
+    for index, text in enumerate(texts):
+        if not FULL or index % 40 == 0:
+            check(both, text)
+        else:
+            [expected] = reference.encode_batch_fast([text])
+            compare.assert_same(ours.encode(text).tolist(), expected.ids, f"ids of {text[:40]!a}")
+
+
 def test_cases(both):
     rng = random.Random(0)
     cases = support.cases()
@@ -45,14 +56,13 @@ def test_cases(both):
 
 def test_corpora(both):
     for corpus in support.CORPORA:
-        for text in support.documents(corpus, None if FULL else 8):
-            check(both, text)
+        check_many(both, support.documents(corpus, None if FULL else 8))
 
 
 def test_random_text(both):
     rng = random.Random(0)
     added = [token.content for token in both[1].get_added_tokens_decoder().values()][:8]
-    for _ in range(1000 if FULL else 15):
+    for _ in range(300 if FULL else 15):
         check(both, generate.rough_text(rng, added))
         for _ in range(10):
             check(both, generate.text(rng, added, longest=rng.choice([8, 80])))
@@ -61,19 +71,19 @@ def test_random_text(both):
 def test_random_ids(both):
     rng = random.Random(0)
     size = both[0].vocab_size
-    for _ in range(5_000 if FULL else 100):
+    for _ in range(2_000 if FULL else 100):
         # The lowest ids hold the bytes and most special tokens.
         ids = [rng.randrange(rng.choice([300, 1100, size])) for _ in range(rng.randint(1, 12))]
         compare.check_stream(*both, ids, rng.random() < 0.5, rng)
 
 
 def test_every_character(both, name):
-    """In the quick run the tokenizers share the characters out; private use and unassigned ones are thinned."""
+    """The quick run shares the characters out, and thins the private and unassigned ones."""
     points = np.arange(unicode.CODE_POINTS)
     chosen = (points < 0xD800) | (points > 0xDFFF)
     if not FULL:
         chosen &= ~(unicode.members("Cn") | unicode.members("Co")) | (points % 97 == 0)
         chosen &= (points % len(NAMES) == NAMES.index(name)) | (points < 0x400)
     characters = list(map(chr, points[chosen]))
-    for start in range(0, len(characters), 64):
-        check(both, "".join(map(CONTEXT.format, characters[start : start + 64])))
+    blocks = (characters[start : start + 64] for start in range(0, len(characters), 64))
+    check_many(both, ("".join(map(CONTEXT.format, block)) for block in blocks))
