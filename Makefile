@@ -56,7 +56,8 @@ SANITIZED_PYTEST = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:quarantine_si
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	PYTHONPATH=$(abspath $(SANITIZED) $(wildcard $(VENV)/lib/python*/site-packages)) \
 	$(BIN)/python -S -m pytest --capture=sys
-KERNEL_TESTS := tests/fuzz tests/pipeline/test_random_tokenizers.py tests/kernels/test_words.py \
+FUZZERS := tests/fuzz/test_fuzz_kernels.py tests/fuzz/test_fuzz_loader.py
+KERNEL_TESTS := $(FUZZERS) tests/pipeline/test_random_tokenizers.py tests/kernels/test_words.py \
 	tests/kernels/test_grammars.py::test_grammar_equals_its_regex
 
 test-full: $(VENV)/.test
@@ -66,7 +67,7 @@ test-sanitized: $(SANITIZED)/.built
 	$(SANITIZED_PYTEST) $(KERNEL_TESTS) $(FLAGS)
 
 fuzz: $(SANITIZED)/.built
-	TOKMAP_FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED_PYTEST) --capture=no tests/fuzz $(FLAGS)
+	TOKMAP_FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED_PYTEST) --capture=no $(FUZZERS) $(FLAGS)
 
 check-unicode: $(VENV)/.test
 	$(BIN)/python scripts/probe_unicode.py | diff - service/tokmap/unicode/tables.txt
