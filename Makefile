@@ -54,7 +54,7 @@ FUZZ_SECONDS ?= 600
 # -S hides the editable install, so that the sanitized one is imported. A report must get past pytest's capture.
 SANITIZED_PYTEST = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	PYTHONPATH=$(abspath $(SANITIZED) $(wildcard $(VENV)/lib/python*/site-packages)) \
+	PYTHONPATH=$(abspath $(SANITIZED)):$(abspath $(wildcard $(VENV)/lib/python*/site-packages)) \
 	$(BIN)/python -S -m pytest --capture=sys
 FUZZERS := tests/fuzz/test_fuzz_kernels.py tests/fuzz/test_fuzz_loader.py
 KERNEL_TESTS := $(FUZZERS) tests/pipeline/test_random_tokenizers.py tests/kernels/test_words.py \
