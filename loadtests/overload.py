@@ -54,7 +54,8 @@ class _Connection(asyncio.Protocol):
 
 
 class _Client:
-    def __init__(self, port: int, requests: Iterator[bytes]) -> None:
+    def __init__(self, port: int, requests: Iterator[bytes], *, keep_alive: bool = True) -> None:
+        self._keep_alive = keep_alive
         self._port = port
         self._requests = requests
         self._idle: collections.deque[_Connection] = collections.deque()
@@ -70,7 +71,10 @@ class _Client:
             loop = asyncio.get_running_loop()
             _, connection = await loop.create_connection(_Connection, "127.0.0.1", self._port)
         status = await connection.ask(next(self._requests))
-        self._idle.append(connection)
+        if self._keep_alive:
+            self._idle.append(connection)
+        else:
+            connection.transport.close()
         now = time.perf_counter()
         self.replies[status].append((now, now - started))
 
@@ -107,7 +111,8 @@ async def _measure(server: servers.Server, bodies: list[bytes], workers: int) ->
     head = b"POST /encode HTTP/1.1\r\nContent-Length: %d\r\n\r\n"
     requests = itertools.cycle([head % len(body) + body for body in bodies])
     calm, flood = _Client(server.port, requests), _Client(server.port, requests)
-    probe = _Client(server.port, itertools.repeat(b"GET /health HTTP/1.1\r\n\r\n"))
+    # Like Kubernetes, the probe opens a connection each time.
+    probe = _Client(server.port, itertools.repeat(b"GET /health HTTP/1.1\r\n\r\n"), keep_alive=False)
 
     await calm.closed_loop(4 * workers, SECONDS / 2)
     start = time.perf_counter()

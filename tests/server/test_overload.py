@@ -1,6 +1,8 @@
 """The queue is bounded, fair to small requests, and visible."""
 
 import contextlib
+import re
+import signal
 
 from serving import SPIN, SPINNING_TEMPLATE, read_reply, request_bytes, serve, text
 
@@ -38,6 +40,30 @@ def test_past_the_byte_limit_the_answer_is_429_at_once(gpt2):
         assert [read_reply(connection)[0] for connection in accepted] == [200] * 2
         server.wait_for("tokmap_queue_bytes", 0)
         assert server.ask("/count", text="a " * 1_000_000), "alone, any allowed body fits"
+
+
+def test_a_request_that_would_wait_too_long_gets_429_at_once(gpt2):
+    with serve(gpt2, "--max-queue-wait", 0.000001) as server, contextlib.ExitStack() as stack:
+        server.ask("/count", text="a " * 200_000)
+        with server.paused():
+            accepted = fill(server, stack, LARGE, 2)
+            assert server.post("/count", json={"text": "a " * 200_000}).status_code == 429
+            assert server.metric("tokmap_rejections_total", reason="queue_wait") == 1
+        assert [read_reply(connection)[0] for connection in accepted] == [200] * 2
+
+
+def test_a_probe_does_not_wait_for_a_backlog_of_connections(gpt2):
+    """Each turn of the event loop accepts many connections, and answers one request of a busy client."""
+    with serve(gpt2) as server, contextlib.ExitStack() as stack:
+        busy = stack.enter_context(server.send())
+        server.process.send_signal(signal.SIGSTOP)
+        busy.sendall(request_bytes("/count", {"text": "Hi"}) * 300)
+        for _ in range(120):
+            stack.enter_context(server.send())
+        probe = stack.enter_context(server.send(b"GET /metrics HTTP/1.1\r\n\r\n"))
+        server.process.send_signal(signal.SIGCONT)
+        answered = re.findall(rb"tokmap_requests_total\S* (\d+)", read_reply(probe)[1])
+        assert sum(map(int, answered)) < 40
 
 
 def test_queued_work_is_dropped_when_its_client_leaves(gpt2):

@@ -1,6 +1,7 @@
-"""Bounds the requests and the bytes that the server holds."""
+"""Bounds the requests and the bytes that the server holds, and the wait."""
 
 from tokmap.server.failure import Rejected
+from tokmap.server.pool import Pool
 from tokmap.server.settings import Settings
 
 # A request with a longer body is large.
@@ -10,7 +11,8 @@ _LARGE_SHARE = 0.75
 
 
 class Admission:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, pool: Pool) -> None:
+        self._pool = pool
         self._settings = settings
         # Requests that wait for a worker, or have one.
         self.requests = 0
@@ -22,6 +24,8 @@ class Admission:
         share = _LARGE_SHARE if size > LARGE_BYTES else 1
         if self.requests >= self._settings.max_queue_requests * share:
             raise Rejected(429, "The server is overloaded: too many requests are queued", "queue_requests")
+        if self._pool.expected_wait(large=size > LARGE_BYTES) > self._settings.max_queue_wait:
+            raise Rejected(429, "The server is overloaded: the wait would be too long", "queue_wait")
         others = self.bytes - held
         if others and others + size > self._settings.max_queue_bytes * share:
             raise Rejected(429, "The server is overloaded: too many bytes are queued", "queue_bytes")

@@ -31,7 +31,7 @@ App = Callable[[Message, Receive, Send], Awaitable[None]]
 # Past this much inline work in one turn of the event loop, requests go to the pool, whose queue is bounded...
 _INLINE_SECONDS_PER_TURN = 0.002
 # ...except those that cost less to answer than to pass on.
-_TINY_BYTES = 1024
+_TINY_BYTES = 512
 
 _OK = b'{"status":"ok"}'
 _CLOSE = (b"connection", b"close")
@@ -81,11 +81,11 @@ class Front:
         self._key = (settings.api_key or "").encode()
         self._routes = {route.path: route for route in ROUTES}
         self._probes = {"/health": self._health, "/ready": self._ready, "/metrics": self._metrics_page}
-        self._admission = Admission(settings)
         self._inline_seconds = 0.0
         self.metrics = metrics.Metrics(models)
-        self.metrics.queue_bytes.set_function(lambda: self._admission.bytes)
         self.pool = Pool(settings, zygote, self.metrics)
+        self._admission = Admission(settings, self.pool)
+        self.metrics.queue_bytes.set_function(lambda: self._admission.bytes)
         # Shutting down: first `/ready` fails, then new requests are refused until `active` is zero.
         self.draining = False
         self.refusing = False

@@ -16,6 +16,7 @@ from typing import Any, cast
 import uvicorn
 
 from tokmap.server import heap
+from tokmap.server.backlog import Backlog
 from tokmap.server.connection import Connection
 from tokmap.server.front import App, Front, Message, Receive, Send
 from tokmap.server.models import Models
@@ -72,11 +73,18 @@ class _Server(uvicorn.Server):
         except TimeoutError:
             raise OSError("the workers did not start") from None
         await super().startup(sockets)
+        protocol = functools.partial(cast(Any, self.config.http), self.config, self.server_state, {})
+        self._backlogs = [Backlog(each, protocol, self.config.ssl) for each in self.servers[0].sockets]
         gc.freeze()
         gc.enable()
         heap.keep_free(_FRONT_FREE_BYTES)
         self._front.metrics.startup.set(_process_age())
         log.info("Listening on %s with %d worker(s)", self._address(), self._settings.workers)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for backlog in self._backlogs:
+            backlog.close()
+        await super().shutdown(sockets)
 
     async def on_tick(self, counter: int) -> bool:
         """uvicorn calls this ten times a second, and stops when it is true."""

@@ -18,7 +18,7 @@ from tokmap.server.operation import Reply
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
-_REJECTIONS = ("queue_requests", "queue_bytes", "queue_timeout", "shutting_down")
+_REJECTIONS = ("queue_requests", "queue_bytes", "queue_wait", "queue_timeout", "shutting_down")
 
 
 class Metrics:

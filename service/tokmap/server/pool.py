@@ -17,6 +17,7 @@ log = logging.getLogger("tokmap")
 
 # A small job that has run this long is treated as a large one.
 _SLOW_SECONDS = 0.1
+_AVERAGED_JOBS = 32
 
 
 @dataclass(slots=True, eq=False)
@@ -31,7 +32,9 @@ class _Job:
     retried: bool = False
 
 
-_Queue = OrderedDict[_Job, None]
+class _Queue(OrderedDict[_Job, None]):
+    # A moving average of the time that its jobs ran.
+    job_seconds = 0.0
 
 
 class Pool:
@@ -58,6 +61,10 @@ class Pool:
 
     def alive(self) -> int:
         return len(self._idle) + len(self._running)
+
+    def expected_wait(self, *, large: bool) -> float:
+        queue = self._large if large else self._small
+        return len(queue) * queue.job_seconds / self._settings.workers
 
     async def run(
         self, order: wire.Order, chunks: wire.Chunks, *, large: bool, first: bool = False
@@ -143,6 +150,8 @@ class Pool:
             if self.alive() >= self._settings.workers:
                 self.started.set()
             return
+        queue = self._large if job.large else self._small
+        queue.job_seconds += (monotonic() - job.since - queue.job_seconds) / _AVERAGED_JOBS
         self._metrics.count_cache(report.reply.model, report.cache_hits, report.cache_misses)
         if not job.answer.done():
             job.answer.set_result(Answer(report.reply, chunks))

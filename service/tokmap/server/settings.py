@@ -28,6 +28,7 @@ class Settings:
     max_detailed_tokens: int = 1 << 21
     max_queue_requests: int = 512
     max_queue_bytes: int = 128 * MIB
+    max_queue_wait: float = 2
     deadline: float = 30
     client_timeout: float = 30
     keep_alive: int = 120
