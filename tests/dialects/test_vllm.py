@@ -152,13 +152,16 @@ def test_the_operators_options(files, reference, tmp_path):
     options = [
         *("--chat-template", tmp_path / "chat.jinja", "--default-chat-template-kwargs", '{"greeting": "Oh"}'),
         *("--chat-template-content-format", "openai", "--exclude-tools-when-tool-choice-none"),
-        *("--max-model-len", 99, "--alias", "*"),
+        *("--max-model-len", 99, "--alias", "*", "--max-detailed-tokens", 5),
     ]
     with serve(files["llama3"], *options) as server:
         reply = server.ask(CHAT, model="any-lora", messages=HELLO, tools=[WEATHER], tool_choice="none")
         assert reference.decode(reply["token_ids"]) == "Oh Hello None"
         assert server.ask("/tokenize", prompt="")["max_model_len"] == 99
         assert server.get("/tokenizer_info").json()["chat_template"] == source
+        detailed = {"prompt": "a b c d e", "return_token_strs": True, "return_token_offsets": True}
+        for path in "/tokenize", "/v1/completions/render":
+            assert server.post(path, json=detailed).status_code == 413
         assert [card["id"] for card in server.get("/v1/models").json()["data"]] == ["llama3"]
 
 

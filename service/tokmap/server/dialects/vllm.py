@@ -14,6 +14,7 @@ from tokmap.server.chats import ChatFields, chat_prompt
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models import ANY_NAME, Model
 from tokmap.server.operation import Call, ErrorDetail, ErrorReply, Reply
+from tokmap.server.operations import check_details
 from tokmap.server.parsing import convert, parse
 from tokmap.tokenizer import Tokenizer
 
@@ -92,7 +93,10 @@ def tokenize(call: Call, body: dict[str, Any]) -> Reply:
         model = call.model(request.model)
         text = chat_prompt(call, model, _as_tokenize_reads(request))
     ids = model.tokenizer.encode(text, request.add_special_tokens)
-    spellings = _spellings(model.tokenizer, ids) if request.return_token_strs else None
+    spellings = None
+    if request.return_token_strs:
+        check_details(call.settings, len(ids), "return_token_strs")
+        spellings = _spellings(model.tokenizer, ids)
     reply = TokenizeReply(len(ids), model.max_length or _NO_MAXIMUM, json_ids(ids), spellings)
     return Reply(msgspec.json.encode(reply), len(ids))
 

@@ -13,6 +13,7 @@ from tokmap.server.dialects.vllm import json_ids
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models import Model
 from tokmap.server.operation import Call, Reply
+from tokmap.server.operations import check_details
 from tokmap.server.parsing import parse
 from tokmap.spec import MAX_IDS
 
@@ -99,7 +100,7 @@ def chat(call: Call) -> Reply:
     # A decode pod runs the ids that its prefill pod sent along.
     if request.kv_transfer_params and not (request.echo or request.return_prompt_text):
         prompt = request.kv_transfer_params.prompt_token_ids or prompt
-    rendered, tokens = _render(prompt, request, model, _request_id("chatcmpl", call, request))
+    rendered, tokens = _render(call, prompt, request, model, _request_id("chatcmpl", call, request))
     return Reply(msgspec.json.encode(rendered), tokens)
 
 
@@ -116,7 +117,7 @@ def completion(call: Call) -> Reply:
     prompts = _prompts(request.prompt, min(_MAX_PROMPTS, call.settings.max_batch_size))
     base_id = _request_id("cmpl", call, request)
     results = [
-        _render(prompt, request, model, f"{base_id}-{index}" if len(prompts) > 1 else base_id)
+        _render(call, prompt, request, model, f"{base_id}-{index}" if len(prompts) > 1 else base_id)
         for index, prompt in enumerate(prompts)
     ]
     return Reply(msgspec.json.encode([result for result, _ in results]), sum(count for _, count in results))
@@ -152,8 +153,10 @@ def _request_id(prefix: str, call: Call, request: RenderFields) -> str:
     return f"{prefix}-{call.headers.request_id or request.request_id or os.urandom(8).hex()}"
 
 
-def _render(prompt: Prompt, request: RenderFields, model: Model, request_id: str) -> tuple[Rendered, int]:
-    ids, offsets = _tokens(prompt, request, model)
+def _render(
+    call: Call, prompt: Prompt, request: RenderFields, model: Model, request_id: str
+) -> tuple[Rendered, int]:
+    ids, offsets = _tokens(call, prompt, request, model)
     if not len(ids):
         raise Failure(400, "No token_ids rendered")
     budget = request.max_tokens
@@ -181,7 +184,7 @@ def _render(prompt: Prompt, request: RenderFields, model: Model, request_id: str
     return rendered, len(ids)
 
 
-def _tokens(prompt: Prompt, request: RenderFields, model: Model) -> tuple[Array, Array | None]:
+def _tokens(call: Call, prompt: Prompt, request: RenderFields, model: Model) -> tuple[Array, Array | None]:
     """Ids and offsets. With a side, truncating is a plain slice; without, BOS and the like survive it."""
     keep = request.truncate_prompt_tokens
     if keep == -1:
@@ -199,6 +202,7 @@ def _tokens(prompt: Prompt, request: RenderFields, model: Model) -> tuple[Array,
     if not request.return_token_offsets:
         return tokenizer.encode(prompt, specials, **options)[part], None
     encoding = tokenizer.encode_full(prompt, specials, **options)
+    check_details(call.settings, len(encoding), "return_token_offsets")
     return encoding.ids[part], encoding.offsets[part]
 
 
