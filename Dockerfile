@@ -3,7 +3,7 @@
 
 ARG BASE=debian:trixie-slim
 
-FROM ${BASE} AS python
+FROM ${BASE} AS runtime
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends ca-certificates python3 \
  && apt-get clean \
@@ -11,7 +11,7 @@ RUN apt-get update \
 ENV PATH=/opt/tokmap/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 
-FROM python AS package
+FROM runtime AS package
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends gcc libc6-dev python3-dev python3-venv
 # The `ca` secret, if there is one, takes this file's place.
@@ -40,7 +40,7 @@ RUN --mount=type=secret,id=ca,target=/etc/ssl/certs/ca-certificates.crt \
     tokmap compile "$MODEL" --output /model.tok $COMPILE_FLAGS
 
 
-FROM python
+FROM runtime
 COPY --from=package /opt/tokmap /opt/tokmap
 COPY --from=model /model.tok /model.tok
 ARG MODEL=openai-community/gpt2
