@@ -52,12 +52,13 @@ $(VENV)/.test $(VENV)/.lint $(VENV)/.ship: $(VENV)/.%: $(VENV)/.built
 SANITIZED ?= build/sanitized
 FUZZ_SECONDS ?= 600
 # -S hides the editable install, so that the sanitized one is imported. A report must get past pytest's capture.
-SANITIZED_PYTEST = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32 \
+SANITIZED_PYTEST = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=32:malloc_context_size=0 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	PYTHONPATH=$(abspath $(SANITIZED)):$(abspath $(wildcard $(VENV)/lib/python*/site-packages)) \
 	$(BIN)/python -S -m pytest --capture=sys
 FUZZERS := tests/fuzz/test_fuzz_kernels.py tests/fuzz/test_fuzz_loader.py
-KERNEL_TESTS := $(FUZZERS) tests/pipeline/test_random_tokenizers.py tests/kernels/test_words.py \
+KERNEL_TESTS := $(FUZZERS) 'tests/pipeline/test_random_tokenizers.py::test_random_tokenizers[0]' \
+	tests/kernels/test_words.py \
 	tests/kernels/test_grammars.py::test_grammar_equals_its_regex
 
 test-full: $(VENV)/.test

@@ -2,12 +2,16 @@
 
 import contextlib
 import json
+import os
 import re
 
 import tokenizers
 
 import tokmap
 from pipeline import generate, known_bugs
+
+# The reference panics on some random tokenizers, and a backtrace is slow and long.
+os.environ["RUST_BACKTRACE"] = "0"
 
 
 class ReferenceFailure(Exception):
