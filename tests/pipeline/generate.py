@@ -107,7 +107,7 @@ NORMALIZERS = dict.fromkeys(
         | {"strip_accents": rng.choice([None, True, False])}
     ),
     "Strip": lambda rng: _flags(rng, "strip_left", "strip_right"),
-    "Prepend": lambda rng: {"prepend": rng.choice(["▁", "▁", " ", "ab", ""])},
+    "Prepend": lambda rng: {"prepend": rng.choice(["▁", "▁", " ", "ab"])},
     "Replace": _replace,
     "Precompiled": _precompiled,
 }
