@@ -36,6 +36,7 @@ include "added.pxi"
 
 include "model.pxi"
 include "unigram.pxi"
+include "bpe_symbols.pxi"
 include "bpe.pxi"
 include "bpe_rows.pxi"
 include "cache.pxi"

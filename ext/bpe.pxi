@@ -1,120 +1,11 @@
-# BPE for one word of any length: its first symbols, and a heap of merges, n log n.
+# BPE for one word of any length, by a heap of candidate merges.
+#
+# A long word is merged in overlapping windows, so that time stays linear and the heap stays in the cache.
+# A list of tokens is the right one if each two neighbours would come out so by themselves, which holds for
+# neighbours in any window. So a window starts at one of the last window's tokens, and must make it again.
 
-cdef void add_byte_tokens(const Model* model, Text text, Tokens* symbols, size_t* at) noexcept nogil:
-    cdef size_t index
-    for index in range(text.size):
-        add_token(symbols, model.byte_tokens[text.data[index]], at[0], at[0] + 1)
-        at[0] += 1
-
-
-cdef int any_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
-    """An unknown waits until the next known character, so byte fallback can overtake it, as in the reference."""
-    cdef size_t start = 0, end, at = 0, waiting = 0
-    cdef Text char, prefix = model.prefix, suffix = model.suffix
-    cdef u32 id, code
-    while start < word.size:
-        end = start + 1 if model.symbols_are_bytes else char_end(word, start)
-        code = word.data[start] if model.symbols_are_bytes else char_at(word.data + start)
-        char = part(word, start, end)
-        prefix.size = model.prefix.size if start else 0
-        suffix.size = model.suffix.size if end == word.size else 0
-        id = char_value(&model.symbols[(start > 0) + 2 * (end == word.size)], code)
-        start = end
-        if id >= NO_ID and (
-            has_byte_tokens(model, char) and has_byte_tokens(model, prefix) and has_byte_tokens(model, suffix)
-        ):
-            add_byte_tokens(model, prefix, symbols, &at)
-            add_byte_tokens(model, char, symbols, &at)
-            add_byte_tokens(model, suffix, symbols, &at)
-            continue
-        if waiting and (id < NO_ID or not model.fuses_unknowns):
-            add_unknown(model, symbols, at, at + waiting)
-            at, waiting = at + waiting, 0
-        if id < NO_ID:
-            add_token(symbols, id, at, at + char.size)
-        if id < NO_ID or model.drops_unknowns:
-            at += char.size
-        else:
-            waiting += char.size
-    if waiting:
-        add_unknown(model, symbols, at, at + waiting)
-    return 0
-
-
-cdef inline bint has_bit(const u64* bits, size_t index) noexcept nogil:
-    return bits[index >> 6] >> (index & 63) & 1
-
-
-cdef inline u32 whole_char(const Model* model, size_t block, u8 last, u8 previous, u8 following) noexcept nogil:
-    """The token that a character's bytes would merge into between these neighbours, or NO_ID."""
-    cdef u32 entry = (<const u32*>model.whole_chars.values)[block_index(&model.whole_chars, block, last)]
-    cdef const u64* rivals = model.rivals + 8 * min(<size_t>entry >> ID_BITS, model.rival_count - 1)
-    return NO_ID if has_bit(rivals, previous) or has_bit(rivals + 4, following) else entry & NO_ID
-
-
-cdef size_t byte_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
-    """0 if a byte is unknown. The byte after the word can only make a character keep its bytes."""
-    cdef const u32* of_byte = <const u32*>model.symbols[0].values
-    cdef const u8* data = word.data
-    cdef const u8* end = data + word.size
-    cdef u32* next = ids
-    cdef u32 id
-    cdef u8 previous = NO_LABEL
-    cdef size_t at
-    if model.lacks_bytes:
-        for at in range(word.size):
-            if of_byte[data[at]] >= NO_ID:
-                return 0
-    while data < end:
-        next[0] = of_byte[data[0]]
-        if 0xC0 <= data[0] < 0xF0:
-            if data[0] < 0xE0 and data + 2 <= end:
-                id = whole_char(model, data[0] & 31, data[1], previous, data[2])
-                if id != NO_ID:
-                    next[0] = id
-                    data += 1
-            elif data + 3 <= end:
-                id = whole_char(model, (data[0] & 15) << 6 | data[1] & 63, data[2], previous, data[3])
-                if id != NO_ID:
-                    next[0] = id
-                    data += 2
-                else:
-                    next[1], next[2] = of_byte[data[1]], of_byte[data[2]]
-                    data, next = data + 2, next + 2
-        previous = data[0]
-        data, next = data + 1, next + 1
-    return next - ids
-
-
-cdef inline size_t char_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
-    """0 if a character needs more than its own token or its bytes'."""
-    cdef size_t at = 0, count = 0, end
-    cdef u32 id, seen = 0
-    while at < word.size:
-        id = char_value(&model.symbols[0], char_at(word.data + at))
-        end = char_end(word, at)
-        if id < NO_ID:
-            ids[count] = id
-            count += 1
-        elif model.byte_tokens == NULL:
-            return 0
-        else:
-            for at in range(at, end):
-                ids[count] = model.byte_tokens[word.data[at]]
-                seen |= ids[count] + 1
-                count += 1
-        at = end
-    return 0 if seen >> ID_BITS else count
-
-
-cdef inline int first_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
-    cdef size_t count = 0
-    if symbols.extents == NULL and model.symbols_are_bytes:
-        count = byte_symbols(model, word, symbols.ids + symbols.count)
-    elif symbols.extents == NULL and model.prefix.size + model.suffix.size == 0:
-        count = char_symbols(model, word, symbols.ids + symbols.count)
-    symbols.count += count
-    return 0 if count else any_symbols(model, word, symbols)
+cdef enum:
+    FIRST_MERGE_WINDOW = 1024
 
 
 cdef inline u32 merged_token(const Model* model, size_t rank) noexcept nogil:
@@ -122,6 +13,7 @@ cdef inline u32 merged_token(const Model* model, size_t rank) noexcept nogil:
 
 
 cdef struct Link:
+    u32 id
     u32 previous
     u32 following
     # Of the pair that starts here; a candidate in the heap that disagrees is stale.
@@ -157,64 +49,108 @@ cdef inline u64 pop(Heap* heap) noexcept nogil:
     return best
 
 
-cdef inline void rank_pair(const Model* model, const u32* ids, Link* links, size_t at, Heap* heap) noexcept nogil:
-    links[at].rank = pair_rank(&model.pairs, ids[at], ids[links[at].following])
+cdef inline void rank_pair(const Model* model, Link* links, size_t at, Heap* heap) noexcept nogil:
+    links[at].rank = pair_rank(&model.pairs, links[at].id, links[links[at].following].id)
     if links[at].rank != NO_RANK:
         push(heap, <u64>links[at].rank << 32 | at)
 
 
-cdef Py_ssize_t merge_word(const Model* model, Tokens* tokens, size_t first, Buffer* scratch) except -1 nogil:
-    """Merges the tokens from `first` on, in place. Returns the rank of the last merge, or NO_RANK."""
-    cdef u32* ids = tokens.ids + first
-    cdef Span* extents = tokens.extents + first if tokens.extents != NULL else NULL
-    cdef size_t count = tokens.count - first, at, right
-    cdef u64 candidate, last_rank = NO_RANK
-    if count < 2:
-        return NO_RANK
+cdef Link* merge_window(
+    const Model* model, const u32* symbols, size_t count, Buffer* scratch, u32* last_rank
+) except NULL nogil:
+    """The tokens, linked from the first; each is at the place of its first symbol."""
     # Each merge takes one candidate out and puts at most two in.
     cdef Heap heap = Heap(<u64*>reserve(scratch, count * (2 * sizeof(u64) + sizeof(Link))), 0)
     cdef Link* links = <Link*>(heap.candidates + 2 * count)
+    cdef size_t at, right
+    cdef u64 candidate
     for at in range(count):
-        links[at] = Link(at - 1, at + 1, NO_RANK)
-        if at + 1 < count:
-            rank_pair(model, ids, links, at, &heap)
+        links[at] = Link(symbols[at], at - 1, at + 1, NO_RANK)
+        if at:
+            rank_pair(model, links, at - 1, &heap)
     while heap.count:
         candidate = pop(&heap)
         at = <u32>candidate
         if links[at].rank != candidate >> 32:
             continue
-        last_rank = candidate >> 32
+        last_rank[0] = links[at].rank
         right = links[at].following
-        ids[at] = merged_token(model, last_rank)
-        if extents != NULL:
-            extents[at].end = extents[right].end
-        links[at].rank = links[right].rank = NO_RANK
-        links[at].following = links[right].following
+        links[at] = Link(merged_token(model, links[at].rank), links[at].previous, links[right].following, NO_RANK)
+        links[right].rank = NO_RANK
         if links[at].following < count:
             links[links[at].following].previous = at
-            rank_pair(model, ids, links, at, &heap)
+            rank_pair(model, links, at, &heap)
         if at:
-            rank_pair(model, ids, links, links[at].previous, &heap)
+            rank_pair(model, links, links[at].previous, &heap)
+    return links
 
-    tokens.count = first
-    at = 0
-    while at < count:
-        tokens.ids[tokens.count] = ids[at]
-        if extents != NULL:
-            tokens.extents[tokens.count] = extents[at]
-        tokens.count += 1
-        at = links[at].following
+
+cdef struct Merged:
+    u32 id
+    # The place after its last symbol.
+    u32 end
+
+
+cdef struct ModelBuffers:
+    Buffer work
+    Buffer merged
+
+
+cdef Py_ssize_t merge_windows(
+    const Model* model, const u32* symbols, size_t count, size_t window, ModelBuffers* buffers, u32* last_rank
+) except -1 nogil:
+    """Lists the tokens in `buffers.merged` and counts them; 0 if windows of this size do not agree."""
+    cdef size_t start = 0, done = 0, size, at
+    cdef Merged* merged
+    cdef Link* links
+    while True:
+        size = min(window, count - start)
+        links = merge_window(model, symbols + start, size, &buffers.work, last_rank)
+        merged = <Merged*>reserve(&buffers.merged, (done + size) * sizeof(Merged))
+        if start and merged[done].end != start + links[0].following:
+            return 0
+        at = 0
+        while True:
+            merged[done] = Merged(links[at].id, start + links[at].following)
+            if links[at].following >= (size if start + size == count else size - size // 4):
+                break
+            at = links[at].following
+            done += 1
+        if start + size == count:
+            return done + 1
+        if at < size // 4:
+            return 0
+        start += at
+
+
+cdef Py_ssize_t merge_word(const Model* model, Tokens* tokens, size_t first, ModelBuffers* buffers) except -1 nogil:
+    """Merges the tokens from `first` on, in place. Returns the rank of the last merge, or NO_RANK."""
+    cdef size_t window = FIRST_MERGE_WINDOW, count = 0, index, start = first, end
+    cdef u32 last_rank = NO_RANK
+    if tokens.count - first < 2:
+        return NO_RANK
+    while count == 0:
+        count = merge_windows(model, tokens.ids + first, tokens.count - first, window, buffers, &last_rank)
+        window *= 8
+    cdef const Merged* merged = <Merged*>buffers.merged.data
+    for index in range(count):
+        end = first + merged[index].end
+        tokens.ids[first + index] = merged[index].id
+        if tokens.extents != NULL:
+            tokens.extents[first + index] = Span(tokens.extents[start].start, tokens.extents[end - 1].end)
+        start = end
+    tokens.count = first + count
     return last_rank
 
 
-cdef int encode_word(const Model* model, Text word, Buffer* scratch, Tokens* tokens) except -1 nogil:
+cdef int encode_word(const Model* model, Text word, ModelBuffers* buffers, Tokens* tokens) except -1 nogil:
     """Any model, for a word that is not a proven token. The caller makes room for most_tokens()."""
     cdef size_t first = tokens.count
     if model.kind == BPE:
         first_symbols(model, word, tokens)
-        merge_word(model, tokens, first, scratch)
+        merge_word(model, tokens, first, buffers)
     elif model.kind == UNIGRAM:
-        unigram(model, word, scratch, tokens)
+        unigram(model, word, &buffers.work, tokens)
     elif model.kind == WORDPIECE:
         wordpiece(model, word, tokens)
     else:

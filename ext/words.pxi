@@ -44,7 +44,7 @@ cdef struct Probe:
 
 cdef struct BatchBuffers:
     Buffer fresh
-    Buffer model
+    ModelBuffers model
     TextBuffer marked
     RowBuffers rows
 

@@ -1,10 +1,12 @@
 """The cache and the batched merge loop never change an id, and text survives the trip through UTF-8."""
 
+import itertools
 import json
 import random
 
 import numpy as np
 import pytest
+import tokenizers
 
 import support
 import tokmap
@@ -39,6 +41,34 @@ def test_warm_cold_and_absent_caches_give_the_references_ids(name):
         text = " ".join(rng.choices(pool, k=2000))
         assert cached.encode(text).tolist() == uncached.encode(text).tolist() == reference.encode(text).ids
     assert cached._cache_stats()[1] < uncached._cache_stats()[1]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral_v1"])
+def test_a_long_word_merges_in_windows_as_it_does_whole(name):
+    rng = random.Random(7)
+    tokenizer, reference = tokmap.Tokenizer.open(support.compiled(name)), support.reference(name)
+    for alphabet in [*ALPHABETS, " ", "a", "-", " \n", "= "]:
+        runs = (rng.choice(alphabet) * rng.choice([1, 1, 1, 2, 300]) for _ in range(150))
+        for text in ("".join(runs), "".join(rng.choices(alphabet, k=rng.randrange(1000, 5000)))):
+            ours, expected = tokenizer.encode_full(text), reference.encode(text)
+            assert (ours.ids.tolist(), [*map(tuple, ours.offsets.tolist())]) == (
+                expected.ids,
+                expected.offsets,
+            )
+
+
+def test_windows_that_disagree_are_widened(tmp_path):
+    """Pairs further right rank better, so where the text ends decides every token before it."""
+    chars = [chr(0x4E00 + at) for at in range(3001)]
+    merges = list(itertools.pairwise(chars))[::-1]
+    vocab = {token: id for id, token in enumerate([*chars, *map("".join, merges)])}
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
+    reference.save(str(tmp_path / "tokenizer.json"))
+    tokmap.compile(tmp_path / "tokenizer.json", tmp_path / "model.tok")
+    for text in ("".join(chars), "".join(chars[:-1])):
+        assert (
+            tokmap.Tokenizer.open(tmp_path / "model.tok").encode(text).tolist() == reference.encode(text).ids
+        )
 
 
 def test_ids_stay_right_after_the_cache_has_overflowed():

@@ -26,8 +26,8 @@ def check_order(normalizers: list[Step], pre_tokenizers: list[Step]) -> None:
     for step in reversed(normalizers):
         if step["type"] not in ("Replace", "Prepend"):
             rewrites = True
-        elif rewrites and step["type"] == "Prepend" and not step["prepend"]:
-            raise UnsupportedError("an empty Prepend before other normalizers or ByteLevel is not supported")
+        elif step["type"] == "Prepend" and not step["prepend"]:
+            raise UnsupportedError("an empty Prepend normalizer is not supported")
         elif rewrites and step["type"] == "Replace" and step["content"] and matching.may_be_empty(step):
             raise UnsupportedError(
                 "a Replace that can match nothing, before other normalizers or ByteLevel, is not supported"
