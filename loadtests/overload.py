@@ -23,8 +23,10 @@ from tokmap.server.cpus import available_cpus
 FACTOR = 5
 SECONDS = 10
 MAX_CONNECTIONS = 900
+PROBES_PER_SECOND = 30
 # Name, corpus, bytes of text, further fields.
 WORKLOADS = [
+    (f"4 KB, {MAX_CONNECTIONS} callers", "english", 4 << 10, {}),
     ("8 KB, with tokens and offsets", "multilingual", 8 << 10, {"return": ["tokens", "offsets"]}),
     ("64 KB, with tokens and offsets", "multilingual", 64 << 10, {"return": ["tokens", "offsets"]}),
     ("1 MB, ids only", "multilingual", 1 << 20, {}),
@@ -107,12 +109,16 @@ class _Client:
             connection.transport.abort()
 
 
+def _probe(server: servers.Server) -> _Client:
+    """Like Kubernetes, it opens a connection each time."""
+    return _Client(server.port, itertools.repeat(b"GET /health HTTP/1.1\r\n\r\n"), keep_alive=False)
+
+
 async def _measure(server: servers.Server, bodies: list[bytes], workers: int) -> dict[str, float]:
     head = b"POST /encode HTTP/1.1\r\nContent-Length: %d\r\n\r\n"
     requests = itertools.cycle([head % len(body) + body for body in bodies])
     calm, flood = _Client(server.port, requests), _Client(server.port, requests)
-    # Like Kubernetes, the probe opens a connection each time.
-    probe = _Client(server.port, itertools.repeat(b"GET /health HTTP/1.1\r\n\r\n"), keep_alive=False)
+    probe = _probe(server)
 
     await calm.closed_loop(4 * workers, SECONDS / 2)
     start = time.perf_counter()
@@ -120,7 +126,9 @@ async def _measure(server: servers.Server, bodies: list[bytes], workers: int) ->
     peak = calm.rate(start, SECONDS)
 
     start = time.perf_counter()
-    load = asyncio.gather(flood.open_loop(FACTOR * peak, SECONDS), probe.open_loop(100, SECONDS))
+    load = asyncio.gather(
+        flood.open_loop(FACTOR * peak, SECONDS), probe.open_loop(PROBES_PER_SECOND, SECONDS)
+    )
     memory = []
     while not (await asyncio.wait([load], timeout=1))[0]:
         memory.append(await asyncio.to_thread(server.pss_mb))
@@ -139,6 +147,23 @@ async def _measure(server: servers.Server, bodies: list[bytes], workers: int) ->
     }
 
 
+async def _crowd(server: servers.Server, bodies: list[bytes]) -> dict[str, float]:
+    """Small requests cost about as much to send as to answer, so the excess here is of callers, not of rate."""
+    peak = servers.wrk(server, bodies)["per_second"]
+    probe = _probe(server)
+    load = asyncio.create_task(asyncio.to_thread(servers.wrk, server, bodies, connections=MAX_CONNECTIONS))
+    while not load.done():
+        await probe.open_loop(PROBES_PER_SECOND, 0.5)
+    crowded = load.result()
+    return {
+        "peak/s": peak,
+        "of peak %": 100 * crowded["per_second"] / peak,
+        "200 p99 ms": crowded["p99_ms"],
+        "health p99": probe.p99_ms(200),
+        "max PSS MB": server.pss_mb(),
+    }
+
+
 def main(data: Path, workers: int) -> bool:
     rows = {}
     with servers.compiled(data / "tokenizers" / "llama3.json") as model:
@@ -146,12 +171,15 @@ def main(data: Path, workers: int) -> bool:
             texts = servers.texts_of_size(servers.documents(data, corpus), size, 2000)
             bodies = [servers.json_body(text=text, **fields) for text in texts]
             with servers.running(servers.tokmap_serve(model, "--workers", workers)) as server:
-                rows[name] = uvloop.run(_measure(server, bodies, workers))
-    print(f"{f'Llama 3, {workers} worker(s)':<32}", *(f"{column:>11}" for column in rows[name]))
+                test = _crowd(server, bodies) if size <= 4 << 10 else _measure(server, bodies, workers)
+                rows[name] = uvloop.run(test)
+    columns = max(rows.values(), key=len)
+    print(f"{f'Llama 3, {workers} worker(s)':<32}", *(f"{column:>11}" for column in columns))
     for name, row in rows.items():
-        print(f"{name:<32}", *(f"{figure:>11.1f}" for figure in row.values()))
+        cells = (f"{row[column]:.1f}" if column in row else "" for column in columns)
+        print(f"{name:<32}", *(cell.rjust(11) for cell in cells))
     return all(
-        row["offered x"] > 0.95 * FACTOR and row["of peak %"] > 80 and row["health p99"] < 50
+        row.get("offered x", FACTOR) > 0.95 * FACTOR and row["of peak %"] > 80 and row["health p99"] < 50
         for row in rows.values()
     )
 

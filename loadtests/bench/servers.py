@@ -93,10 +93,12 @@ def race(
     }
 
 
-def wrk(server: Server, bodies: list[bytes], path: str = "/encode") -> dict[str, float]:
+def wrk(
+    server: Server, bodies: list[bytes], path: str = "/encode", connections: int = CONNECTIONS
+) -> dict[str, float]:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(b"\n".join(bodies))
-        options = ["-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "--timeout=10s", f"-s{SCRIPT}"]
+        options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout=10s", f"-s{SCRIPT}"]
         cpu = server.cpu_seconds()
         output = subprocess.check_output(
             ["wrk", *options, f"http://127.0.0.1:{server.port}{path}", "--", file.name]

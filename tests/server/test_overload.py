@@ -66,6 +66,17 @@ def test_a_probe_does_not_wait_for_a_backlog_of_connections(gpt2):
         assert sum(map(int, answered)) < 40
 
 
+def test_a_burst_of_small_requests_is_queued_up_to_a_bound(gpt2, ids_of):
+    request = request_bytes("/count", {"text": text(3000)})
+    with serve(gpt2, "--max-queue-requests", 2) as server, contextlib.ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)
+        connections = [stack.enter_context(server.send(request)) for _ in range(120)]
+        server.process.send_signal(signal.SIGCONT)
+        answers = [reply for status, reply in map(read_reply, connections) if status != 429]
+        assert answers == [{"count": len(ids_of(text(3000)))}] * len(answers)
+        assert 16 < len(answers) == 120 - server.metric("tokmap_rejections_total") < 120
+
+
 def test_queued_work_is_dropped_when_its_client_leaves(gpt2):
     with serve(gpt2) as server, contextlib.ExitStack() as stack:
         with server.paused():

@@ -12,8 +12,9 @@ from tokmap.server.admission import LARGE_BYTES, Admission
 from tokmap.server.channel import Answer
 from tokmap.server.connection import CLIENT_LEFT, CLIENT_TOO_SLOW
 from tokmap.server.failure import Failure, Rejected
+from tokmap.server.inline import Inline
 from tokmap.server.models import Models
-from tokmap.server.operation import BINARY, JSON, Call, Headers, NeedsWorker, Reply, Route, error_reply, run
+from tokmap.server.operation import BINARY, JSON, Call, Headers, Reply, Route, error_reply
 from tokmap.server.pool import Pool
 from tokmap.server.routes import ROUTES
 from tokmap.server.settings import Settings
@@ -28,10 +29,8 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Message, Receive, Send], Awaitable[None]]
 
-# Past this much inline work in one turn of the event loop, requests go to the pool, whose queue is bounded...
-_INLINE_SECONDS_PER_TURN = 0.002
-# ...except those that cost less to answer than to pass on.
-_TINY_BYTES = 512
+# A smaller request costs the front less to answer than to pass on, however busy the front is.
+_WORTH_A_TRIP_BYTES = 6 << 10
 
 _OK = b'{"status":"ok"}'
 _CLOSE = (b"connection", b"close")
@@ -81,10 +80,11 @@ class Front:
         self._key = (settings.api_key or "").encode()
         self._routes = {route.path: route for route in ROUTES}
         self._probes = {"/health": self._health, "/ready": self._ready, "/metrics": self._metrics_page}
-        self._inline_seconds = 0.0
+        self._inline = Inline()
         self.metrics = metrics.Metrics(models)
         self.pool = Pool(settings, zygote, self.metrics)
         self._admission = Admission(settings, self.pool)
+        self.metrics.queue_depth.set_function(lambda: self.pool.waiting() + len(self._inline.waiting))
         self.metrics.queue_bytes.set_function(lambda: self._admission.bytes)
         # Shutting down: first `/ready` fails, then new requests are refused until `active` is zero.
         self.draining = False
@@ -131,7 +131,7 @@ class Front:
                 raise Rejected(503, "The server is shutting down", "shutting_down")
             if not await self._receive(request, receive):
                 return None
-            if reply := self._answer_inline(route, request):
+            if reply := await self._answer_inline(route, request):
                 return Answer(reply, [reply.body])
             # Only a socket that is being read shows that its client has gone.
             connection.flow.resume_reading()
@@ -183,24 +183,16 @@ class Front:
         self._admission.bytes += size - request.held
         request.held = size
 
-    def _answer_inline(self, route: Route, request: _Request) -> Reply | None:
+    async def _answer_inline(self, route: Route, request: _Request) -> Reply | None:
         if not route.inline or request.size >= self._settings.inline_below:
             return None
-        if self._inline_seconds > _INLINE_SECONDS_PER_TURN and request.size > _TINY_BYTES:
-            return None
-        if not self._inline_seconds:
-            self._loop.call_soon(self._end_turn)
-        started = perf_counter()
         call = Call(b"".join(request.chunks), request.headers, self._settings, self._models, True)
-        try:
-            return run(route.operation, route.error, call)
-        except NeedsWorker:
+        if self._inline.has_time():
+            return self._inline.run_now(route, call)
+        if request.size >= _WORTH_A_TRIP_BYTES and self.pool.has_free_worker():
             return None
-        finally:
-            self._inline_seconds += perf_counter() - started
-
-    def _end_turn(self) -> None:
-        self._inline_seconds = 0
+        self._admission.check_inline(len(self._inline.waiting))
+        return await self._inline.run_later(route, call)
 
     async def _answer_in_pool(self, route: Route, request: _Request) -> Answer:
         self._admission.check(request.size, request.held)

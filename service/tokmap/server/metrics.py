@@ -43,7 +43,7 @@ class Metrics:
         hits = counter("cache_hits", "Words found without running the model", ["model"])
         misses = counter("cache_misses", "Words that ran the model", ["model"])
 
-        self.queue_depth = gauge("queue_depth", "Jobs waiting for a worker")
+        self.queue_depth = gauge("queue_depth", "Jobs waiting to run")
         self.queue_bytes = gauge("queue_bytes", "Bytes of requests and replies being held")
         self.queue_wait = histogram("queue_wait_seconds", "Time that a job waited for a worker")
         self.rejections = counter("rejections", "Requests refused with Retry-After", ["reason"])

@@ -24,6 +24,8 @@ RESULTS_START = b'{"results":['
 RESULTS_END = b"]}"
 # Each item has a cost of its own, however short.
 _INLINE_ITEMS = 64
+# How many times as long a text takes with its details.
+_DETAILS_COST = 16
 _ITEMS_WORTH_COUNTING = 500_000
 
 
@@ -36,6 +38,7 @@ def encode(call: Call) -> Reply:
     text, add_special_tokens = _prompt(call, request, model)
     options = _encode_options(request, model)
     if request.details:
+        _leave_front_for_details(call)
         if call.headers.wants_binary:
             raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
         encoding = model.tokenizer.encode_full(text, add_special_tokens, pair=request.pair, **options)
@@ -72,6 +75,7 @@ def encode_items(
         batch = encode_ids(call, options, texts, pairs)
         return Reply(b",".join(map(_result, batch)), sum(map(len, batch)), items=len(texts))
 
+    _leave_front_for_details(call)
     model = call.model(options.model)
     encodings = model.tokenizer.encode_full_batch(
         texts,
@@ -185,6 +189,11 @@ def check_details(settings: Settings, tokens: int, param: str) -> None:
     if tokens > settings.max_detailed_tokens:
         limit = settings.max_detailed_tokens
         raise Failure(413, f"`{param}` covers {tokens} tokens, over {limit} (--max-detailed-tokens)", param)
+
+
+def _leave_front_for_details(call: Call) -> None:
+    if len(call.body) * _DETAILS_COST >= call.settings.inline_below:
+        call.require_worker()
 
 
 def _model_in_query(call: Call) -> str | None:

@@ -54,13 +54,18 @@ class Pool:
         # A retry waits for a new worker: whatever killed one of the old may be killing the rest.
         self._retries = _Queue()
         self.started = asyncio.Event()
-        metrics.queue_depth.set_function(lambda: len(self._small) + len(self._large) + len(self._retries))
         metrics.workers.set_function(self.alive)
         metrics.busy_workers.set_function(lambda: len(self._running))
         self._replenish()
 
     def alive(self) -> int:
         return len(self._idle) + len(self._running)
+
+    def waiting(self) -> int:
+        return len(self._small) + len(self._large) + len(self._retries)
+
+    def has_free_worker(self) -> bool:
+        return bool(self._idle) and len(self._running) < self._settings.workers
 
     def expected_wait(self, *, large: bool) -> float:
         queue = self._large if large else self._small
