@@ -52,7 +52,7 @@ def build(tmp_path_factory):
     shutil.copytree(ROOT, context, ignore=shutil.ignore_patterns(".git", ".venv", ".data", "models"))
     (context / "models/local").mkdir(parents=True)
     shutil.copy(support.tokenizer_json("bert"), context / "models/local")
-    options = ["--isolation=chroot", "--pull-never", "--layers", f"--tag={IMAGE}"]
+    options = ["--isolation=chroot", "--pull-never", "--layers", "--force-rm", f"--tag={IMAGE}"]
     if certificates := os.environ.get("SSL_CERT_FILE"):
         options.append(f"--secret=id=ca,src={certificates}")
 
