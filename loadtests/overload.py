@@ -148,7 +148,7 @@ async def _measure(server: servers.Server, bodies: list[bytes], workers: int) ->
 
 
 async def _crowd(server: servers.Server, bodies: list[bytes]) -> dict[str, float]:
-    """Small requests cost about as much to send as to answer, so the excess here is of callers, not of rate."""
+    """A small request costs about as much to send as to answer, so the excess is of callers, not rate."""
     peak = servers.wrk(server, bodies)["per_second"]
     probe = _probe(server)
     load = asyncio.create_task(asyncio.to_thread(servers.wrk, server, bodies, connections=MAX_CONNECTIONS))

@@ -1,6 +1,7 @@
 """Workers die, overrun and are replaced, and other requests do not notice."""
 
 import json
+import signal
 
 import psutil
 import pytest
@@ -56,6 +57,21 @@ def test_a_runaway_template_is_stopped_and_delays_no_one(gpt2, ids_of):
         wait_for(lambda: is_gone(worker))
         assert server.metric("tokmap_worker_restarts_total", reason="deadline") == 1
         assert server.ask("/encode", text="Hi")["ids"] == ids_of("Hi")
+
+
+def test_jobs_sent_behind_a_runaway_do_not_share_its_fate(gpt2, ids_of):
+    texts = [text(50, seed) for seed in range(200)]
+    requests = [request_bytes("/encode", {"text": each}) for each in texts]
+    with serve(gpt2, "--inline-below", 0, "--chat-template", SPINNING_TEMPLATE) as server:
+        # Behind a long queue, a worker is sent many jobs at once.
+        server.process.send_signal(signal.SIGSTOP)
+        before = [server.send(request) for request in requests[:5]]
+        spinning = server.send(request_bytes("/encode", SPIN))
+        after = [server.send(request) for request in requests[5:]]
+        server.process.send_signal(signal.SIGCONT)
+        assert [read_reply(each)[1]["ids"] for each in before + after] == [ids_of(each) for each in texts]
+        assert server.metric("tokmap_worker_restarts_total") == 0
+        spinning.close()
 
 
 def test_a_runaway_regex_is_stopped_though_its_request_is_small(tmp_path):

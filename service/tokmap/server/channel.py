@@ -53,21 +53,22 @@ class Channel(asyncio.Protocol):
         self._on_close(self)
 
     def data_received(self, data: bytes) -> None:
-        chunk: bytes | memoryview = data
-        if self._report is None:
-            data = self._partial_head = self._partial_head + data
-            if len(data) < wire.LENGTHS.size:
-                return
-            head_size, self._missing = wire.LENGTHS.unpack_from(data)
-            body_start = wire.LENGTHS.size + head_size
-            if len(data) < body_start:
-                return
-            self._report = wire.read_report(data[wire.LENGTHS.size : body_start])
-            self._partial_head = b""
-            chunk = memoryview(data)[body_start:]
-        self._chunks.append(chunk)
-        self._missing -= len(chunk)
-        if not self._missing:
-            report, chunks = self._report, self._chunks
-            self._report, self._chunks = None, []
-            self._on_report(self, report, chunks)
+        rest = memoryview(self._partial_head + data)
+        self._partial_head = b""
+        while rest:
+            if self._report is None:
+                whole = len(rest) >= wire.LENGTHS.size
+                head_size, self._missing = wire.LENGTHS.unpack_from(rest) if whole else (0, 0)
+                body_start = wire.LENGTHS.size + head_size
+                if len(rest) < body_start:
+                    self._partial_head = bytes(rest)
+                    return
+                self._report = wire.read_report(rest[wire.LENGTHS.size : body_start])
+                rest = rest[body_start:]
+            chunk, rest = rest[: self._missing], rest[self._missing :]
+            self._chunks.append(chunk)
+            self._missing -= len(chunk)
+            if not self._missing:
+                report, chunks = self._report, self._chunks
+                self._report, self._chunks = None, []
+                self._on_report(self, report, chunks)

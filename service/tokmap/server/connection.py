@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Sized
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import httptools
 from uvicorn.protocols.http.flow_control import FlowControl
@@ -25,6 +25,28 @@ class _Flow(FlowControl):
     def resume_reading(self) -> None:
         if self.read_paused and not self.pipeline:
             super().resume_reading()
+
+
+class _Transport:
+    """Sends a reply's head with its body, which uvicorn would write with a second system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self.is_closing = transport.is_closing
+        self._held: bytes | None = None
+        self.hold_next_write = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self.hold_next_write:
+            self._held, self.hold_next_write = data, False
+        elif self._held is None:
+            self._transport.write(data)
+        else:
+            head, self._held = self._held, None
+            self._transport.writelines((head, data))
 
 
 class Connection(HttpToolsProtocol):
@@ -60,6 +82,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, _Transport(transport))
         self.flow = flow = _Flow(transport)
         flow.pipeline = self.pipeline
 

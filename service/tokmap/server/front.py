@@ -113,6 +113,7 @@ class Front:
             log.debug("%s %s %d %.1f ms", route.path, reply.model, reply.status, seconds * 1000)
             request.chunks = []
             self._hold(request, size)
+            scope["state"]["connection"].transport.hold_next_write = True
             # A client that was refused before it sent its body may send it yet, or not.
             await self._send(send, reply, chunks, size, close=request.expects_continue and not request.size)
         finally:

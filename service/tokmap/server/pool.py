@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections import OrderedDict
-from dataclasses import dataclass
+from collections import OrderedDict, deque
+from dataclasses import dataclass, replace
 from time import monotonic
 
 from tokmap.server import wire
@@ -18,6 +18,9 @@ log = logging.getLogger("tokmap")
 # A small job that has run this long is treated as a large one.
 _SLOW_SECONDS = 0.1
 _AVERAGED_JOBS = 32
+# Behind a long queue a worker gets this much work at once, so that it need not wait for a busy front.
+_BUNDLE_SECONDS = 0.025
+_LONG_QUEUE = 16
 
 
 @dataclass(slots=True, eq=False)
@@ -50,6 +53,8 @@ class Pool:
         self._connecting: set[asyncio.Task[object]] = set()
         self._idle: list[Channel] = []
         self._running: dict[Channel, _Job] = {}
+        # Jobs already sent to a worker, behind its running one.
+        self._following: dict[Channel, deque[_Job]] = {}
         self._small, self._large = _Queue(), _Queue()
         # A retry waits for a new worker: whatever killed one of the old may be killing the rest.
         self._retries = _Queue()
@@ -62,7 +67,8 @@ class Pool:
         return len(self._idle) + len(self._running)
 
     def waiting(self) -> int:
-        return len(self._small) + len(self._large) + len(self._retries)
+        sent = sum(not job.answer.done() for jobs in self._following.values() for job in jobs)
+        return sent + len(self._small) + len(self._large) + len(self._retries)
 
     def has_free_worker(self) -> bool:
         return bool(self._idle) and len(self._running) < self._settings.workers
@@ -99,6 +105,8 @@ class Pool:
                 self._remove(channel, "deadline")
                 channel.kill()
                 _fail(job, Overdue(deadline))
+            elif job.since < monotonic() - _SLOW_SECONDS:
+                self._recall(channel)
         for queue in self._small, self._large, self._retries:
             while queue and next(iter(queue)).since < overdue:
                 message = f"No worker was free for {deadline:g} s"
@@ -136,17 +144,38 @@ class Pool:
         return None
 
     def _assign(self, channel: Channel, queue: _Queue) -> None:
-        job = queue.popitem(last=False)[0]
+        count = 1
+        if queue is self._small and queue.job_seconds:
+            spare = len(queue) // self._settings.workers - _LONG_QUEUE
+            count = max(1, min(spare, int(_BUNDLE_SECONDS / queue.job_seconds)))
+        for _ in range(count):
+            job = queue.popitem(last=False)[0]
+            self._following[channel].append(job)
+            channel.send(job.order, job.chunks, job.size)
+        self._start_next(channel)
+
+    def _start_next(self, channel: Channel) -> None:
+        job = self._running[channel] = self._following[channel].popleft()
         now = monotonic()
         self._metrics.queue_wait.observe(now - job.since)
         job.since = now
-        self._running[channel] = job
-        channel.send(job.order, job.chunks, job.size)
+
+    def _recall(self, channel: Channel) -> None:
+        """Queues again the jobs behind a slow or dead one. Should that worker answer, no one listens."""
+        following = self._following[channel]
+        for index, job in reversed(list(enumerate(following))):
+            if not job.answer.done():
+                self._small[job] = None
+                self._small.move_to_end(job, last=False)
+                following[index] = replace(job, chunks=[], answer=self._loop.create_future())
+                following[index].answer.cancel()
 
     def _on_report(self, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
         job = self._running.pop(channel, None)
         channel.pid = report.pid
-        if job is None and self._retries:
+        if self._following.setdefault(channel, deque()):
+            self._start_next(channel)
+        elif job is None and self._retries:
             self._assign(channel, self._retries)
         else:
             self._idle.append(channel)
@@ -156,7 +185,7 @@ class Pool:
                 self.started.set()
             return
         queue = self._large if job.large else self._small
-        queue.job_seconds += (monotonic() - job.since - queue.job_seconds) / _AVERAGED_JOBS
+        queue.job_seconds += (report.seconds - queue.job_seconds) / _AVERAGED_JOBS
         self._metrics.count_cache(report.reply.model, report.cache_hits, report.cache_misses)
         if not job.answer.done():
             job.answer.set_result(Answer(report.reply, chunks))
@@ -181,6 +210,8 @@ class Pool:
     def _remove(self, channel: Channel, reason: str) -> _Job | None:
         self._metrics.worker_restarts.labels(reason).inc()
         self._channels.remove(channel)
+        self._recall(channel)
+        del self._following[channel]
         if channel in self._idle:
             self._idle.remove(channel)
         return self._running.pop(channel, None)

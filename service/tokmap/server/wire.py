@@ -22,6 +22,7 @@ class Report(msgspec.Struct, array_like=True):
 
     reply: Reply
     pid: int
+    seconds: float = 0
     cache_hits: int = 0
     cache_misses: int = 0
 

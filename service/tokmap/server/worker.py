@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+from time import perf_counter
 
 from tokmap.server import wire
 from tokmap.server.models import Models
@@ -26,18 +27,19 @@ class Worker:
 
     def work(self) -> None:
         with contextlib.suppress(ConnectionError):
-            self._report(Reply(b""))
+            self._report(Reply(b""), perf_counter())
             while lengths := self._orders.read(wire.LENGTHS.size):
-                self._report(self._answer(*wire.LENGTHS.unpack(lengths)))
+                started = perf_counter()
+                self._report(self._answer(*wire.LENGTHS.unpack(lengths)), started)
 
     def _answer(self, head_size: int, body_size: int) -> Reply:
         order = wire.read_order(self._orders.read(head_size))
         call = Call(self._orders.read(body_size), order.headers, self._settings, self._models)
         return run(*TASKS[order.task], call)
 
-    def _report(self, reply: Reply) -> None:
+    def _report(self, reply: Reply, started: float) -> None:
         body, reply.body = reply.body, b""
-        report = wire.Report(reply, self._pid)
+        report = wire.Report(reply, self._pid, perf_counter() - started)
         if reply.model:
             report.cache_hits, report.cache_misses = self._models.find(reply.model).take_cache_counts()
         head = wire.frame(report, len(body))
