@@ -78,5 +78,7 @@ def test_merges_inside_and_across_characters(first, tmp_path):
         words = [normalizers.ByteLevel().normalize_str(text) for text in texts[: rng.choice([5, 50])]]
         model = {"type": "BPE"} | generate_models.bpe(rng, words, affixed=0)
         ours, reference = compare.open_both({"pre_tokenizer": byte_level, "model": model}, tmp_path)
-        for text in [*texts, "".join(texts)]:
+        # Long words are merged in windows, and in a run each merge depends on the one before.
+        runs = [rng.choice(texts[:9])[: rng.randint(1, 4)] * rng.randint(1, 700) for _ in range(4)]
+        for text in [*texts, "".join(texts), "".join(runs)]:
             compare.check_encode(ours, reference, text)
