@@ -21,7 +21,7 @@ def lower(steps: list[Step], tables: Tables, *, asks_for_first: bool) -> list[Pl
 
 
 def check_order(normalizers: list[Step], pre_tokenizers: list[Step]) -> None:
-    """A character that stands for no input derails the reference's next rewrite: it repeats text, or panics."""
+    """A character that stands for no input makes the reference's next rewrite repeat text or panic."""
     rewrites = any(step["type"] == "ByteLevel" for step in pre_tokenizers)
     for step in reversed(normalizers):
         if step["type"] not in ("Replace", "Prepend"):
