@@ -10,8 +10,8 @@ cdef enum:
     ROW_WIDTHS = 6
     ROW_SYMBOLS = 255
     NO_MERGE = NO_RANK << 8
-    WORDS_PER_BATCH = 1024
-    # Lookups are answered in runs: all their slots are prefetched, and then read.
+    WORDS_PER_BATCH = 4096
+    # Lookups are answered in runs: all their buckets are prefetched, then their slots.
     LOOKUP_RUN = 128
 
 
@@ -22,8 +22,7 @@ cdef struct Ring:
 
 cdef struct Lookup:
     u64 pair
-    # The pair's bucket, and then its slot.
-    u32 place
+    u32 slot
     # The key that gets the rank.
     u32 target
 
@@ -52,24 +51,30 @@ cdef void init_rows(Rows* rows) noexcept nogil:
 
 
 cdef inline Lookup* ask(const PairTable* pairs, Lookup* next, u32 left, u32 right, size_t target) noexcept nogil:
-    """Queues a pair unless its bucket rules it out."""
-    cdef u64 pair = pair_key(left, right)
-    cdef u32 bucket = pairs.buckets[pair_bucket(pair, pairs.bucket_count)]
-    next[0] = Lookup(pair, bucket, target)
-    return next + (bucket >> pair_bit(pair) & 1)
+    next.pair = pair_key(left, right)
+    next.target = target
+    prefetch(pairs.buckets + pair_bucket(next.pair, pairs.bucket_count))
+    return next + 1
 
 
-cdef void answer(const PairTable* pairs, Lookup* lookups, size_t count, u32* keys) noexcept nogil:
-    cdef const u64* slots = pairs.slots
-    cdef size_t index, slot_count = pairs.count
-    cdef Lookup* lookup
+cdef void answer(const PairTable* table, Lookup* lookups, size_t count, u32* keys) noexcept nogil:
+    cdef PairTable pairs = table[0]
+    cdef size_t index, slot, possible
+    cdef Lookup* lookup = lookups
+    cdef u64 pair
+    cdef u32 bucket
+    # Pairs that their buckets rule out leave the queue.
     for index in range(count):
+        pair = lookups[index].pair
+        bucket = pairs.buckets[pair_bucket(pair, pairs.bucket_count)]
+        possible = bucket >> pair_bit(pair) & 1
+        slot = pair_slot(pair, bucket, pairs.count) & -possible
+        prefetch(pairs.slots + slot)
+        lookup.pair, lookup.slot, lookup.target = pair, slot, lookups[index].target
+        lookup += possible
+    for index in range(<size_t>(lookup - lookups)):
         lookup = lookups + index
-        lookup.place = pair_slot(lookup.pair, lookup.place, slot_count)
-        prefetch(slots + lookup.place)
-    for index in range(count):
-        lookup = lookups + index
-        keys[lookup.target] = slot_rank(slots[lookup.place], lookup.pair) << 8 | <u8>keys[lookup.target]
+        keys[lookup.target] = slot_rank(pairs.slots[lookup.slot], lookup.pair) << 8 | <u8>keys[lookup.target]
 
 
 cdef inline Py_ssize_t add_row(

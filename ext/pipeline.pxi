@@ -3,7 +3,7 @@
 # Each pre-tokenizer hands its words to the next as it finds them, so a long text is never split whole.
 
 cdef enum:
-    WINDOW_BYTES = 8192
+    WINDOW_BYTES = 12288
     # A grammar's last words in a window may depend on what follows; no rule reaches back further.
     UNSETTLED_WORDS = 4
 

@@ -198,9 +198,9 @@ def test_long_texts_split_the_same_across_windows(name, tmp_path):
         for run in ("x", " ", "\n "):
             # The long run forces a wider window, and the short words after it start anywhere.
             text = (
-                ("word " * 1700)[: rng.randrange(8150, 8192)]
+                ("word " * 2500)[: rng.randrange(12246, 12288)]
                 + edge * 8
-                + run * rng.choice([1, 9000])
+                + run * rng.choice([1, 13000])
                 + edge * 999
             )
             assert [*map(tuple, ours.encode_full(text).offsets.tolist())] == reference.encode(text).offsets
