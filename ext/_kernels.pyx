@@ -40,6 +40,7 @@ include "bpe_symbols.pxi"
 include "bpe.pxi"
 include "bpe_rows.pxi"
 include "cache.pxi"
+include "passages.pxi"
 include "words.pxi"
 
 include "pipeline.pxi"

@@ -11,7 +11,9 @@ cdef enum:
     LONG_BITS = 17
     ARENA_BITS = 20
     ARENA_UNITS = (1 << 20) - (1 << 17) - 256
-    CACHE_BYTES = 8 << 20
+    # The memory of passages.pxi comes last; only texts with added tokens touch it.
+    PASSAGE_BYTES = 4 << 20
+    CACHE_BYTES = 12 << 20
 
 
 cdef struct Key:
@@ -36,6 +38,7 @@ cdef struct Cache:
     size_t index_mask
     u32* arena
     size_t used
+    void* passages
 
 
 cdef Slot EMPTY_LINE[2]
@@ -53,7 +56,7 @@ fill_key_padding()
 
 
 cdef void init_cache(Cache* cache) noexcept nogil:
-    cache[0] = Cache(NULL, &EMPTY_LINE[0], 0, &EMPTY_ENTRY, 0, NULL, 1)
+    cache[0] = Cache(NULL, &EMPTY_LINE[0], 0, &EMPTY_ENTRY, 0, NULL, 1, NULL)
 
 
 cdef void allocate_cache(Cache* cache) noexcept nogil:
@@ -68,6 +71,7 @@ cdef void allocate_cache(Cache* cache) noexcept nogil:
     cache.index = <u32*>(cache.slots + (1 << SHORT_BITS))
     cache.index_mask = (1 << LONG_BITS) - 1
     cache.arena = cache.index + (1 << LONG_BITS)
+    cache.passages = <u8*>cache.slots + CACHE_BYTES - PASSAGE_BYTES
 
 
 cdef void free_cache(Cache* cache) noexcept nogil:

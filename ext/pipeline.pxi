@@ -223,6 +223,28 @@ cdef int normalize(const Step* steps, size_t count, Text* text, StepBuffers* buf
     return 0
 
 
+cdef int encode_passage(Job* job, Text text, bint may_repeat) except -1 nogil:
+    """Text between the added tokens that are matched before normalizing."""
+    cdef Passages* passages = <Passages*>job.batch.cache.passages
+    cdef const Passage* known
+    cdef u32* place = NULL
+    if may_repeat and passages != NULL and not job.wants_offsets and SHORTEST_PASSAGE <= text.size <= LONGEST_PASSAGE:
+        place = passage_place(passages, text)
+        known = find_passage(passages, place[0], text, job.parse_special)
+        if known != NULL:
+            job.batch.words_seen += known.words
+            return add_ids(&job.ids, passage_ids(known), known.count)
+
+    cdef size_t first = job.ids.count, words = job.batch.words_seen
+    cdef Text normalized = text
+    normalize(job.pipeline.steps, job.pipeline.normalizer_count, &normalized, job.step_buffers)
+    encode_text(job, normalized, True)
+    cdef Passage passage = Passage(text.size, job.ids.count - first, job.batch.words_seen - words, job.parse_special)
+    if place != NULL:
+        keep_passage(passages, place, passage, more_ids(&job.ids, 0) - passage.count, text)
+    return 0
+
+
 cdef int encode_text(Job* job, Text text, bint normalized) except -1 nogil:
     """Takes out one of the two sets of added tokens, and sends on what lies between them."""
     cdef const AddedTokens* added = &job.pipeline.normalized_tokens if normalized else &job.pipeline.raw_tokens
@@ -237,8 +259,8 @@ cdef int encode_text(Job* job, Text text, bint normalized) except -1 nogil:
         if normalized:
             pass_whole(job, job.pipeline.normalizer_count, between)
         elif between.size:
-            normalize(job.pipeline.steps, job.pipeline.normalizer_count, &between, job.step_buffers)
-            encode_text(job, between, True)
+            # Only the start of the input is treated apart, and a text without added tokens is no chat.
+            encode_passage(job, between, done > 0)
         if more and found.start < found.end:
             add_located(job, found.id, part(text, found.start, found.end), True)
     return 0

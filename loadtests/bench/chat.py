@@ -21,6 +21,7 @@ from tokmap.server.cpus import available_cpus
 PATH = "/v1/chat/completions/render"
 MODEL = "qwen"
 CHATS = 26
+CONVERSATIONS = 4
 # About 50,000 tokens of the corpus.
 CHAT_CHARACTERS = 220_000
 # A message's length in characters. Jinja's cost goes by the message, and the tokenizer's by the byte.
@@ -43,8 +44,9 @@ def run(data: Path, vllm_rs: Path, workers: int) -> dict[str, Any]:
                 PATH,
             ) as peer,
         ):
-            for shape, characters in SHAPES.items():
-                bodies = [json_body(model=MODEL, messages=chat) for chat in _chats(corpus, characters)]
+            for (length, characters), make in itertools.product(SHAPES.items(), (_distinct, _continued)):
+                shape = f"{length}, {make.__name__[1:]}"
+                bodies = [json_body(model=MODEL, messages=chat) for chat in make(corpus, characters)]
                 tokens = statistics.mean(_same_ids(ours, peer, body) for body in bodies)
                 rates = servers.race({"tokmap": ours, "vllm-rs": peer}, bodies, PATH)
                 ratio = rates["tokmap"]["per_second"] / rates["vllm-rs"]["per_second"]
@@ -63,12 +65,21 @@ def _model_folder(data: Path, folder: Path) -> Path:
     return folder
 
 
-def _chats(corpus: str, message_characters: int) -> Iterator[list[dict[str, str]]]:
+def _distinct(corpus: str, message_characters: int) -> Iterator[list[dict[str, str]]]:
     """No two share any text."""
     for start in range(0, CHATS * CHAT_CHARACTERS, CHAT_CHARACTERS):
         roles = itertools.chain(["system"], itertools.cycle(["user", "assistant"]))
         cuts = range(start, start + CHAT_CHARACTERS, message_characters)
         yield [{"role": next(roles), "content": corpus[cut : cut + message_characters]} for cut in cuts]
+
+
+def _continued(corpus: str, message_characters: int) -> Iterator[list[dict[str, str]]]:
+    """A few conversations, each sent again and again with another last two messages."""
+    chats = list(_distinct(corpus, message_characters))
+    for index, other in enumerate(chats[CONVERSATIONS:]):
+        for at in (1, 3, 5):
+            history = chats[(index + at) % CONVERSATIONS]
+            yield history[:-3] + other[at : at + 2]
 
 
 def _same_ids(ours: Server, peer: Server, body: bytes) -> int:
@@ -80,15 +91,15 @@ def _same_ids(ours: Server, peer: Server, body: bytes) -> int:
 
 def _print(figures: dict[str, Any]) -> None:
     def row(measure: str, ours: str, peer: str, result: str) -> None:
-        print(f"{measure:<34}{ours:>22}{peer:>22}{result:>9}")
+        print(f"{measure:<42}{ours:>22}{peer:>22}{result:>9}")
 
     row(f"Chats a second, {figures['workers']} workers", "tokmap", "vllm-rs render", "result")
-    for each in figures["chats"].values():
+    for shape, each in figures["chats"].items():
         ours, peer = (
             f"{each[name]['per_second']:,.0f} ({each[name]['cpu_us'] / 1000:.2f} ms CPU)"
             for name in ("tokmap", "vllm-rs")
         )
-        row(f"{each['messages']} messages, {each['tokens']:,.0f} tokens", ours, peer, f"{each['ratio']:.2f}x")
+        row(f"{shape}, {each['tokens']:,.0f} tokens", ours, peer, f"{each['ratio']:.2f}x")
     ours, peer = (f"{megabytes:.0f} MB" for megabytes in figures["pss_mb"].values())
     row("Memory (PSS)", ours, peer, "")
 

@@ -49,7 +49,7 @@ def _random_words() -> list[str]:
 
 def _chats(data: Path) -> list[str]:
     """Each request repeats its conversation so far and adds a turn."""
-    turns = servers.documents(data, "chat")
+    turns = [f"<|eot_id|>{turn}" for turn in servers.documents(data, "chat")]
     conversations = (turns[start : start + _TURNS] for start in range(0, len(turns), _TURNS))
     return library.first_bytes([prompt for each in conversations for prompt in itertools.accumulate(each)])
 

@@ -71,6 +71,23 @@ def test_windows_that_disagree_are_widened(tmp_path):
         )
 
 
+@pytest.mark.parametrize("name", ["smollm2", "t5", "deepseek_v4", "mistral_v3"])
+def test_repeated_passages_give_the_references_ids(name):
+    rng = random.Random(8)
+    tokenizer, reference = tokmap.Tokenizer.open(support.compiled(name)), support.reference(name)
+    added = [token.content for token in reference.get_added_tokens_decoder().values()]
+    passages = [" ".join(words(rng, 4)) + rng.choice(["", rng.choice(added)]) for _ in range(30)]
+    passages += [passage[:-1] + "!" for passage in passages]
+    for round in range(24):
+        reference.encode_special_tokens = round % 3 == 0
+        text = "".join(passage + rng.choice(added) for passage in rng.choices(passages, k=25))
+        ids = tokenizer.encode(text, parse_special_tokens=not reference.encode_special_tokens)
+        assert ids.tolist() == reference.encode(text).ids
+        if round % 8 == 0:
+            # Enough to start the cache, and to overflow it.
+            tokenizer.encode("".join(f"{added[0]}{round} {at} {'filler words ' * 300}" for at in range(900)))
+
+
 def test_ids_stay_right_after_the_cache_has_overflowed():
     rng = np.random.default_rng(4)
     tokenizer, reference = tokmap.Tokenizer.open(support.compiled("gpt2")), support.reference("gpt2")

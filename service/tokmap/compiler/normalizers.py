@@ -23,15 +23,20 @@ def lower(steps: list[Step], tables: Tables, *, asks_for_first: bool) -> list[Pl
 def check_order(normalizers: list[Step], pre_tokenizers: list[Step]) -> None:
     """A character that stands for no input makes the reference's next rewrite repeat text or panic."""
     rewrites = any(step["type"] == "ByteLevel" for step in pre_tokenizers)
-    for step in reversed(normalizers):
-        if step["type"] not in ("Replace", "Prepend"):
-            rewrites = True
-        elif step["type"] == "Prepend" and not step["prepend"]:
+    for index, step in reversed(list(enumerate(normalizers))):
+        if step["type"] == "Prepend" and not step["prepend"]:
             raise UnsupportedError("an empty Prepend normalizer is not supported")
-        elif rewrites and step["type"] == "Replace" and step["content"] and matching.may_be_empty(step):
+        if (
+            step["type"] == "Replace"
+            and (rewrites or index)
+            and step["content"]
+            and matching.may_be_empty(step)
+        ):
             raise UnsupportedError(
-                "a Replace that can match nothing, before other normalizers or ByteLevel, is not supported"
+                "a Replace that can match nothing is supported only as the first normalizer, "
+                "followed by nothing but Replace and Prepend, and without ByteLevel"
             )
+        rewrites = rewrites or step["type"] not in ("Replace", "Prepend")
 
 
 def _lower(step: Step, tables: Tables, asks_for_first: bool) -> list[Plan]:
