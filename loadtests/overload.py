@@ -23,10 +23,11 @@ from tokmap.server.cpus import available_cpus
 FACTOR = 5
 SECONDS = 10
 MAX_CONNECTIONS = 900
+CROWDS = FACTOR * servers.CONNECTIONS, MAX_CONNECTIONS
 PROBES_PER_SECOND = 30
 # Name, corpus, bytes of text, further fields.
 WORKLOADS = [
-    (f"4 KB, {MAX_CONNECTIONS} callers", "english", 4 << 10, {}),
+    ("4 KB", "english", 4 << 10, {}),
     ("8 KB, with tokens and offsets", "multilingual", 8 << 10, {"return": ["tokens", "offsets"]}),
     ("64 KB, with tokens and offsets", "multilingual", 64 << 10, {"return": ["tokens", "offsets"]}),
     ("1 MB, ids only", "multilingual", 1 << 20, {}),
@@ -147,11 +148,11 @@ async def _measure(server: servers.Server, bodies: list[bytes], workers: int) ->
     }
 
 
-async def _crowd(server: servers.Server, bodies: list[bytes]) -> dict[str, float]:
+async def _crowd(server: servers.Server, bodies: list[bytes], callers: int) -> dict[str, float]:
     """A small request costs about as much to send as to answer, so the excess is of callers, not rate."""
     peak = servers.wrk(server, bodies)["per_second"]
     probe = _probe(server)
-    load = asyncio.create_task(asyncio.to_thread(servers.wrk, server, bodies, connections=MAX_CONNECTIONS))
+    load = asyncio.create_task(asyncio.to_thread(servers.wrk, server, bodies, connections=callers))
     while not load.done():
         await probe.open_loop(PROBES_PER_SECOND, 0.5)
     crowded = load.result()
@@ -171,8 +172,11 @@ def main(data: Path, workers: int) -> bool:
             texts = servers.texts_of_size(servers.documents(data, corpus), size, 2000)
             bodies = [servers.json_body(text=text, **fields) for text in texts]
             with servers.running(servers.tokmap_serve(model, "--workers", workers)) as server:
-                test = _crowd(server, bodies) if size <= 4 << 10 else _measure(server, bodies, workers)
-                rows[name] = uvloop.run(test)
+                if size > 4 << 10:
+                    rows[name] = uvloop.run(_measure(server, bodies, workers))
+                    continue
+                for callers in CROWDS:
+                    rows[f"{name}, {callers} callers"] = uvloop.run(_crowd(server, bodies, callers))
     columns = max(rows.values(), key=len)
     print(f"{f'Llama 3, {workers} worker(s)':<32}", *(f"{column:>11}" for column in columns))
     for name, row in rows.items():

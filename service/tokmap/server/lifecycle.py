@@ -28,6 +28,8 @@ log = logging.getLogger("tokmap")
 
 _TICKS_PER_SWEEP = 5
 _TICKS_PER_RELEASE = 100
+# With the default of 700, hundreds of waiting requests would be walked again and again.
+_OBJECTS_PER_COLLECTION = 20_000
 # Enough for a large batch and its reply. It is released when the server has nothing to do.
 _FRONT_FREE_BYTES = 64 << 20
 
@@ -76,6 +78,7 @@ class _Server(uvicorn.Server):
         protocol = functools.partial(cast(Any, self.config.http), self.config, self.server_state, {})
         self._backlogs = [Backlog(each, protocol, self.config.ssl) for each in self.servers[0].sockets]
         gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
         heap.keep_free(_FRONT_FREE_BYTES)
         self._front.metrics.startup.set(_process_age())

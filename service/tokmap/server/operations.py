@@ -24,6 +24,8 @@ RESULTS_START = b'{"results":['
 RESULTS_END = b"]}"
 # Each item has a cost of its own, however short.
 _INLINE_ITEMS = 64
+# Spelling out and locating a token costs many times what finding its id does.
+_INLINE_DETAILS = 256
 # How many times as long a text takes with its details.
 _DETAILS_COST = 16
 _ITEMS_WORTH_COUNTING = 500_000
@@ -184,10 +186,12 @@ def check_padding(settings: Settings, size: int, width: int) -> None:
         raise Failure(413, f"`pad` makes {size} x {width} tokens, over {limit} (--max-padded-tokens)", "pad")
 
 
-def check_details(settings: Settings, tokens: int, param: str) -> None:
+def check_details(call: Call, tokens: int, param: str) -> None:
     """A token's spelling and offsets take hundreds of bytes while the reply is built; its id takes a few."""
-    if tokens > settings.max_detailed_tokens:
-        limit = settings.max_detailed_tokens
+    if tokens > _INLINE_DETAILS:
+        call.require_worker()
+    if tokens > call.settings.max_detailed_tokens:
+        limit = call.settings.max_detailed_tokens
         raise Failure(413, f"`{param}` covers {tokens} tokens, over {limit} (--max-detailed-tokens)", param)
 
 
@@ -231,7 +235,7 @@ def _result(ids: NDArray[np.uint32]) -> bytes:
 
 def _detailed_result(call: Call, encoding: Encoding, details: Sequence[str]) -> bytes:
     if "tokens" in details or "offsets" in details:
-        check_details(call.settings, len(encoding), "return")
+        check_details(call, len(encoding), "return")
     result = {"ids": orjson.Fragment(ids_to_json(encoding.ids)), "count": len(encoding)}
     result.update((name, getattr(encoding, name)) for name in details)
     # NumPy arrays that are not contiguous reach `default`.

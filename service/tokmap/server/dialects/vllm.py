@@ -95,7 +95,7 @@ def tokenize(call: Call, body: dict[str, Any]) -> Reply:
     ids = model.tokenizer.encode(text, request.add_special_tokens)
     spellings = None
     if request.return_token_strs:
-        check_details(call.settings, len(ids), "return_token_strs")
+        check_details(call, len(ids), "return_token_strs")
         spellings = _spellings(model.tokenizer, ids)
     reply = TokenizeReply(len(ids), model.max_length or _NO_MAXIMUM, json_ids(ids), spellings)
     return Reply(msgspec.json.encode(reply), len(ids))

@@ -202,7 +202,7 @@ def _tokens(call: Call, prompt: Prompt, request: RenderFields, model: Model) -> 
     if not request.return_token_offsets:
         return tokenizer.encode(prompt, specials, **options)[part], None
     encoding = tokenizer.encode_full(prompt, specials, **options)
-    check_details(call.settings, len(encoding), "return_token_offsets")
+    check_details(call, len(encoding), "return_token_offsets")
     return encoding.ids[part], encoding.offsets[part]
 
 
