@@ -11,6 +11,14 @@ ctypedef uint32_t u32
 ctypedef uint64_t u64
 
 cdef extern from "simd.h" nogil:
+    ctypedef struct Key "tm_key":
+        u64 low
+        u64 high
+
+    ctypedef struct Line "tm_line":
+        Key keys[2]
+        u32 values[2][4]
+
     ctypedef struct Simd "tm_simd":
         const char* name
         void (*translate)(const u8*, size_t, const u8*, u8*, u64*) noexcept nogil
@@ -18,12 +26,20 @@ cdef extern from "simd.h" nogil:
         size_t (*bit_positions)(const u64*, size_t, u32*) noexcept nogil
         size_t (*find_in_set)(const u8*, size_t, const u8*) noexcept nogil
         void (*row_minima)(const u32*, const u32*, size_t, size_t, u32*) noexcept nogil
+        void (*place_keys)(const u8*, const u32*, const u32*, size_t, u32, Key*, u32*) noexcept nogil
+        size_t (*join_values)(const Line*, const Key*, const u32*, size_t, u32*, u32*) noexcept nogil
         u8* (*encode_bmp)(const u16*, size_t, u8*) noexcept nogil
         size_t (*decode_bmp)(const u8*, size_t, u16*) noexcept nogil
 
+    enum:
+        KEY_RUN "TM_KEY_RUN"
+
     const size_t NOT_BMP "TM_NOT_BMP"
+    const u8* PADDING "tm_padding"
+    Key key_of "tm_key_of"(const u8* word, u32 size)
     const Simd* simd_tier "tm_tier"(size_t index)
     u64 load64 "tm_load64"(const void* at)
+    u16 load16 "tm_load16"(const void* at)
     void store64 "tm_store64"(void* at, u64 value)
     void store32 "tm_store32"(void* at, u32 value)
     size_t write_char "tm_write_char"(u8* out, u32 char)

@@ -22,6 +22,7 @@ cdef struct Ring:
 
 cdef struct Lookup:
     u64 pair
+    # The pair's hash, and then its slot.
     u32 slot
     # The key that gets the rank.
     u32 target
@@ -51,9 +52,9 @@ cdef void init_rows(Rows* rows) noexcept nogil:
 
 
 cdef inline Lookup* ask(const PairTable* pairs, Lookup* next, u32 left, u32 right, size_t target) noexcept nogil:
-    next.pair = pair_key(left, right)
-    next.target = target
-    prefetch(pairs.buckets + pair_bucket(next.pair, pairs.bucket_count))
+    cdef u64 pair = pair_key(left, right)
+    next[0] = Lookup(pair, pair_hash(pair), target)
+    prefetch(pairs.buckets + pair_bucket(pair_hash(pair), pairs.bucket_count))
     return next + 1
 
 
@@ -66,8 +67,8 @@ cdef void answer(const PairTable* table, Lookup* lookups, size_t count, u32* key
     # Pairs that their buckets rule out leave the queue.
     for index in range(count):
         pair = lookups[index].pair
-        bucket = pairs.buckets[pair_bucket(pair, pairs.bucket_count)]
-        possible = bucket >> pair_bit(pair) & 1
+        bucket = pairs.buckets[pair_bucket(lookups[index].slot, pairs.bucket_count)]
+        possible = bucket >> pair_bit(lookups[index].slot) & 1
         slot = pair_slot(pair, bucket, pairs.count) & -possible
         prefetch(pairs.slots + slot)
         lookup.pair, lookup.slot, lookup.target = pair, slot, lookups[index].target
@@ -78,7 +79,7 @@ cdef void answer(const PairTable* table, Lookup* lookups, size_t count, u32* key
 
 
 cdef inline Py_ssize_t add_row(
-    Rows* rows, RowBuffers* buffers, const PairTable* table, u32* symbols, size_t start, size_t count
+    const Model* model, Rows* rows, RowBuffers* buffers, Text word, u32* symbols, size_t start, size_t count
 ) except -1 nogil:
     """Queues symbols[start:start + count], with room after them to fill a row. Returns the row's width."""
     cdef size_t kind = (count >= 8) + (count >= 16) + (count >= 32) + (count >= 64) + (count >= 128)
@@ -86,18 +87,23 @@ cdef inline Py_ssize_t add_row(
     cdef u32* keys = <u32*>reserve(&buffers.keys, (start + width) * sizeof(u32))
     cdef Ring* ring = <Ring*>reserve(&buffers.rings, (start + width) * sizeof(Ring)) + start
     cdef Lookup* next = rows.lookups + rows.lookup_count
-    cdef PairTable pairs = table[0]
+    cdef PairTable pairs = model.pairs
+    cdef const u32* byte_pairs = model.byte_pairs
     for at in range(0, width, 16):
         memcpy(keys + start + at, rows.first_keys + at, 16 * sizeof(u32))
         memcpy(ring + at, rows.first_ring + at, 16 * sizeof(Ring))
     ring[0].previous = count
     ring[count].following = 0
     symbols[start + count] = NO_ID
-    for at in range(start, start + count - 1):
-        next = ask(&pairs, next, symbols[at], symbols[at + 1], at)
+    if byte_pairs != NULL and count == word.size:
+        for at in range(count - 1):
+            keys[start + at] = byte_pairs[load16(word.data + at)] << 8 | at
+    else:
+        for at in range(start, start + count - 1):
+            next = ask(&pairs, next, symbols[at], symbols[at + 1], at)
     rows.lookup_count = next - &rows.lookups[0]
     if rows.lookup_count >= LOOKUP_RUN:
-        answer(table, rows.lookups, rows.lookup_count, keys)
+        answer(&model.pairs, rows.lookups, rows.lookup_count, keys)
         rows.lookup_count = 0
     rows.starts[kind][rows.counts[kind]] = start
     rows.counts[kind] += 1
@@ -136,8 +142,9 @@ cdef Lookup* merge_once(
         keys[start + left] = NO_MERGE | left
         keys[start + at] = NO_MERGE | at
         keys[start + right] = NO_MERGE
-        next = ask(&pairs, next, ids[start + left], id, start + left)
-        next = ask(&pairs, next, id, ids[start + beyond], start + at)
+        # The word's ends have no neighbour to ask about.
+        next = ask(&pairs, next, ids[start + left], id, start + left) - (left > at)
+        next = ask(&pairs, next, id, ids[start + beyond], start + at) - (ids[start + beyond] == NO_ID)
     return next
 
 

@@ -90,7 +90,7 @@ def build_word_slots(const u32[::1] offsets, const u8[::1] data, const u32[::1] 
 
 
 def pair_buckets(const u64[::1] keys, size_t buckets):
-    return [pair_bucket(key, buckets) for key in keys]
+    return [pair_bucket(pair_hash(key), buckets) for key in keys]
 
 
 def place_pairs(const u64[::1] entries, const u32[::1] order, u32[::1] buckets, u64[::1] slots):
@@ -117,7 +117,7 @@ def place_pairs(const u64[::1] entries, const u32[::1] order, u32[::1] buckets, 
             return False
         buckets[order[first]] = pilot << 16
         for placed in range(first, last):
-            buckets[order[first]] |= 1 << pair_bit(entries[placed] >> RANK_BITS)
+            buckets[order[first]] |= 1 << pair_bit(pair_hash(entries[placed] >> RANK_BITS))
         first = last
     return True
 

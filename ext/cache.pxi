@@ -2,10 +2,10 @@
 # a lookup slow, and a lookup compares the word's bytes.
 
 cdef enum:
-    # Words of up to 15 bytes and 4 ids: a slot in a cache line of two, the newer first.
-    SHORT_BYTES = 15
+    # Words of up to 16 bytes and 4 ids: an entry in a line of two, the newer first.
+    SHORT_BYTES = 16
     SHORT_IDS = 4
-    SHORT_BITS = 17
+    SHORT_LINES = 1 << 16
     # Other words of up to 64 bytes: an index into records that are appended until the arena is full.
     LONG_BYTES = 64
     LONG_BITS = 17
@@ -16,23 +16,11 @@ cdef enum:
     CACHE_BYTES = 12 << 20
 
 
-cdef struct Key:
-    # The word, padded with 0xFF; all ones for a longer word, which no slot holds. In a slot the last byte
-    # is the number of ids, so an empty slot has none.
-    u64 low
-    u64 high
-
-
-cdef struct Slot:
-    Key key
-    u32 ids[SHORT_IDS]
-
-
 cdef struct Cache:
     void* memory
     # Until `memory` is allocated these are one empty line and entry, and the masks are 0.
-    Slot* slots
-    size_t line_mask
+    Line* lines
+    u32 line_mask
     # A tag, then where the record starts. A record is size and count, the ids, then the bytes.
     u32* index
     size_t index_mask
@@ -41,22 +29,12 @@ cdef struct Cache:
     void* passages
 
 
-cdef Slot EMPTY_LINE[2]
+cdef Line EMPTY_LINE
 cdef u32 EMPTY_ENTRY
-cdef Key KEY_PADDING[SHORT_BYTES + 2]
-
-
-cdef void fill_key_padding() noexcept nogil:
-    cdef size_t size
-    for size in range(SHORT_BYTES + 2):
-        memcpy(KEY_PADDING + size, PADDING + 16 - size % 16, 16)
-
-
-fill_key_padding()
 
 
 cdef void init_cache(Cache* cache) noexcept nogil:
-    cache[0] = Cache(NULL, &EMPTY_LINE[0], 0, &EMPTY_ENTRY, 0, NULL, 1, NULL)
+    cache[0] = Cache(NULL, &EMPTY_LINE, 0, &EMPTY_ENTRY, 0, NULL, 1, NULL)
 
 
 cdef void allocate_cache(Cache* cache) noexcept nogil:
@@ -65,27 +43,18 @@ cdef void allocate_cache(Cache* cache) noexcept nogil:
     if cache.memory == MAP_FAILED:
         cache.memory = NULL
         return
-    cache.slots = <Slot*>(<u8*>cache.memory + (-<size_t>cache.memory & (HUGE_PAGE - 1)))
-    madvise(cache.slots, CACHE_BYTES, MADV_HUGEPAGE)
-    cache.line_mask = ((1 << SHORT_BITS) - 2) * sizeof(Slot)
-    cache.index = <u32*>(cache.slots + (1 << SHORT_BITS))
+    cache.lines = <Line*>(<u8*>cache.memory + (-<size_t>cache.memory & (HUGE_PAGE - 1)))
+    madvise(cache.lines, CACHE_BYTES, MADV_HUGEPAGE)
+    cache.line_mask = (SHORT_LINES - 1) * sizeof(Line)
+    cache.index = <u32*>(cache.lines + SHORT_LINES)
     cache.index_mask = (1 << LONG_BITS) - 1
     cache.arena = cache.index + (1 << LONG_BITS)
-    cache.passages = <u8*>cache.slots + CACHE_BYTES - PASSAGE_BYTES
+    cache.passages = <u8*>cache.lines + CACHE_BYTES - PASSAGE_BYTES
 
 
 cdef void free_cache(Cache* cache) noexcept nogil:
     if cache.memory != NULL:
         munmap(cache.memory, CACHE_BYTES + HUGE_PAGE)
-
-
-cdef inline Key short_key(const u8* word, size_t size) noexcept nogil:
-    cdef const Key* padding = KEY_PADDING + min(size, <size_t>SHORT_BYTES + 1)
-    return Key(load64(word) | padding.low, load64(word + 8) | padding.high)
-
-
-cdef inline Slot* short_line(Slot* slots, size_t line_mask, Key key) noexcept nogil:
-    return <Slot*>(<u8*>slots + ((key.low + key.high * MIX_A) * MIX_A >> 59 - SHORT_BITS & line_mask))
 
 
 cdef inline u32* long_entry(const Cache* cache, u64 hash) noexcept nogil:
@@ -111,17 +80,16 @@ cdef inline bint record_holds(const u32* record, Text word) noexcept nogil:
     return record[0] & 255 == word.size and same_bytes(<u8*>(record + 1 + record_count(record)), word.data, word.size)
 
 
-cdef inline void remember(Cache* cache, Text word, u64 hash, const u32* ids, size_t count) noexcept nogil:
-    cdef Key key
-    cdef Slot* slot
+cdef inline void remember(Cache* cache, Text word, u32 place, u64 hash, const u32* ids, size_t count) noexcept nogil:
+    cdef Line* line = <Line*>(<u8*>cache.lines + place)
     cdef u32* record
     cdef size_t units = 1 + count + (word.size + 3) // 4
     if word.size <= SHORT_BYTES and count <= SHORT_IDS:
-        key = short_key(word.data, word.size)
-        slot = short_line(cache.slots, cache.line_mask, key)
-        slot[1] = slot[0]
-        slot.key = Key(key.low, key.high << 8 >> 8 | <u64>count << 56)
-        memcpy(slot.ids, ids, sizeof(slot.ids))
+        line.keys[1] = line.keys[0]
+        line.keys[0] = key_of(word.data, word.size)
+        memcpy(line.values[1], line.values[0], sizeof(line.values[0]))
+        memcpy(line.values[0], ids, sizeof(line.values[0]))
+        line.values[0][3] = ids[3] & 0xFFFFFF | count << 24
     elif word.size <= LONG_BYTES and count <= LONG_BYTES:
         if cache.used + units > ARENA_UNITS:
             memset(cache.index, 0, sizeof(u32) << LONG_BITS)

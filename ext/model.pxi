@@ -32,6 +32,8 @@ cdef struct Model:
     # The token that each rank makes; empty when the ranks are the tokens' ids.
     const u32* merged
     size_t merge_count
+    # When symbols are bytes and none is missing: the rank of each two, indexed by load16.
+    const u32* byte_pairs
     # When symbols are bytes: each character's token, and above it an index into `rivals`. That has a bit for
     # each byte before, then for each byte after, that could merge with part of the character first.
     CharTable whole_chars

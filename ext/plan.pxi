@@ -167,6 +167,8 @@ cdef class Loader:
                 model.rivals = <const u64*>self.array(plan["rivals"], 64, 1, &model.rival_count)
                 for form in range(256):
                     model.lacks_bytes |= (<const u32*>model.symbols[0].values)[form] >= NO_ID
+                if "byte_pairs" in plan:
+                    model.byte_pairs = <const u32*>self.array(plan["byte_pairs"], sizeof(u32), 1 << 16)
         elif model.kind == UNIGRAM:
             self.trie(plan["pieces"], &model.pieces)
             model.scores = <const double*>self.array(plan["scores"], sizeof(double), 0, &model.score_count)

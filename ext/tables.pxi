@@ -107,11 +107,6 @@ cdef inline size_t longest_prefix(const Trie* trie, const Node* node, Text text,
     return length
 
 
-# Sixteen bytes read at PADDING + 16 - n are 0 for the first n and 0xFF after.
-cdef u8 PADDING[32]
-memset(PADDING + 16, 0xFF, 16)
-
-
 cdef inline u64 hash_text(Text text) noexcept nogil:
     """The same on every CPU, since files store tables ordered by it."""
     cdef const u8* data = text.data
@@ -193,12 +188,16 @@ cdef inline u64 pair_key(u32 left, u32 right) noexcept nogil:
     return <u64>left << ID_BITS | right
 
 
-cdef inline size_t pair_bucket(u64 key, size_t count) noexcept nogil:
-    return scale(key * MIX_A, count)
+cdef inline u32 pair_hash(u64 key) noexcept nogil:
+    return key * MIX_A >> 32
 
 
-cdef inline u32 pair_bit(u64 key) noexcept nogil:
-    return key * MIX_A >> 32 & 15
+cdef inline size_t pair_bucket(u64 hash, size_t count) noexcept nogil:
+    return hash * count >> 32
+
+
+cdef inline u32 pair_bit(u32 hash) noexcept nogil:
+    return hash & 15
 
 
 cdef inline size_t pair_slot(u64 key, u32 bucket, size_t count) noexcept nogil:
@@ -212,4 +211,5 @@ cdef inline u32 slot_rank(u64 slot, u64 key) noexcept nogil:
 
 cdef inline u32 pair_rank(const PairTable* table, u32 left, u32 right) noexcept nogil:
     cdef u64 key = pair_key(left, right)
-    return slot_rank(table.slots[pair_slot(key, table.buckets[pair_bucket(key, table.bucket_count)], table.count)], key)
+    cdef u32 bucket = table.buckets[pair_bucket(pair_hash(key), table.bucket_count)]
+    return slot_rank(table.slots[pair_slot(key, bucket, table.count)], key)

@@ -1,10 +1,9 @@
 # Words to ids, a batch at a time: the cache, then the file's table of proven words, then the model.
 #
-# The first pass takes every word that has a slot and notes the misses without branching on them. The misses
+# The first pass takes every word that the short cache has and notes the misses without branching on them. The misses
 # are then resolved together, and their ids spliced in between the hits.
 
 cdef enum:
-    PREFETCH_RUN = 64
     TWIN_SLOTS = 2048
     # A process that encodes one short text should not pay for the cache's pages.
     WORDS_BEFORE_CACHING = 4096
@@ -36,12 +35,6 @@ cdef struct Gap:
     u16 word
 
 
-cdef struct Probe:
-    u64 lows[PREFETCH_RUN]
-    u64 highs[PREFETCH_RUN]
-    const Slot* lines[PREFETCH_RUN]
-
-
 cdef struct BatchBuffers:
     Buffer fresh
     ModelBuffers model
@@ -55,6 +48,8 @@ cdef struct Batch:
     bint may_cache
     u64 words_seen
     u64 words_missed
+    # Of each word's line in the cache.
+    u32 places[WORDS_PER_BATCH + KEY_RUN]
     u32 hits[WORDS_PER_BATCH * SHORT_IDS + SLACK]
     Gap gaps[WORDS_PER_BATCH + 1]
     Miss misses[WORDS_PER_BATCH]
@@ -85,44 +80,36 @@ cdef inline Text word_at(const u8* text, const Words* words, size_t index) noexc
     return Text(text + words.starts[index], words.ends[index] - words.starts[index], NULL)
 
 
-cdef void prefetch_lines(const Cache* cache, const u8* text, Words words, Probe* probes) noexcept nogil:
-    cdef Slot* slots = cache.slots
-    cdef size_t index, start, line_mask = cache.line_mask
-    cdef Key key
-    for index in range(words.count):
-        start = words.starts[index]
-        key = short_key(text + start, words.ends[index] - start)
-        probes.lines[index] = short_line(slots, line_mask, key)
-        probes.lows[index], probes.highs[index] = key.low, key.high
-        prefetch(short_line(slots, line_mask, key))
+cdef inline void place_run(Batch* batch, const u8* text, Words words, size_t first, Key* keys) noexcept nogil:
+    if first < words.count:
+        simd.place_keys(
+            text, words.starts + first, words.ends + first, min(words.count - first, <size_t>KEY_RUN),
+            batch.cache.line_mask, keys + first % (2 * KEY_RUN), batch.places + first,
+        )
 
 
 cdef size_t take_hits(Batch* batch, const u8* text, Words words) noexcept nogil:
     """Returns the number of misses. The gap after the last one has the number of ids."""
-    cdef Probe probes
-    cdef const Slot* slot
-    cdef size_t first = 0, index, run, count, missed = 0
-    # The next Gap, in one register.
-    cdef u32 gap = 0
+    cdef Key keys[2 * KEY_RUN]
+    cdef size_t first, missed = 0
+    batch.gaps[0] = Gap(0, 0)
+    # Placing stays a run ahead, so that waiting for the next run's lines overlaps with joining this one.
+    place_run(batch, text, words, 0, keys)
+    for first in range(min(words.count, <size_t>KEY_RUN)):
+        prefetch(<u8*>batch.cache.lines + batch.places[first])
+    first = 0
     while first < words.count:
-        run = min(words.count - first, <size_t>PREFETCH_RUN)
-        prefetch_lines(&batch.cache, text, Words(words.starts + first, words.ends + first, run), &probes)
-        for index in range(run):
-            slot = probes.lines[index]
-            slot += slot[1].key.low == probes.lows[index]
-            count = slot.key.high >> 56
-            count &= -<size_t>(slot.key.low ^ probes.lows[index] | (slot.key.high ^ probes.highs[index]) << 8 == 0)
-            memcpy(batch.hits + <u16>gap, slot.ids, sizeof(slot.ids))
-            store32(batch.gaps + missed, gap)
-            missed += count == 0
-            gap += count + 0x10000
-        first += run
-    store32(batch.gaps + missed, gap)
+        place_run(batch, text, words, first + KEY_RUN, keys)
+        missed += simd.join_values(
+            batch.cache.lines, &keys[first % (2 * KEY_RUN)], batch.places + first,
+            min(words.count - first, <size_t>KEY_RUN), batch.hits, <u32*>(batch.gaps + missed),
+        )
+        first += KEY_RUN
     return missed
 
 
 cdef Py_ssize_t recall_misses(
-    Batch* batch, const u8* text, const Words* words, size_t count, Ids* fresh
+    const WordTable* table, Batch* batch, const u8* text, const Words* words, size_t count, Ids* fresh
 ) except -1 nogil:
     """Settles the misses that the long cache has or that repeat another, and counts the rest."""
     cdef Miss* miss
@@ -132,6 +119,7 @@ cdef Py_ssize_t recall_misses(
         miss = batch.misses + index
         miss.hash = hash_text(word_at(text, words, batch.gaps[index].word))
         prefetch(long_entry(&batch.cache, miss.hash))
+        prefetch(table.slots + scale(miss.hash, table.count))
     for index in range(count):
         miss = batch.misses + index
         miss.record = likely_record(&batch.cache, miss.hash)
@@ -173,7 +161,9 @@ cdef const u8* mark_unknown(const Model* model, Batch* batch, const u8* text, si
         miss.spelled = Span(start, writer.size)
     text = extend(&writer, 0) - writer.size
     for index in range(count):
-        batch.unknown[index].model_hash = hash_text(spelling(text, batch.unknown[index]))
+        miss = batch.unknown[index]
+        miss.model_hash = hash_text(spelling(text, miss))
+        prefetch(model.words.slots + scale(miss.model_hash, model.words.count))
     return text
 
 
@@ -183,11 +173,7 @@ cdef void find_slots(const WordTable* table, Miss** misses, size_t count) noexce
     cdef Miss* miss
     for index in range(count):
         miss = misses[index]
-        miss.slot = scale(miss.model_hash, table.count)
-        prefetch(table.slots + miss.slot)
-    for index in range(count):
-        miss = misses[index]
-        miss.slot = likely_slot(table, miss.model_hash, miss.slot)
+        miss.slot = likely_slot(table, miss.model_hash, scale(miss.model_hash, table.count))
         miss.first = min(<size_t>table.slots[miss.slot] & NO_ID, table.words.count) if miss.slot < table.count else 0
         prefetch(table.words.offsets + miss.first)
     for index in range(count):
@@ -208,7 +194,7 @@ cdef inline int run_model(const Model* model, Batch* batch, Text word, Miss* mis
         if 2 <= tokens.count <= ROW_SYMBOLS:
             miss.origin, miss.count = FROM_ROW, tokens.count
             fresh.count += add_row(
-                &batch.rows, &batch.buffers.rows, &model.pairs, <u32*>fresh.buffer.data, fresh.count, tokens.count
+                model, &batch.rows, &batch.buffers.rows, word, <u32*>fresh.buffer.data, fresh.count, tokens.count
             )
             return 0
         merge_word(model, &tokens, 0, &batch.buffers.model)
@@ -222,7 +208,7 @@ cdef int resolve_misses(
 ) except -1 nogil:
     cdef Ids fresh = Ids(&batch.buffers.fresh, 0)
     cdef size_t index
-    count = recall_misses(batch, text, words, count, &fresh)
+    count = recall_misses(&model.words, batch, text, words, count, &fresh)
     if count == 0:
         return 0
     batch.words_missed += count
@@ -249,7 +235,7 @@ cdef inline size_t close_row(u32* ids, size_t count) noexcept nogil:
 
 
 cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words words, Ids* ids) except -1 nogil:
-    cdef size_t count = take_hits(batch, text, words), index, done = 0
+    cdef size_t count = take_hits(batch, text, words), index, at, done = 0
     resolve_misses(model, batch, text, &words, count)
     cdef u32* fresh = <u32*>batch.buffers.fresh.data
     cdef Miss* miss
@@ -264,8 +250,9 @@ cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words wo
             if miss.origin == FROM_ROW:
                 miss.count = close_row(fresh + miss.first, miss.count)
             if batch.cache.memory != NULL:
-                word = word_at(text, &words, batch.gaps[index].word)
-                remember(&batch.cache, word, miss.hash, fresh + miss.first, miss.count)
+                at = batch.gaps[index].word
+                word = word_at(text, &words, at)
+                remember(&batch.cache, word, batch.places[at], miss.hash, fresh + miss.first, miss.count)
         add_ids(ids, fresh + miss.first, miss.count)
     return add_ids(ids, batch.hits + done, batch.gaps[count].at - done)
 

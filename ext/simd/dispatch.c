@@ -2,6 +2,7 @@
 
 uint64_t tm_set_bits[256];
 uint8_t tm_pack_utf8[256][16];
+uint8_t tm_padding[32] = {[16 ... 31] = 0xFF};
 
 static void fill_tables(void) {
     for (int value = 0; value < 256; value++) {

@@ -11,6 +11,17 @@
 #error "tokmap uses little-endian tables in place"
 #endif
 
+/* A word of up to 16 bytes, padded with 0xFF; all ones for a longer one. */
+typedef struct {
+    uint64_t low, high;
+} tm_key;
+
+/* A cache line of two entries. A value is up to four 24-bit numbers, and its last byte counts them. */
+typedef struct {
+    tm_key keys[2];
+    uint32_t values[2][4];
+} tm_line;
+
 typedef struct {
     const char *name;
     /* Maps ASCII through a 128-byte table and copies other bytes; marks the results from 0xC0 up. */
@@ -23,6 +34,14 @@ typedef struct {
     size_t (*find_in_set)(const uint8_t *text, size_t size, const uint8_t *set);
     /* The least of the `width` keys from each row's offset; width is a multiple of 8. */
     void (*row_minima)(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out);
+    /* Each word's key, and the byte offset of its line. The hash is the tier's own. */
+    void (*place_keys)(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
+                       uint32_t mask, tm_key *keys, uint32_t *places);
+    /* Joins the values of the keys that their lines hold, and counts the other keys. Each of those leaves a gap:
+     * its number << 16 | its place in `out`. gaps[0] says where to start, and one more gap where it ended.
+     * Prefetches the lines of the TM_KEY_RUN places that follow. */
+    size_t (*join_values)(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
+                          uint32_t *out, uint32_t *gaps);
     /* Writes groups of 16 code points as UTF-8 and returns the end, or NULL if one is a surrogate.
      * May write 16 bytes more. */
     uint8_t *(*encode_bmp)(const uint16_t *chars, size_t groups, uint8_t *out);
@@ -32,8 +51,14 @@ typedef struct {
 } tm_simd;
 
 #define TM_NOT_BMP SIZE_MAX
+/* The most words that place_keys takes at once. */
+#define TM_KEY_RUN 64
 
 extern const tm_simd tm_portable, tm_avx2, tm_neon;
+
+/* The portable primitive that NEON shares, having no faster way to hash. */
+void tm_place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
+                   uint32_t mask, tm_key *keys, uint32_t *places);
 
 /* The tiers that this CPU runs, best first; NULL after the last. */
 const tm_simd *tm_tier(size_t index);
@@ -43,10 +68,18 @@ extern uint64_t tm_set_bits[256];
 /* The shuffle that packs four 32-bit lanes of UTF-8. Bit i of the index is set if lane i has a second
  * byte, and bit 4 + i if it has a third. */
 extern uint8_t tm_pack_utf8[256][16];
+/* Sixteen bytes read at tm_padding + 16 - n are 0 for the first n and 0xFF after. */
+extern uint8_t tm_padding[32];
 
 static inline uint64_t tm_load64(const void *at) {
     uint64_t value;
     memcpy(&value, at, 8);
+    return value;
+}
+
+static inline uint16_t tm_load16(const void *at) {
+    uint16_t value;
+    memcpy(&value, at, 2);
     return value;
 }
 
@@ -62,6 +95,14 @@ static inline size_t tm_write_char(uint8_t *out, uint32_t c) {
     tail = (tail | 0x80 | (c >> 6 & 63)) << 8;
     if (c < 0x10000) return tm_store32(out, tail | 0xE0 | c >> 12), 3;
     return tm_store32(out, (tail | 0x80 | (c >> 12 & 63)) << 8 | 0xF0 | c >> 18), 4;
+}
+
+/* Where in tm_padding a word's key is padded from. */
+static inline uint32_t tm_key_padding(uint32_t size) { return 16 - size < 16 ? 16 - size : 16; }
+
+static inline tm_key tm_key_of(const uint8_t *word, uint32_t size) {
+    const uint8_t *padding = tm_padding + tm_key_padding(size);
+    return (tm_key){tm_load64(word) | tm_load64(padding), tm_load64(word + 8) | tm_load64(padding + 8)};
 }
 
 /* The two halves of a 128-bit product, xored. */

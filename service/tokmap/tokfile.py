@@ -14,7 +14,7 @@ from .errors import FileError
 MAGIC = b"\x89TOKMAP\n"
 FORMAT_VERSION = 1
 # Raise this with any change to a derived table or to the plan; files with another are rebuilt on opening.
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 
 REQUIRED = 1
 DERIVED = 2

@@ -9,6 +9,35 @@ void split_input(void);
 #define CHECK(condition) \
     if (!(condition)) return printf("round %d: %s\n", round, #condition), 1
 
+/* Lines hold one word in each way, and one that differs from a third only in one bit. */
+static int check_lines(const tm_simd *tier) {
+    for (int round = 0; round < 2000; round++) {
+        uint8_t text[128];
+        uint32_t starts[4] = {0, 20, 40, 60}, ends[4], places[4 + TM_KEY_RUN] = {0}, out[20], gaps[5] = {0};
+        tm_key keys[4];
+        tm_line lines[2] = {0};
+        for (int i = 0; i < 128; i++) text[i] = (uint8_t)(i % 20 ? rand() % 0xF5 : i);
+        for (int i = 0; i < 4; i++) ends[i] = starts[i] + (i < 3 ? 1 + rand() % 16 : 17 + rand() % 40);
+        tier->place_keys(text, starts, ends, 4, sizeof(tm_line), keys, places);
+        for (int i = 0; i < 4; i++) {
+            uint8_t key[16];
+            memset(key, 0xFF, 16);
+            memcpy(key, text + starts[i], i < 3 ? ends[i] - starts[i] : 0);
+            CHECK(!memcmp(key, keys + i, 16) && places[i] % sizeof(tm_line) == 0 && places[i] < sizeof lines);
+        }
+
+        uint32_t count = 1 + round % 4, values[2][4] = {{1, 2, 3, 4 | count << 24}, {5, 6, 7, 8 | 4 << 24}};
+        lines[0].keys[0] = keys[0], lines[0].keys[1] = keys[2], lines[1].keys[round % 2] = keys[1];
+        ((uint8_t *)&lines[1].keys[round % 2])[round % 16] ^= 1;
+        memcpy(lines[0].values, values, sizeof values), memcpy(lines[1].values, values, sizeof values);
+        places[0] = places[2] = places[3] = 0, places[1] = sizeof(tm_line);
+        CHECK(tier->join_values(lines, keys, places, 4, out, gaps) == 2);
+        CHECK(gaps[0] == (1 << 16 | count) && gaps[1] == (3 << 16 | (count + 4)) && gaps[2] == (4 << 16 | (count + 4)));
+        for (uint32_t i = 0; i < count + 4; i++) CHECK(out[i] == (i < count ? i + 1 : i - count + 5));
+    }
+    return 0;
+}
+
 static int check_primitives(const tm_simd *best, const tm_simd *plain) {
     static const uint16_t ranges[][2] = {{0, 0x80}, {0x7E, 4}, {0x80, 0x780}, {0x7FE, 4}, {0xD7F0, 17}, {0xDFFF, 0x2001}};
     for (int round = 0; round < 20000; round++) {
@@ -59,7 +88,8 @@ static int check_primitives(const tm_simd *best, const tm_simd *plain) {
 
 int main(int count, char **arguments) {
     (void)arguments;
-    if (count > 1) return check_primitives(tm_tier(0), &tm_portable);
+    if (count > 1)
+        return check_lines(tm_tier(0)) || check_lines(&tm_portable) || check_primitives(tm_tier(0), &tm_portable);
     split_input();
     return 0;
 }

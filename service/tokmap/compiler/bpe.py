@@ -11,6 +11,7 @@ from .tables import ID_BITS, NO_ID, Plan, Tables
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 
 _RANK_BITS = 22
+_NO_RANK = (1 << _RANK_BITS) - 1
 _PAIRS_PER_BUCKET = 4
 
 
@@ -61,7 +62,10 @@ def lower_symbols(spec: Spec, ids: dict[bytes, int], takes_bytes: bool, tables: 
     }
 
 
-def lower_merges(merges: NDArray[np.uint32], tables: Tables, *, ranks_may_be_ids: bool = False) -> Plan:
+def lower_merges(
+    merges: NDArray[np.uint32], byte_ids: list[int], tables: Tables, *, ranks_may_be_ids: bool = False
+) -> Plan:
+    """Where symbols are bytes, `byte_ids` has the tokens of those that have one, in order."""
     keys, results = _pair_keys(merges), merges[:, 2]
     # Where better merges make lower ids, as after training, the id serves as the rank and saves a lookup.
     ranks_are_ids = ranks_may_be_ids and (results[1:] > results[:-1]).all()
@@ -79,11 +83,27 @@ def lower_merges(merges: NDArray[np.uint32], tables: Tables, *, ranks_may_be_ids
             break
         if size > 8 * len(keys) + 64:
             raise SourceError("the merges collide in a way that no real tokenizer's do")
-    return {
+    plan = {
         "buckets": tables.add("pairs.buckets", buckets),
         "pairs": tables.add("pairs", slots),
         "merged": tables.add("merged", b"" if ranks_are_ids else results),
     }
+    if len(byte_ids) == 256:
+        plan["byte_pairs"] = tables.add("byte_pairs", _byte_pairs(merges, ranks, byte_ids))
+    return plan
+
+
+def _byte_pairs(
+    merges: NDArray[np.uint32], ranks: NDArray[np.uint32], byte_ids: list[int]
+) -> NDArray[np.uint32]:
+    """The ranks of a word's first pairs, by second byte and then first."""
+    byte_of = np.full(NO_ID, -1, np.int16)
+    byte_of[byte_ids] = range(256)
+    first, second = byte_of[merges[:, 0]], byte_of[merges[:, 1]]
+    of_bytes = (first >= 0) & (second >= 0)
+    grid = np.full((256, 256), _NO_RANK, np.uint32)
+    grid[second[of_bytes], first[of_bytes]] = ranks[of_bytes]
+    return grid
 
 
 def _pair_keys(merges: NDArray[np.uint32]) -> NDArray[np.uint64]:

@@ -83,7 +83,9 @@ def _lower_merges(
     spec: Spec, plan: Plan, merges: NDArray[np.uint32], word_ids: dict[bytes, int], tables: Tables
 ) -> NDArray[np.uint8]:
     """Runs every token through all the merges first, to learn which of them the final tables need."""
-    plan |= bpe.lower_merges(merges, tables)
+    single_bytes = [bytes([byte]) for byte in range(256) if plan["symbols_are_bytes"]]
+    byte_ids = [word_ids[byte] for byte in single_bytes if byte in word_ids]
+    plan |= bpe.lower_merges(merges, byte_ids, tables)
     if plan["symbols_are_bytes"]:
         plan |= whole_chars.lower(merges[:0], {}, tables)
     proven, last_ranks = _kernels.prove_words(*tables.image(plan), plan)
@@ -91,7 +93,7 @@ def _lower_merges(
         # Inside any word, a token forms as it does alone. So only the last merge of a token that encodes
         # to itself can ever be made.
         live = merges[np.sort(last_ranks[proven.view(np.bool_) & (last_ranks < len(merges))])]
-        plan |= bpe.lower_merges(live, tables, ranks_may_be_ids=True)
+        plan |= bpe.lower_merges(live, byte_ids, tables, ranks_may_be_ids=True)
         if plan["symbols_are_bytes"]:
             plan |= whole_chars.lower(live, {id: word for word, id in word_ids.items()}, tables)
     return proven
