@@ -201,7 +201,8 @@ cdef inline u32 pair_bit(u32 hash) noexcept nogil:
 
 
 cdef inline size_t pair_slot(u64 key, u32 bucket, size_t count) noexcept nogil:
-    return scale(key * MIX_B * (bucket >> 15 | 1), count)
+    # No pilot could move a key of zero.
+    return scale((key + 1) * MIX_B * (bucket >> 15 | 1), count)
 
 
 cdef inline u32 slot_rank(u64 slot, u64 key) noexcept nogil:
