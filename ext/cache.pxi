@@ -1,4 +1,4 @@
-# The private cache of words already encoded. A word has at most two places in it, so no text can make
+# The private cache of words already encoded. A word has at most three places in it, so no text can make
 # a lookup slow, and a lookup compares the word's bytes.
 
 cdef enum:
@@ -6,7 +6,8 @@ cdef enum:
     SHORT_BYTES = 16
     SHORT_IDS = 4
     SHORT_LINES = 1 << 16
-    # Other words of up to 64 bytes: an index into records that are appended until the arena is full.
+    # Other words of up to 64 bytes, and those whose line is full:
+    # an index into records that are appended until the arena is full.
     LONG_BYTES = 64
     LONG_BITS = 17
     ARENA_BITS = 20
@@ -31,10 +32,7 @@ cdef struct Cache:
 
 cdef Line EMPTY_LINE
 cdef u32 EMPTY_ENTRY
-
-
-cdef void init_cache(Cache* cache) noexcept nogil:
-    cache[0] = Cache(NULL, &EMPTY_LINE, 0, &EMPTY_ENTRY, 0, NULL, 1, NULL)
+cdef Cache NO_CACHE = Cache(NULL, &EMPTY_LINE, 0, &EMPTY_ENTRY, 0, NULL, 1, NULL)
 
 
 cdef void allocate_cache(Cache* cache) noexcept nogil:
@@ -80,23 +78,30 @@ cdef inline bint record_holds(const u32* record, Text word) noexcept nogil:
     return record[0] & 255 == word.size and same_bytes(<u8*>(record + 1 + record_count(record)), word.data, word.size)
 
 
-cdef inline void remember(Cache* cache, Text word, u32 place, u64 hash, const u32* ids, size_t count) noexcept nogil:
+cdef inline bint remember_short(Cache* cache, Text word, u32 place, const u32* ids, size_t count) noexcept nogil:
+    """Whether the word found an empty entry."""
+    if word.size > SHORT_BYTES or count > SHORT_IDS:
+        return False
     cdef Line* line = <Line*>(<u8*>cache.lines + place)
-    cdef u32* record
+    cdef bint had_room = line.values[1][3] == 0
+    line.keys[1] = line.keys[0]
+    line.keys[0] = key_of(word.data, word.size)
+    memcpy(line.values[1], line.values[0], sizeof(line.values[0]))
+    memcpy(line.values[0], ids, sizeof(line.values[0]))
+    line.values[0][3] = ids[3] & 0xFFFFFF | count << 24
+    return had_room
+
+
+cdef inline void remember_long(Cache* cache, Text word, u64 hash, const u32* ids, size_t count) noexcept nogil:
     cdef size_t units = 1 + count + (word.size + 3) // 4
-    if word.size <= SHORT_BYTES and count <= SHORT_IDS:
-        line.keys[1] = line.keys[0]
-        line.keys[0] = key_of(word.data, word.size)
-        memcpy(line.values[1], line.values[0], sizeof(line.values[0]))
-        memcpy(line.values[0], ids, sizeof(line.values[0]))
-        line.values[0][3] = ids[3] & 0xFFFFFF | count << 24
-    elif word.size <= LONG_BYTES and count <= LONG_BYTES:
-        if cache.used + units > ARENA_UNITS:
-            memset(cache.index, 0, sizeof(u32) << LONG_BITS)
-            cache.used = 1
-        long_entry(cache, hash)[0] = long_tag(hash) << ARENA_BITS | cache.used
-        record = cache.arena + cache.used
-        cache.used += units
-        record[0] = count << 8 | word.size
-        copy_chunks(record + 1, ids, count * sizeof(u32))
-        copy_chunks(record + 1 + count, word.data, word.size)
+    if word.size > LONG_BYTES or count > LONG_BYTES:
+        return
+    if cache.used + units > ARENA_UNITS:
+        memset(cache.index, 0, sizeof(u32) << LONG_BITS)
+        cache.used = 1
+    long_entry(cache, hash)[0] = long_tag(hash) << ARENA_BITS | cache.used
+    cdef u32* record = cache.arena + cache.used
+    cache.used += units
+    record[0] = count << 8 | word.size
+    copy_chunks(record + 1, ids, count * sizeof(u32))
+    copy_chunks(record + 1 + count, word.data, word.size)

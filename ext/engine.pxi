@@ -22,9 +22,7 @@ cdef class Scratch:
         if self.steps == NULL or self.batch == NULL:
             raise MemoryError
         self.step_count = step_count
-        self.batch.may_cache = cache
-        init_cache(&self.batch.cache)
-        init_rows(&self.batch.rows)
+        init_batch(self.batch, cache)
 
     def __dealloc__(self):
         if self.steps != NULL and self.batch != NULL:
@@ -150,20 +148,24 @@ cdef class Engine:
             Ids(&buffers.ids, 0), 0, Writer(&buffers.spellings, 0, False),
         )
 
+    cdef int run_utf8(self, Job* job, Text input, bint template) except -1 nogil:
+        cdef size_t index
+        if job.wants_offsets or self.pipeline.needs_sources:
+            number_chars(&input, &job.buffers.input.sources)
+        job.input = input.data
+        for index in range(self.ids_before if template else 0):
+            add_located(job, self.template_ids[index], input, False)
+        encode_text(job, input, False)
+        for index in range(self.ids_before, self.ids_around if template else 0):
+            add_located(job, self.template_ids[index], input, False)
+        return 0
+
     cdef int run(self, Job* job, str text, bint template) except -1:
         cdef Chars chars = chars_of(text)
         cdef Text input
-        cdef size_t index
         with nogil:
             to_utf8(chars, &job.buffers.input.data, &input)
-            if job.wants_offsets or self.pipeline.needs_sources:
-                number_chars(&input, &job.buffers.input.sources)
-            job.input = input.data
-            for index in range(self.ids_before if template else 0):
-                add_located(job, self.template_ids[index], input, False)
-            encode_text(job, input, False)
-            for index in range(self.ids_before, self.ids_around if template else 0):
-                add_located(job, self.template_ids[index], input, False)
+            self.run_utf8(job, input, template)
         return 0
 
     def encode(self, str text not None, bint template, bint parse_special):
@@ -174,6 +176,19 @@ cdef class Engine:
             return new_array(job.ids.buffer.data, job.ids.count)
         finally:
             self.give_back(scratch, len(text))
+
+    def encode_joined(self, list parts not None):
+        """Encodes the strings as one text, without the template."""
+        cdef Scratch scratch = self.take()
+        cdef Job job = self.new_job(scratch, True, False)
+        cdef Text input = Text(NULL, 0, NULL)
+        try:
+            join_utf8(parts, &job.buffers.input.data, &input)
+            with nogil:
+                self.run_utf8(&job, input, False)
+            return new_array(job.ids.buffer.data, job.ids.count)
+        finally:
+            self.give_back(scratch, input.size)
 
     def locate(self, str text not None, bint parse_special):
         """The tokens' offsets as one flat array, and by index the text of those that differ from their names."""

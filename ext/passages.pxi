@@ -3,7 +3,6 @@
 # their memory is full, and a lookup compares all their bytes.
 
 cdef enum:
-    SHORTEST_PASSAGE = 64
     LONGEST_PASSAGE = PASSAGE_BYTES // 16
     PASSAGE_PLACES = 1 << 15
 

@@ -228,7 +228,7 @@ cdef int encode_passage(Job* job, Text text, bint may_repeat) except -1 nogil:
     cdef Passages* passages = <Passages*>job.batch.cache.passages
     cdef const Passage* known
     cdef u32* place = NULL
-    if may_repeat and passages != NULL and not job.wants_offsets and SHORTEST_PASSAGE <= text.size <= LONGEST_PASSAGE:
+    if may_repeat and passages != NULL and not job.wants_offsets and text.size <= LONGEST_PASSAGE:
         place = passage_place(passages, text)
         known = find_passage(passages, place[0], text, job.parse_special)
         if known != NULL:

@@ -59,15 +59,28 @@ cdef u8* write_chars(Chars chars, u8* out) noexcept nogil:
     return out
 
 
-cdef int to_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
-    """Always copies, so that the kernels may read past the end."""
-    cdef u8* start = <u8*>reserve(buffer, chars.count * min(chars.width + 1, 4))
-    cdef u8* end = write_chars(chars, start)
+cdef int append_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
+    cdef u8* start = <u8*>reserve(buffer, text.size + chars.count * min(chars.width + 1, 4))
+    cdef u8* end = write_chars(chars, start + text.size)
     if end == NULL:
         refuse_text("the text has a lone surrogate, which is not a character")
     if end - start > MAX_TEXT_BYTES:
         refuse_text("the text is longer than 2 GiB")
     text[0] = Text(start, end - start, NULL)
+    return 0
+
+
+cdef int to_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
+    """Always copies, so that the kernels may read past the end."""
+    text.size = 0
+    return append_utf8(chars, buffer, text)
+
+
+cdef int join_utf8(list parts, Buffer* buffer, Text* text) except -1:
+    """Python would first widen every part to the widest character among them."""
+    to_utf8(chars_of(""), buffer, text)
+    for part in parts:
+        append_utf8(chars_of(<str?>(part if type(part) is str else str.__str__(part))), buffer, text)
     return 0
 
 

@@ -5,8 +5,9 @@
 
 cdef enum:
     TWIN_SLOTS = 2048
-    # A process that encodes one short text should not pay for the cache's pages.
-    WORDS_BEFORE_CACHING = 4096
+    # The cache is judged on this many words. Where it does not pay, it rests for this many.
+    TRIAL_WORDS = 4096
+    RESTING_WORDS = 65536
 
 
 cdef enum Origin:
@@ -46,6 +47,11 @@ cdef struct Batch:
     BatchBuffers buffers
     Cache cache
     bint may_cache
+    # `cache`, or NO_CACHE while it rests.
+    Cache* consulted
+    u64 next_review
+    u64 seen_at_review
+    u64 missed_at_review
     u64 words_seen
     u64 words_missed
     # Of each word's line in the cache.
@@ -84,7 +90,7 @@ cdef inline void place_run(Batch* batch, const u8* text, Words words, size_t fir
     if first < words.count:
         simd.place_keys(
             text, words.starts + first, words.ends + first, min(words.count - first, <size_t>KEY_RUN),
-            batch.cache.line_mask, keys + first % (2 * KEY_RUN), batch.places + first,
+            batch.consulted.line_mask, keys + first % (2 * KEY_RUN), batch.places + first,
         )
 
 
@@ -96,12 +102,12 @@ cdef size_t take_hits(Batch* batch, const u8* text, Words words) noexcept nogil:
     # Placing stays a run ahead, so that waiting for the next run's lines overlaps with joining this one.
     place_run(batch, text, words, 0, keys)
     for first in range(min(words.count, <size_t>KEY_RUN)):
-        prefetch(<u8*>batch.cache.lines + batch.places[first])
+        prefetch(<u8*>batch.consulted.lines + batch.places[first])
     first = 0
     while first < words.count:
         place_run(batch, text, words, first + KEY_RUN, keys)
         missed += simd.join_values(
-            batch.cache.lines, &keys[first % (2 * KEY_RUN)], batch.places + first,
+            batch.consulted.lines, &keys[first % (2 * KEY_RUN)], batch.places + first,
             min(words.count - first, <size_t>KEY_RUN), batch.hits, <u32*>(batch.gaps + missed),
         )
         first += KEY_RUN
@@ -118,11 +124,11 @@ cdef Py_ssize_t recall_misses(
     for index in range(count):
         miss = batch.misses + index
         miss.hash = hash_text(word_at(text, words, batch.gaps[index].word))
-        prefetch(long_entry(&batch.cache, miss.hash))
+        prefetch(long_entry(batch.consulted, miss.hash))
         prefetch(table.slots + scale(miss.hash, table.count))
     for index in range(count):
         miss = batch.misses + index
-        miss.record = likely_record(&batch.cache, miss.hash)
+        miss.record = likely_record(batch.consulted, miss.hash)
         prefetch(miss.record)
 
     for index in range(count):
@@ -240,31 +246,52 @@ cdef int encode_batch(const Model* model, Batch* batch, const u8* text, Words wo
     cdef u32* fresh = <u32*>batch.buffers.fresh.data
     cdef Miss* miss
     cdef Text word
+    cdef bint had_room
     for index in range(count):
         add_ids(ids, batch.hits + done, batch.gaps[index].at - done)
         done = batch.gaps[index].at
         miss = batch.misses + index
         if miss.origin == FROM_TWIN:
             miss = batch.misses + miss.first
-        elif miss.origin != FROM_CACHE:
+        else:
             if miss.origin == FROM_ROW:
                 miss.count = close_row(fresh + miss.first, miss.count)
-            if batch.cache.memory != NULL:
+            if batch.consulted.memory != NULL:
                 at = batch.gaps[index].word
                 word = word_at(text, &words, at)
-                remember(&batch.cache, word, batch.places[at], miss.hash, fresh + miss.first, miss.count)
+                had_room = remember_short(batch.consulted, word, batch.places[at], fresh + miss.first, miss.count)
+                # Words that crowd one line push each other out, so they get a record too.
+                if not had_room and miss.origin != FROM_CACHE:
+                    remember_long(batch.consulted, word, miss.hash, fresh + miss.first, miss.count)
         add_ids(ids, fresh + miss.first, miss.count)
     return add_ids(ids, batch.hits + done, batch.gaps[count].at - done)
 
 
+cdef void init_batch(Batch* batch, bint may_cache) noexcept nogil:
+    """A process that encodes one short text should not pay for the cache's pages, so it starts at rest."""
+    batch.cache, batch.may_cache = NO_CACHE, may_cache
+    batch.consulted, batch.next_review = &NO_CACHE, TRIAL_WORDS
+    init_rows(&batch.rows)
+
+
+cdef void review_cache(Batch* batch) noexcept nogil:
+    """Looking up and storing a word costs about an eighth of merging it."""
+    cdef u64 seen = batch.words_seen - batch.seen_at_review, missed = batch.words_missed - batch.missed_at_review
+    cdef bint rests = batch.consulted != &NO_CACHE and 8 * missed > 7 * seen
+    if batch.cache.memory == NULL:
+        allocate_cache(&batch.cache)
+    batch.consulted = &NO_CACHE if rests else &batch.cache
+    batch.seen_at_review, batch.missed_at_review = batch.words_seen, batch.words_missed
+    batch.next_review = batch.words_seen + (RESTING_WORDS if rests else TRIAL_WORDS)
+
+
 cdef int encode_words(const Model* model, Batch* batch, const u8* text, Words words, Ids* ids) except -1 nogil:
     cdef size_t left = words.count
-    batch.words_seen += left
-    if batch.may_cache and batch.words_seen > WORDS_BEFORE_CACHING:
-        batch.may_cache = False
-        allocate_cache(&batch.cache)
     while left:
+        if batch.may_cache and batch.words_seen >= batch.next_review:
+            review_cache(batch)
         words.count = min(left, <size_t>WORDS_PER_BATCH)
+        batch.words_seen += words.count
         encode_batch(model, batch, text, words, ids)
         words.starts += words.count
         words.ends += words.count

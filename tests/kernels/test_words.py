@@ -57,18 +57,27 @@ def test_a_long_word_merges_in_windows_as_it_does_whole(name):
             )
 
 
+def assert_merges_agree(chars, merges, texts, folder):
+    vocab = {token: id for id, token in enumerate([*chars, *map("".join, merges)])}
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
+    reference.save(str(folder / "tokenizer.json"))
+    tokmap.compile(folder / "tokenizer.json", folder / "model.tok")
+    for text in texts:
+        assert tokmap.Tokenizer.open(folder / "model.tok").encode(text).tolist() == reference.encode(text).ids
+
+
 def test_windows_that_disagree_are_widened(tmp_path):
     """Pairs further right rank better, so where the text ends decides every token before it."""
     chars = [chr(0x4E00 + at) for at in range(3001)]
     merges = list(itertools.pairwise(chars))[::-1]
-    vocab = {token: id for id, token in enumerate([*chars, *map("".join, merges)])}
-    reference = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, merges))
-    reference.save(str(tmp_path / "tokenizer.json"))
-    tokmap.compile(tmp_path / "tokenizer.json", tmp_path / "model.tok")
-    for text in ("".join(chars), "".join(chars[:-1])):
-        assert (
-            tokmap.Tokenizer.open(tmp_path / "model.tok").encode(text).tolist() == reference.encode(text).ids
-        )
+    assert_merges_agree(chars, merges, ["".join(chars), "".join(chars[:-1])], tmp_path)
+
+
+def test_the_merge_of_id_zero_with_itself_finds_a_slot(tmp_path):
+    """One of the other pairs hashes to the first slot."""
+    chars = [chr(0x4E00 + at) for at in range(40)]
+    merges = [(chars[left], chars[right]) for left, right in [(0, 0), (20, 0), (37, 27), (30, 5), (24, 1)]]
+    assert_merges_agree(chars, merges, ["".join(itertools.chain(*merges))], tmp_path)
 
 
 @pytest.mark.parametrize("name", ["smollm2", "t5", "deepseek_v4", "mistral_v3"])
@@ -97,6 +106,22 @@ def test_ids_stay_right_after_the_cache_has_overflowed():
     for _ in range(4):
         assert tokenizer.encode(first).tolist() == expected
         tokenizer.encode(rng.choice(letters, 2_000_000).tobytes().decode())
+
+
+def test_the_cache_rests_on_words_that_never_repeat_and_then_returns():
+    rng = random.Random(6)
+    tokenizer, reference = tokmap.Tokenizer.open(support.compiled("gpt2")), support.reference("gpt2")
+    novel = " ".join("".join(rng.choices("abcdefghij", k=9)) for _ in range(20_000))
+    plain = "The same few words come again and again. " * 1000
+
+    def misses(text):
+        before = tokenizer._cache_stats()[1]
+        assert tokenizer.encode(text).tolist() == reference.encode(text).ids
+        return tokenizer._cache_stats()[1] - before
+
+    assert misses(novel) > 19_000
+    assert misses(plain) and misses(plain)
+    assert [misses(plain) for _ in range(8)][-1] == 0
 
 
 @pytest.mark.parametrize("highest", [0x7F, 0xFF, 0x7FF, 0xFFFF, 0x10FFFF])

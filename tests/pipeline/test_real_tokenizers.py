@@ -74,6 +74,8 @@ def test_random_ids(both):
     for _ in range(2_000 if FULL else 100):
         # The lowest ids hold the bytes and most special tokens.
         ids = [rng.randrange(rng.choice([300, 1100, size])) for _ in range(rng.randint(1, 12))]
+        # Some vocabularies have holes, which tokmap refuses to decode.
+        ids = [id for id in ids if both[1].id_to_token(id) is not None]
         compare.check_stream(*both, ids, rng.random() < 0.5, rng)
 
 
