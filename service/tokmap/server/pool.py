@@ -21,6 +21,8 @@ _AVERAGED_JOBS = 32
 # Behind a long queue a worker gets this much work at once, so that it need not wait for a busy front.
 _BUNDLE_SECONDS = 0.025
 _LONG_QUEUE = 16
+# From this many waiting jobs for each worker, its next one is sent while it still runs the last.
+_STEADY_QUEUE = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -149,16 +151,25 @@ class Pool:
             spare = len(queue) // self._settings.workers - _LONG_QUEUE
             count = max(1, min(spare, int(_BUNDLE_SECONDS / queue.job_seconds)))
         for _ in range(count):
-            job = queue.popitem(last=False)[0]
-            self._following[channel].append(job)
-            channel.send(job.order, job.chunks, job.size)
+            self._send(channel, queue)
         self._start_next(channel)
+
+    def _send(self, channel: Channel, queue: _Queue) -> None:
+        job = queue.popitem(last=False)[0]
+        self._following[channel].append(job)
+        channel.send(job.order, job.chunks, job.size)
 
     def _start_next(self, channel: Channel) -> None:
         job = self._running[channel] = self._following[channel].popleft()
         now = monotonic()
         self._metrics.queue_wait.observe(now - job.since)
         job.since = now
+        small, workers = self._small, self._settings.workers
+        steady = len(small) >= _STEADY_QUEUE * workers and 0 < small.job_seconds < _BUNDLE_SECONDS
+        # A worker that is always fed never turns to the large jobs, nor stands down if it is the spare.
+        needed_elsewhere = job.large or self._large or len(self._running) > workers
+        if steady and not needed_elsewhere and not self._following[channel]:
+            self._send(channel, small)
 
     def _recall(self, channel: Channel) -> None:
         """Queues again the jobs behind a slow or dead one. Should that worker answer, no one listens."""
