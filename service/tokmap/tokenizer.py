@@ -215,6 +215,11 @@ class Tokenizer:
     def encode_chat(self, messages: list[dict[str, Any]], **options: Any) -> Ids:
         return self.encode(self.render_chat(messages, **options), add_special_tokens=False)
 
+    def _encode_joined(self, parts: list[str], add_special_tokens: bool) -> Ids:
+        if len(parts) == 1 or add_special_tokens or not self._plain_template:
+            return self.encode("".join(parts), add_special_tokens)
+        return self._engine.encode_joined(parts)
+
     @cached_property
     def _settings(self) -> stored.Settings:
         return stored.read_settings(self._file)

@@ -24,7 +24,7 @@ def template(name):
 
 def render(source, request, **options):
     info = ModelInfo(roles=ROLES, chat_templates={"default": source})
-    return render_request(info, request, ChatOptions(**options))
+    return "".join(render_request(info, request, ChatOptions(**options)))
 
 
 def said(role, content, **more):

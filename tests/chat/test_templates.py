@@ -88,6 +88,11 @@ RENDERS = [
     "{{ messages[0].missing }}{{ messages[0].get('missing', 1) }}{{ messages[0].missing is defined }}",
     "{% for c in 'abc' %}"
     "{{ [loop.index, loop.revindex0, loop.last, loop.previtem, c.split('b'), loop._after] }}{% endfor %}",
+    "{% for a in [5, 6, 7] %}{{ [loop.first, loop.last, loop.index, loop.index0, loop.revindex] }}"
+    "{% for b in [a, 6] if b == 6 %}{{ [loop.last, loop.revindex0, loop.length] }}{% endfor %}{% endfor %}",
+    "{% for a in [5, 6, 7] %}{{ [loop.last, loop.previtem, loop.nextitem, loop] }}{% endfor %}",
+    "{% for x in [1, 'a', none, nothing, messages[0].nothing] %}"
+    "{{ [x is defined, x is undefined, x is string, x is not none, x and x.y is none] }}{% endfor %}",
     "{% macro f(a, b=2) %}{{ [a, b, varargs, kwargs] }}{% endmacro %}"
     "{% for i in [1] %}{{ f(i, c=3) }}{% endfor %}",
     "{% macro f() %}<{{ caller() }}>{% endmacro %}"
@@ -121,6 +126,7 @@ REFUSED = [
     "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
     "{{ range(1000000) }}",
     "{% include 'other' %}",
+    "{% filter list %}ab{% endfilter %}",
     "{% if %}",
 ]
 

@@ -32,4 +32,5 @@ def render(
         "chat_template_kwargs": chat_template_kwargs,
         "reasoning_effort": reasoning_effort,
     }
-    return render_request(info, request, ChatOptions(template=chat_template, trust_request_template=True))
+    options = ChatOptions(template=chat_template, trust_request_template=True)
+    return "".join(render_request(info, request, options))

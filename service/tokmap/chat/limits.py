@@ -1,22 +1,28 @@
 """How much a chat template may make. A template is a program, and often a stranger's."""
 
 import contextlib
+import os
 import resource
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 # The longest published templates are a tenth of this.
 MAX_TEMPLATE_CHARACTERS = 256 * 1024
 # About sixteen million tokens.
 MAX_PROMPT_CHARACTERS = 64 * 1024 * 1024
 
-_STATM = Path("/proc/self/statm")
-
 
 def memory_for(request_bytes: int) -> int:
     """Enough for several copies of the request at four bytes a character, and for compiling a template."""
     return 128 * 1024 * 1024 + 32 * request_bytes
+
+
+def _mapped_pages() -> int:
+    descriptor = os.open("/proc/self/statm", os.O_RDONLY)
+    try:
+        return int(os.read(descriptor, 256).split()[0])
+    finally:
+        os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -30,7 +36,7 @@ def memory_cap(extra_bytes: int | None) -> Iterator[None]:
         yield
         return
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
-    cap = int(_STATM.read_bytes().split()[0]) * resource.getpagesize() + extra_bytes
+    cap = _mapped_pages() * resource.getpagesize() + extra_bytes
     resource.setrlimit(resource.RLIMIT_AS, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard))
     try:
         yield

@@ -49,8 +49,11 @@ def conversation(messages: object, *, as_parts: bool, knows_developer: bool) -> 
         if type(message) is dict and len(message) == 2:
             role, content = message.get("role"), message.get("content")
             if type(content) is type(role) is str and (role == "user" or role == "assistant"):
-                content = [{"type": "text", "text": content}] if as_parts else content
-                results.append({"role": role, "content": content})
+                if as_parts:
+                    message = {"role": role, "content": [{"type": "text", "text": content}]}
+                elif next(iter(message)) != "role":
+                    message = {"role": role, "content": content}
+                results.append(message)
                 continue
         results.append(_message(message, as_parts, f"messages[{index}]"))
         has_developer |= message["role"] == "developer"

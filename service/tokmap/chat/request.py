@@ -31,8 +31,8 @@ class ChatOptions:
 
 def render_request(
     info: ModelInfo, request: Mapping[str, Any], options: ChatOptions, *, memory_limit: int | None = None
-) -> str:
-    """`memory_limit` caps the growth of the whole process meanwhile: see memory_cap."""
+) -> list[str]:
+    """The prompt in parts. `memory_limit` caps the growth of the whole process meanwhile: see memory_cap."""
     from tokmap.chat import template
 
     models.check_renderable(info, template_given=options.template is not None)

@@ -1,20 +1,19 @@
-"""The Jinja environment that transformers gives chat templates, with short cuts for what they do most."""
+"""The Jinja environment that transformers gives chat templates."""
 
-import functools
 import json
 from datetime import datetime
 from types import BuiltinMethodType
 from typing import Any, NoReturn
 
-from jinja2 import TemplateError, Undefined, nodes
-from jinja2.compiler import CodeGenerator, Frame
+from jinja2 import Template, TemplateError, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
+from tokmap.chat import shortcuts
 from tokmap.chat.limits import MAX_PROMPT_CHARACTERS
 
 
@@ -81,67 +80,19 @@ def _strftime_now(format: str) -> str:
     return datetime.now().strftime(format)
 
 
-_DICT_ATTRIBUTES = frozenset(dir(dict))
 _DATA = frozenset({str, int, float, bool, list, dict, type(None)})
 # What the full checks always allow on exactly these types. str.format is not here: the sandbox wraps it.
 _HARMLESS_ATTRIBUTES: dict[type, frozenset[str]] = {
     str: frozenset({"startswith", "endswith", "split", "rsplit", "strip", "lstrip", "rstrip", "replace"}),
     dict: frozenset({"get", "items", "keys", "values"}),
-    LoopContext: frozenset({"first", "last", "index", "index0", "revindex", "revindex0", "length"}),
 }
-
-# Python code for a look-up's result, and for when that is right. A key is quoted unless it is one of our own.
-_FROM_DICT = "({value}[{key!r}] if {key!r} in {value} else environment.absent({key!r}))", "is dict"
-_FROM_NAMESPACE = "{value}.__dict__[{key!r}]", "is environment.namespace_type and {key!r} in {value}.__dict__"
-_FROM_LOOP = "{value}.{key}", "is LoopContext"
-
-
-class _InliningGenerator(CodeGenerator):
-    """Writes the commonest look-ups into the template's code, sparing a call to the environment for each.
-
-    A variable's name only suggests its type. The code checks the type, and otherwise asks the environment.
-    """
-
-    def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
-        self._namespaces = {target.name for target in node.find_all(nodes.NSRef)}
-        super().visit_Template(node, frame)
-
-    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
-        owner = node.node.name if isinstance(node.node, nodes.Name) else None
-        if owner == "loop" and node.attr in _HARMLESS_ATTRIBUTES[LoopContext]:
-            self._inline(_FROM_LOOP, "getattr", node.node, node.attr, frame)
-        elif owner in self._namespaces:
-            self._inline(_FROM_NAMESPACE, "getattr", node.node, node.attr, frame)
-        elif node.attr not in _DICT_ATTRIBUTES:
-            self._inline(_FROM_DICT, "getattr", node.node, node.attr, frame)
-        else:
-            super().visit_Getattr(node, frame)
-
-    def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
-        if (
-            isinstance(node.arg, nodes.Const)
-            and type(node.arg.value) is str
-            and node.arg.value not in _DICT_ATTRIBUTES
-        ):
-            self._inline(_FROM_DICT, "getitem", node.node, node.arg.value, frame)
-        else:
-            super().visit_Getitem(node, frame)
-
-    def _inline(
-        self, form: tuple[str, str], fallback: str, owner: nodes.Node, key: str, frame: Frame
-    ) -> None:
-        value = self.temporary_identifier()
-        result, condition = (code.format(value=value, key=key) for code in form)
-        self.write(f"({result} if type({value} := ")
-        self.visit(owner, frame)
-        self.write(f") {condition} else environment.{fallback}({value}, {key!r}))")
 
 
 class ChatEnvironment(ImmutableSandboxedEnvironment):
     """Each short cut answers cases whose outcome is known, and leaves the rest to Jinja's checks."""
 
-    code_generator_class = _InliningGenerator
-    namespace_type = _Namespace
+    code_generator_class = shortcuts.InliningGenerator
+    context_class = shortcuts.FlatContext
     intercepted_binops = frozenset({"*"})
 
     def __init__(self) -> None:
@@ -154,11 +105,10 @@ class ChatEnvironment(ImmutableSandboxedEnvironment):
             namespace=_Namespace,
         )
 
-    @staticmethod
-    @functools.lru_cache(maxsize=256)
-    def absent(key: str) -> Undefined:
-        """What a dictionary gives for a key that it lacks. Only the dictionary's type shows in it."""
-        return Undefined(obj={}, name=key)
+    def compile_tree(self, tree: nodes.Template) -> Template:
+        template = self.from_string(tree)
+        template.root_render_func.__globals__.update(shortcuts.names_for(tree), namespace_type=_Namespace)
+        return template
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if attribute in _HARMLESS_ATTRIBUTES.get(type(obj), ()):

@@ -26,7 +26,7 @@ class Template:
         try:
             tree = _ENVIRONMENT.parse(source)
             self.wants_parts = wants_parts(tree)
-            self._compiled = _ENVIRONMENT.from_string(tree)
+            self._compiled = _ENVIRONMENT.compile_tree(tree)
         except Exception as error:
             line = f" (line {error.lineno})" if isinstance(error, TemplateSyntaxError) else ""
             raise InputError(
@@ -35,24 +35,26 @@ class Template:
         self.knows_developer = '"developer"' in source or "'developer'" in source
         self._reads_content = "content" in source
 
-    def render(self, messages: list[Message], variables: dict[str, Any]) -> str:
+    def render(self, messages: list[Message], variables: dict[str, Any]) -> list[str]:
         variables = {name: value for name, value in variables.items() if name not in DEFAULT_NAMESPACE}
         context = self._compiled.new_context({**variables, "messages": messages})
         pieces = []
         length = 0
         try:
             for piece in self._compiled.root_render_func(context):
-                length += len(piece)
+                length += str.__len__(piece)
                 if length > MAX_PROMPT_CHARACTERS:
                     raise OverflowError(f"the prompt is longer than {MAX_PROMPT_CHARACTERS:,} characters")
                 pieces.append(piece)
-            return "".join(pieces)
+            return pieces
         except Exception as error:
             # Besides raise_exception(), a template fails with whatever Python raises on unexpected data.
             raise InputError(f"the chat template failed: {_reason(error)}", "messages") from None
 
-    def render_open_ended(self, messages: list[Message], variables: dict[str, Any]) -> str:
-        """The prompt up to the end of the last message's text, which is changed in place to mark the spot."""
+    def render_open_ended(self, messages: list[Message], variables: dict[str, Any]) -> list[str]:
+        """The prompt up to the end of the last message's text, which is changed to mark the spot."""
+        # The last message may be the caller's own.
+        messages = [*messages[:-1], dict(messages[-1])]
         holder, key = messages[-1], "content"
         if not isinstance(holder[key], str):
             holder, key = next((part for part in reversed(holder[key]) if "text" in part), {}), "text"
@@ -61,7 +63,7 @@ class Template:
         text = holder[key]
         holder[key] = f"{text}{_CUT_HERE} "
 
-        prompt = self.render(messages, variables)
+        prompt = "".join(self.render(messages, variables))
         before, mark, after = prompt.rpartition(_CUT_HERE)
         if not mark or text.strip() not in prompt:
             raise InputError(
@@ -69,7 +71,7 @@ class Template:
                 "continue_final_message",
             )
         # A template that trimmed the space after the mark would have trimmed the text's own.
-        return before if after.startswith(" ") else before.rstrip()
+        return [before if after.startswith(" ") else before.rstrip()]
 
 
 def _reason(error: Exception) -> str:

@@ -23,8 +23,8 @@ class ChatFields(msgspec.Struct, kw_only=True):
     reasoning_effort: ReasoningEffort | None = None
 
 
-def chat_prompt(call: Call, model: Model, request: msgspec.Struct) -> str:
-    """Renders a request that has `messages` and any of the other ChatFields, always in a worker."""
+def chat_prompt(call: Call, model: Model, request: msgspec.Struct) -> list[str]:
+    """The prompt, in parts, of a request with `messages` and any other ChatFields; always in a worker."""
     call.require_worker()
     fields = msgspec.structs.asdict(request)
     nested = [

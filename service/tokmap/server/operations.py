@@ -218,7 +218,7 @@ def _prompt(
         return request.text, request.add_special_tokens is not False
     if request.text is not None:
         raise Malformed("Give `text` or `messages`, not both", "messages")
-    return chat_prompt(call, model, request), request.add_special_tokens is True
+    return "".join(chat_prompt(call, model, request)), request.add_special_tokens is True
 
 
 def _encode_options(options: schemas.EncodeOptions, model: Model) -> dict[str, Any]:

@@ -87,12 +87,12 @@ def tokenize(call: Call, body: dict[str, Any]) -> Reply:
     if body.get("messages") is None:
         request = convert(body, TokenizePrompt)
         model = call.model(request.model)
-        text = request.prompt
+        parts = [request.prompt]
     else:
         request = convert(body, TokenizeChat)
         model = call.model(request.model)
-        text = chat_prompt(call, model, _as_tokenize_reads(request))
-    ids = model.tokenizer.encode(text, request.add_special_tokens)
+        parts = chat_prompt(call, model, _as_tokenize_reads(request))
+    ids = model.tokenizer._encode_joined(parts, request.add_special_tokens)
     spellings = None
     if request.return_token_strs:
         check_details(call, len(ids), "return_token_strs")

@@ -22,7 +22,8 @@ _DEFAULT_COMPLETION_TOKENS = 16
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=MAX_IDS)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
-Prompt = str | list[int]
+# A text in parts, or ids.
+Prompt = list[str] | NDArray[np.uint32]
 Array = NDArray[np.uint32]
 
 
@@ -99,7 +100,7 @@ def chat(call: Call) -> Reply:
     prompt: Prompt = chat_prompt(call, model, request)
     # A decode pod runs the ids that its prefill pod sent along.
     if request.kv_transfer_params and not (request.echo or request.return_prompt_text):
-        prompt = request.kv_transfer_params.prompt_token_ids or prompt
+        prompt = _as_prompt(sent) if (sent := request.kv_transfer_params.prompt_token_ids) else prompt
     rendered, tokens = _render(call, prompt, request, model, _request_id("chatcmpl", call, request))
     return Reply(msgspec.json.encode(rendered), tokens)
 
@@ -117,13 +118,19 @@ def completion(call: Call) -> Reply:
     prompts = _prompts(request.prompt, min(_MAX_PROMPTS, call.settings.max_batch_size))
     base_id = _request_id("cmpl", call, request)
     results = [
-        _render(call, prompt, request, model, f"{base_id}-{index}" if len(prompts) > 1 else base_id)
+        _render(
+            call, _as_prompt(prompt), request, model, f"{base_id}-{index}" if len(prompts) > 1 else base_id
+        )
         for index, prompt in enumerate(prompts)
     ]
     return Reply(msgspec.json.encode([result for result, _ in results]), sum(count for _, count in results))
 
 
-def _prompts(given: str | list[Any] | None, limit: int) -> list[Prompt]:
+def _as_prompt(given: str | list[int]) -> Prompt:
+    return [given] if isinstance(given, str) else np.array(given, np.uint32)
+
+
+def _prompts(given: str | list[Any] | None, limit: int) -> list[str | list[int]]:
     if not given:
         raise Failure(400, "prompt must be given and not be empty", "prompt")
     if isinstance(given, str):
@@ -192,16 +199,18 @@ def _tokens(call: Call, prompt: Prompt, request: RenderFields, model: Model) -> 
     if keep == 0:
         return np.empty(0, np.uint32), None
     part = slice(keep) if keep is None or request.truncation_side == "right" else slice(-keep, None)
-    if not isinstance(prompt, str):
-        return np.array(prompt[part], np.uint32), None
+    if not isinstance(prompt, list):
+        return prompt[part], None
 
     options: dict[str, Any] = {}
     if keep and not request.truncation_side:
         options = {"truncate": keep, "truncate_side": "left"}
     tokenizer, specials = model.tokenizer, request.add_special_tokens
+    if not options and not request.return_token_offsets:
+        return tokenizer._encode_joined(prompt, specials)[part], None
+    encoding = tokenizer.encode_full("".join(prompt), specials, **options)
     if not request.return_token_offsets:
-        return tokenizer.encode(prompt, specials, **options)[part], None
-    encoding = tokenizer.encode_full(prompt, specials, **options)
+        return encoding.ids[part], None
     check_details(call, len(encoding), "return_token_offsets")
     return encoding.ids[part], encoding.offsets[part]
 
