@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 import orjson
@@ -28,6 +29,9 @@ class Headers(msgspec.Struct, array_like=True):
     wants_binary: bool = False
     request_id: str | None = None
     query: bytes = b""
+
+    def model_in_query(self) -> str | None:
+        return dict(parse_qsl(self.query.decode(errors="replace"))).get("model")
 
 
 class Reply(msgspec.Struct, array_like=True):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import parse_qsl
 
 import msgspec
 import numpy as np
@@ -33,7 +32,7 @@ _ITEMS_WORTH_COUNTING = 500_000
 
 def encode(call: Call) -> Reply:
     if call.headers.plain_text:
-        request = schemas.EncodeRequest(model=_model_in_query(call))
+        request = schemas.EncodeRequest(model=call.headers.model_in_query())
     else:
         request = parse(call.body, schemas.EncodeRequest)
     model = call.model(request.model)
@@ -53,7 +52,7 @@ def encode(call: Call) -> Reply:
 
 def count(call: Call) -> Reply:
     if call.headers.plain_text:
-        request = schemas.CountRequest(model=_model_in_query(call))
+        request = schemas.CountRequest(model=call.headers.model_in_query())
     else:
         request = parse(call.body, schemas.CountRequest)
     model = call.model(request.model)
@@ -198,10 +197,6 @@ def check_details(call: Call, tokens: int, param: str) -> None:
 def _leave_front_for_details(call: Call) -> None:
     if len(call.body) * _DETAILS_COST >= call.settings.inline_below:
         call.require_worker()
-
-
-def _model_in_query(call: Call) -> str | None:
-    return dict(parse_qsl(call.headers.query.decode(errors="replace"))).get("model")
 
 
 def _prompt(

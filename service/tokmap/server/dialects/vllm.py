@@ -1,7 +1,6 @@
 """vLLM's /tokenize, /detokenize, /tokenizer_info and /v1/models."""
 
 import time
-import urllib.parse
 from typing import Annotated, Any
 
 import msgspec
@@ -142,8 +141,7 @@ def _cleans_up_spaces(tokenizer: Tokenizer) -> bool:
 
 
 def tokenizer_info(call: Call) -> Reply:
-    query = dict(urllib.parse.parse_qsl(call.headers.query.decode("latin-1")))
-    info = call.model(query.get("model")).tokenizer._info
+    info = call.model(call.headers.model_in_query()).tokenizer._info
     config = {
         key: _token_strings(value)
         for key, value in info.tokenizer_config.items()
