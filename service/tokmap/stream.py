@@ -49,7 +49,10 @@ class DecodeStream:
     def finish(self) -> str:
         """U+FFFD if the ids ended inside a character, else nothing."""
         waiting, self._waiting = self._waiting, 0
-        return "\ufffd" if waiting else ""
+        if not waiting:
+            return ""
+        # The start of a surrogate waits too, and counts as two broken sequences.
+        return self._engine.decode(self._context, False, True)[-waiting:].decode(errors="replace")
 
     def _restore(self, state: str) -> None:
         try:

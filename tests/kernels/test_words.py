@@ -149,6 +149,14 @@ def test_broken_bytes_decode_as_in_the_reference():
         assert tokenizer.decode(ids) == reference.decode(ids)
 
 
+def test_a_stream_that_ends_in_any_two_high_bytes_gives_the_whole_decode():
+    tokenizer, reference = tokmap.Tokenizer.open(support.compiled("gpt2")), support.reference("gpt2")
+    high = [id for id in range(256) if not reference.decode([id]).isascii()]
+    for ids in itertools.product(high, repeat=2):
+        stream = tokenizer.decode_stream()
+        assert stream.step(ids) + stream.finish() == reference.decode(ids)
+
+
 def test_ids_to_json():
     edges = [0, *(10**power + step for power in range(7) for step in (-1, 0, 1)), 9_999_999]
     for ids in ([], [7], edges):
