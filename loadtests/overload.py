@@ -150,16 +150,20 @@ async def _measure(server: servers.Server, bodies: list[bytes], workers: int) ->
 
 async def _crowd(server: servers.Server, bodies: list[bytes], callers: int) -> dict[str, float]:
     """A small request costs about as much to send as to answer, so the excess is of callers, not rate."""
-    peak = servers.wrk(server, bodies)["per_second"]
     probe = _probe(server)
-    load = asyncio.create_task(asyncio.to_thread(servers.wrk, server, bodies, connections=callers))
-    while not load.done():
-        await probe.open_loop(PROBES_PER_SECOND, 0.5)
-    crowded = load.result()
+    calm, crowded = [], []
+    # In turns, since a shared machine's speed drifts.
+    for _ in range(servers.ROUNDS):
+        calm.append(servers.wrk(server, bodies))
+        load = asyncio.create_task(asyncio.to_thread(servers.wrk, server, bodies, connections=callers))
+        while not load.done():
+            await probe.open_loop(PROBES_PER_SECOND, 0.5)
+        crowded.append(load.result())
+    peak, rate = (statistics.median(run["per_second"] for run in runs) for runs in (calm, crowded))
     return {
         "peak/s": peak,
-        "of peak %": 100 * crowded["per_second"] / peak,
-        "200 p99 ms": crowded["p99_ms"],
+        "of peak %": 100 * rate / peak,
+        "200 p99 ms": statistics.median(run["p99_ms"] for run in crowded),
         "health p99": probe.p99_ms(200),
         "max PSS MB": server.pss_mb(),
     }

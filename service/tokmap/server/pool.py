@@ -18,7 +18,7 @@ log = logging.getLogger("tokmap")
 # A small job that has run this long is treated as a large one.
 _SLOW_SECONDS = 0.1
 _AVERAGED_JOBS = 32
-# Behind a long queue a worker gets this much work at once, so that it need not wait for a busy front.
+# Behind a long queue a worker is sent this much work ahead, so that it need not wait for a busy front.
 _BUNDLE_SECONDS = 0.025
 _LONG_QUEUE = 16
 # From this many waiting jobs for each worker, its next one is sent while it still runs the last.
@@ -146,30 +146,29 @@ class Pool:
         return None
 
     def _assign(self, channel: Channel, queue: _Queue) -> None:
-        count = 1
-        if queue is self._small and queue.job_seconds:
-            spare = len(queue) // self._settings.workers - _LONG_QUEUE
-            count = max(1, min(spare, int(_BUNDLE_SECONDS / queue.job_seconds)))
-        for _ in range(count):
-            self._send(channel, queue)
+        self._send(channel, queue)
         self._start_next(channel)
+        if queue is self._small:
+            self._send_ahead(channel)
 
     def _send(self, channel: Channel, queue: _Queue) -> None:
         job = queue.popitem(last=False)[0]
         self._following[channel].append(job)
         channel.send(job.order, job.chunks, job.size)
 
+    def _send_ahead(self, channel: Channel) -> None:
+        small = self._small
+        depth = len(small) // self._settings.workers
+        if depth >= _STEADY_QUEUE and small.job_seconds:
+            wanted = min(max(1, depth - _LONG_QUEUE), int(_BUNDLE_SECONDS / small.job_seconds))
+            for _ in range(wanted - len(self._following[channel])):
+                self._send(channel, small)
+
     def _start_next(self, channel: Channel) -> None:
         job = self._running[channel] = self._following[channel].popleft()
         now = monotonic()
         self._metrics.queue_wait.observe(now - job.since)
         job.since = now
-        small, workers = self._small, self._settings.workers
-        steady = len(small) >= _STEADY_QUEUE * workers and 0 < small.job_seconds < _BUNDLE_SECONDS
-        # A worker that is always fed never turns to the large jobs, nor stands down if it is the spare.
-        needed_elsewhere = job.large or self._large or len(self._running) > workers
-        if steady and not needed_elsewhere and not self._following[channel]:
-            self._send(channel, small)
 
     def _recall(self, channel: Channel) -> None:
         """Queues again the jobs behind a slow or dead one. Should that worker answer, no one listens."""
@@ -186,6 +185,9 @@ class Pool:
         channel.pid = report.pid
         if self._following.setdefault(channel, deque()):
             self._start_next(channel)
+            # A worker that is always fed never turns to the large jobs, nor stands down if it is the spare.
+            if not self._large and len(self._running) <= self._settings.workers:
+                self._send_ahead(channel)
         elif job is None and self._retries:
             self._assign(channel, self._retries)
         else:
