@@ -116,9 +116,8 @@ cdef inline u64 hash_text(Text text) noexcept nogil:
         state = fold(load64(data) ^ MIX_A, load64(data + 8) ^ MIX_B ^ state)
         data += 16
         left -= 16
-    cdef const u8* padding = PADDING + 16 - left
-    cdef u64 low = load64(data) | load64(padding), high = load64(data + 8) | load64(padding + 8)
-    return fold(low ^ MIX_A, high ^ MIX_B ^ state) * MIX_A
+    cdef Key last = key_of(data, left)
+    return fold(last.low ^ MIX_A, last.high ^ MIX_B ^ state) * MIX_A
 
 
 cdef inline bint same_bytes(const u8* a, const u8* b, size_t size) noexcept nogil:

@@ -76,30 +76,6 @@ static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count,
     }
 }
 
-static inline uint32x4_t value_if(const tm_line *line, int way, uint64x2_t key) {
-    uint64x2_t same = vceqq_u64(vld1q_u64(&line->keys[way].low), key);
-    return vld1q_u32(line->values[way]) & vreinterpretq_u32_u64(same & vextq_u64(same, same, 1));
-}
-
-static size_t join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
-                          uint32_t *out, uint32_t *gaps) {
-    size_t missed = 0;
-    uint32_t gap = gaps[0];
-    for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch((const uint8_t *)lines + places[i + TM_KEY_RUN]);
-        const tm_line *line = (const void *)((const uint8_t *)lines + places[i]);
-        uint64x2_t key = vld1q_u64(&keys[i].low);
-        uint32x4_t value = vmaxq_u32(value_if(line, 0, key), value_if(line, 1, key));
-        uint32_t length = vgetq_lane_u32(value, 3) >> 24;
-        vst1q_u32(out + (uint16_t)gap, value & 0xFFFFFF);
-        gaps[missed] = gap;
-        missed += length == 0;
-        gap += length + 0x10000;
-    }
-    gaps[missed] = gap;
-    return missed;
-}
-
 static inline uint8_t *encode_four(uint32x4_t c, uint8_t *out) {
     const uint32x4_t weights = {1, 2, 4, 8};
     uint32x4_t second = vcgtq_u32(c, vdupq_n_u32(0x7F)), third = vcgtq_u32(c, vdupq_n_u32(0x7FF));
@@ -161,6 +137,6 @@ static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
 
 const tm_simd tm_neon = {
     "neon", translate, bit_planes, bit_positions, find_in_set, row_minima,
-    tm_place_keys, join_values, encode_bmp, decode_bmp,
+    tm_place_keys, tm_join_values, encode_bmp, decode_bmp,
 };
 #endif

@@ -57,8 +57,8 @@ void tm_place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *
     }
 }
 
-static size_t join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
-                          uint32_t *out, uint32_t *gaps) {
+size_t tm_join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
+                      uint32_t *out, uint32_t *gaps) {
     size_t missed = 0;
     uint32_t gap = gaps[0];
     for (size_t i = 0; i < count; i++) {
@@ -92,5 +92,5 @@ static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
 
 const tm_simd tm_portable = {
     "portable", translate, bit_planes, bit_positions, find_in_set, row_minima,
-    tm_place_keys, join_values, encode_bmp, decode_bmp,
+    tm_place_keys, tm_join_values, encode_bmp, decode_bmp,
 };

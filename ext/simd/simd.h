@@ -56,9 +56,11 @@ typedef struct {
 
 extern const tm_simd tm_portable, tm_avx2, tm_neon;
 
-/* The portable primitive that NEON shares, having no faster way to hash. */
+/* The portable primitives that NEON shares. */
 void tm_place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
                    uint32_t mask, tm_key *keys, uint32_t *places);
+size_t tm_join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
+                      uint32_t *out, uint32_t *gaps);
 
 /* The tiers that this CPU runs, best first; NULL after the last. */
 const tm_simd *tm_tier(size_t index);

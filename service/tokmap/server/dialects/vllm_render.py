@@ -22,9 +22,9 @@ _DEFAULT_COMPLETION_TOKENS = 16
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=MAX_IDS)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
-# A text in parts, or ids.
-Prompt = list[str] | NDArray[np.uint32]
 Array = NDArray[np.uint32]
+# A text in parts, or ids.
+Prompt = list[str] | Array
 
 
 class RenderFields(msgspec.Struct, kw_only=True):
@@ -99,8 +99,9 @@ def chat(call: Call) -> Reply:
         _check(request, model, "max_completion_tokens")
     prompt: Prompt = chat_prompt(call, model, request)
     # A decode pod runs the ids that its prefill pod sent along.
-    if request.kv_transfer_params and not (request.echo or request.return_prompt_text):
-        prompt = _as_prompt(sent) if (sent := request.kv_transfer_params.prompt_token_ids) else prompt
+    sent = request.kv_transfer_params.prompt_token_ids if request.kv_transfer_params else None
+    if sent and not (request.echo or request.return_prompt_text):
+        prompt = _as_prompt(sent)
     rendered, tokens = _render(call, prompt, request, model, _request_id("chatcmpl", call, request))
     return Reply(msgspec.json.encode(rendered), tokens)
 
