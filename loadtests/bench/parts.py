@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 import tokmap
-from tokmap import _kernels, patterns, sources
+from tokmap import _kernels, patterns
+from tokmap.sources import reader
 
 from . import library, servers
 from .library import Figures
@@ -85,8 +86,8 @@ def _seconds(call: Callable[[], Any]) -> float:
 def _split(source: Path, compiled: Path, texts: list[str]) -> dict[str, float]:
     """MB/s on pieces of 32 documents, so that setting up a call does not count."""
     tokenizer = tokmap.Tokenizer.open(compiled)
-    file, (plan,) = tokenizer._file, tokenizer._plan["pre_tokenizers"]
-    regex = patterns.compile(sources.read(source).pre_tokenizers[0]["pattern"]["Regex"], "oniguruma")
+    file, (plan,) = tokenizer._model.file, tokenizer._model.plan["pre_tokenizers"]
+    regex = patterns.compile(reader.read(source).pre_tokenizers[0]["pattern"]["Regex"], "oniguruma")
     pieces = ["".join(texts[start : start + 32]) for start in range(0, len(texts), 32)]
     size = library.megabytes(pieces)
 

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Mapping
 
-from .encoding import Encoding
-from .errors import FileError, InputError, SourceError, TokmapError, UnsupportedError
-from .stream import DecodeStream
-from .tokenizer import Tokenizer
+from tokmap.errors import FileError, InputError, SourceError, TokmapError, UnsupportedError
+from tokmap.runtime.encoding import Encoding
+from tokmap.runtime.stream import DecodeStream
+from tokmap.tokenizer import Tokenizer
 
 __all__ = [
     "DecodeStream",
@@ -33,11 +33,12 @@ def compile(
     progress: Callable[[str], None] | None = None,
 ) -> None:
     """Compiles a Hub id, a model folder or a file. `output` is replaced whole or not at all."""
-    from . import compiler, sources
+    from tokmap import compiler
+    from tokmap.sources import reader
 
     if progress:
         progress(f"Reading {os.fspath(source)}")
-    spec = sources.read(
+    spec = reader.read(
         source,
         revision=revision,
         pattern=pattern,

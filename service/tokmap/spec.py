@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 MAX_IDS = 2**21 - 1
 MAX_MERGES = 2**22 - 1
 
+Ids = NDArray[np.uint32]
+
 # A component as tokenizers 0.23 writes it in tokenizer.json: a "type" and every field, none defaulted.
 # A Split whose pattern is written for tiktoken's engine also has "dialect": "tiktoken".
 Step = dict[str, Any]

@@ -6,7 +6,8 @@ import transformers
 
 from chat import samples
 from chat.samples import HELLO, render, said, text
-from tokmap.chat import limits, messages, template, tools
+from tokmap.chat import messages, tools
+from tokmap.chat.renderers.jinja import limits, template
 from tokmap.errors import InputError
 
 FAILS = object()

@@ -17,8 +17,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import source_samples
 import tokmap
-from tokmap import export, sources
-from tokmap.sources import components
+from tokmap.format import flat_export
+from tokmap.sources import reader
+from tokmap.sources.formats import components
 
 MEMORY_BYTES = 4 * 2**30
 SLOW_SECONDS = 10
@@ -43,7 +44,7 @@ SCALARS = [
         float("nan"),
     ),
     *("", " ", "a", "a b", "▁", "\0", "\ud800", "😀", "(", "A", "<s>", "[UNK]", "#version", "x" * 2000),
-    *("BPE", "Unigram", "WordPiece", "WordLevel", "Sequence", "mistral", "roberta", *sources.CLASSES),
+    *("BPE", "Unigram", "WordPiece", "WordLevel", "Sequence", "mistral", "roberta", *reader.CLASSES),
 ]
 KEYS = [
     *(
@@ -102,11 +103,11 @@ def seeds():
     # An export spells out the components of every format.
     for files, options in list(found):
         with tempfile.TemporaryDirectory() as folder:
-            spec = sources.read(source_samples.write(Path(folder), files), **options)
+            spec = reader.read(source_samples.write(Path(folder), files), **options)
         ids = {token: i for i, token in enumerate(spec.vocab) if token} | {
             t.content: t.id for t in spec.added_tokens
         }
-        data = export.flat(spec)
+        data = flat_export.flat(spec)
         config = json.loads(data[data.rindex(b'{"version":"1.0","added_tokens"') :])
         found.append(({"tokenizer.bin": (ids, config)}, {}))
     return found
@@ -183,7 +184,7 @@ def attempt(seed, samples, compile_share):
             Path(temporary), {name: as_bytes(content) for name, content in files.items()}
         )
         try:
-            export.flat(sources.read(folder, **options))
+            flat_export.flat(reader.read(folder, **options))
             if rng.random() < compile_share:
                 tokenizer = source_samples.opened(folder, **options)
                 tokenizer.decode(tokenizer.encode_full(TEXT, pair=TEXT).ids)

@@ -9,7 +9,7 @@ import warnings
 
 import tokmap
 from pipeline import compare, generate
-from tokmap import tokfile
+from tokmap.format import container
 
 NUMBERS = [0, 1, 2, 3, 63, 64, 0x80, 0xFF, 0x100, 0xFFFF, 2**21 - 2, 2**21 - 1, 2**22 - 1, 2**31, 2**32 - 1]
 VALUES = [*NUMBERS, -1, 2**64 - 1, 0.5, None, True, False, "", "a", "▁", "a" * 300, "(", [], [[]], {}]
@@ -63,20 +63,20 @@ def damaged(rng, sections):
     for name in names:
         as_json = name in ("plan", "settings") and rng.random() < 0.95
         sections[name] = bytes((damage_json if as_json else damage_bytes)(rng, sections[name]))
-    lasting = {name: sections.pop(name) for name in sorted(tokfile.SPEC_SECTIONS & set(sections))}
-    image = bytearray(tokfile.pack(lasting, sections)[0])
+    lasting = {name: sections.pop(name) for name in sorted(container.SPEC_SECTIONS & set(sections))}
+    image = bytearray(container.pack(lasting, sections)[0])
     if lasting.keys() & names and rng.random() < 0.3:
         # Another layout has the tables rebuilt from the damaged sections.
         image[LAYOUT_FIELD] = bytes(4)
     if rng.random() < 0.1:
         image[rng.randrange(16, 40 + 48 * (len(lasting) + len(sections)))] = rng.choice(NUMBERS[:8])
-    struct.pack_into("<Q", image, len(tokfile.MAGIC), tokfile._checksum(image))
+    struct.pack_into("<Q", image, len(container.MAGIC), container._checksum(image))
     return image
 
 
 def open_on_the_heap(path, cache):
     """AddressSanitizer sees a read past the end of an allocation, but not past that of a mapping."""
-    file = tokfile.TokFile(str(path))
+    file = container.TokFile(str(path))
     file.image = bytes(file.image)
     with warnings.catch_warnings(action="ignore"):
         return tokmap.Tokenizer(file, cache)
@@ -97,7 +97,7 @@ def use(tokenizer, rng, texts):
         lambda text: tokenizer.encode(text, pad=20),
         lambda text: (tokenizer.token_to_id(text), tokenizer.id_to_token(ids[0])),
         lambda _: (tokenizer.decode(ids, False), stream(ids)),
-        lambda _: (tokenizer._describe(), tokenizer._spec()),
+        lambda _: (tokenizer._model.describe(), tokenizer._model.read_spec()),
         lambda _: tokenizer.encode("a", truncate=True),
         fields,
     ]
@@ -114,7 +114,7 @@ def test_damaged_files(generators, tmp_path):
             sound, _, texts = compare.random_tokenizer(rng, tmp_path)
         except (compare.ReferenceFailure, tokmap.UnsupportedError):
             continue
-        sections = {name: sound._file.section(name) for name in sound._file.sections}
+        sections = {name: sound._model.file.section(name) for name in sound._model.file.sections}
         for _ in range(40):
             path = tmp_path / "damaged.tok"
             path.write_bytes(damaged(rng, sections))

@@ -19,7 +19,7 @@ import tokenizers
 import support
 import tokmap
 from tokmap import _kernels
-from tokmap.compiler import grammars, pre_tokenizers
+from tokmap.compiler.split import grammars, pre_tokenizers
 from tokmap.compiler.tables import Tables
 from tokmap.spec import Spec
 

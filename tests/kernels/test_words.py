@@ -40,7 +40,7 @@ def test_warm_cold_and_absent_caches_give_the_references_ids(name):
     for _ in range(5):
         text = " ".join(rng.choices(pool, k=2000))
         assert cached.encode(text).tolist() == uncached.encode(text).tolist() == reference.encode(text).ids
-    assert cached._cache_stats()[1] < uncached._cache_stats()[1]
+    assert cached._model.kernels.cache_stats()[1] < uncached._model.kernels.cache_stats()[1]
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral_v1"])
@@ -115,9 +115,9 @@ def test_the_cache_rests_on_words_that_never_repeat_and_then_returns():
     plain = "The same few words come again and again. " * 1000
 
     def misses(text):
-        before = tokenizer._cache_stats()[1]
+        before = tokenizer._model.kernels.cache_stats()[1]
         assert tokenizer.encode(text).tolist() == reference.encode(text).ids
-        return tokenizer._cache_stats()[1] - before
+        return tokenizer._model.kernels.cache_stats()[1] - before
 
     assert misses(novel) > 19_000
     assert misses(plain) and misses(plain)

@@ -7,7 +7,7 @@ import struct
 import tokenizers
 
 from pipeline import generate_models
-from tokmap.compiler import grammars
+from tokmap.compiler.split import grammars
 
 PIECES = [
     *"aaabbbcAB      \n\r\t.,!'-_|#1120",

@@ -19,7 +19,7 @@ import pytest
 import support
 from serving import text, wait_for
 from ship.programs import ROOT, answers, attempt, background, free_port, run
-from sources.test_hub import Hub
+from sources.locate.test_hub import Hub
 
 BASE = "localhost/tokmap-check-base"
 IMAGE = "localhost/tokmap-check"
@@ -101,7 +101,7 @@ def test_a_hub_model_is_served_without_root_on_a_read_only_file_system(build):
         assert "TOKMAP_HOST=0.0.0.0" in config["Env"]
         assert "Read-only file system" in attempt(*confined(root, config, "touch", "/tmp/file")).stderr
         assert not [path for path in root.glob("**/bin/*") if re.fullmatch(r"g?cc|pip3?|cython", path.name)]
-        imports = "import tokmap.cli.serve, tokmap.server.app, tokmap.server.lifecycle"
+        imports = "import tokmap.cli.serve, tokmap.server.http.application, tokmap.server.http.lifecycle"
         loaded = attempt(*confined(root, config, "python", "-v", "-c", imports)).stderr
         assert re.search(r"code object from '.*lifecycle.*\.pyc'", loaded)
         assert not re.findall(r"code object from /.*\.py$", loaded, re.MULTILINE)

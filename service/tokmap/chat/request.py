@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from tokmap.chat import messages, models, tools
+from tokmap.chat import messages, tools
 from tokmap.chat.checks import array, choice, flag, optional, plain, required
-from tokmap.chat.limits import memory_cap
+from tokmap.chat.renderers.jinja import selection
+from tokmap.chat.renderers.jinja.limits import memory_cap
 from tokmap.errors import InputError
 from tokmap.spec import ModelInfo
 
@@ -33,13 +34,15 @@ def render_request(
     info: ModelInfo, request: Mapping[str, Any], options: ChatOptions, *, memory_limit: int | None = None
 ) -> list[str]:
     """The prompt in parts. `memory_limit` caps the growth of the whole process meanwhile: see memory_cap."""
-    from tokmap.chat import template
+    from tokmap.chat.renderers.jinja import template
 
-    models.check_renderable(info, template_given=options.template is not None)
+    selection.check_renderable(info, template_given=options.template is not None)
     variables = _variables(info, request, options)
     open_ended = variables.pop("continue_final_message")
     sent = _template_sent(request, options)
-    source = models.template_source(info, sent or options.template, has_tools=variables["tools"] is not None)
+    source = selection.template_source(
+        info, sent or options.template, has_tools=variables["tools"] is not None
+    )
 
     with memory_cap(memory_limit):
         compiled = template.from_request(source) if sent else template.configured(source)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ..errors import TokmapError
+from tokmap.errors import TokmapError
 
 _COMMANDS = ("compile", "serve", "encode", "decode", "inspect", "verify", "export")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from .. import store
-from ..errors import InputError
-from ..tokenizer import Tokenizer
+from tokmap import loading
+from tokmap.errors import InputError
+from tokmap.runtime.model import CompiledModel
 
 INPUT_FILE = click.Path(dir_okay=False, exists=True, allow_dash=True, readable=False)
 
@@ -26,11 +26,11 @@ def show_warnings() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)
 
 
-def open_source(source: str, revision: str | None = None) -> Tokenizer:
+def open_source(source: str, revision: str | None = None) -> CompiledModel:
     """Only `serve` and `compile` write into a model's folder."""
     show_warnings()
     progress = say if sys.stderr.isatty() else None
-    return store.load(source, revision=revision, progress=progress, beside=False).tokenizer
+    return loading.load(source, revision=revision, progress=progress, beside=False).model
 
 
 def check_output(output: Path, source: str) -> None:

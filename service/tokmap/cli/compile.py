@@ -10,10 +10,9 @@ from typing import Any
 import click
 
 import tokmap
-
-from ..origin import read_file
-from ..store import COMPILED_NAME, model_name
-from .common import check_output, output_path, revision_option, say, show_warnings
+from tokmap.cli.common import check_output, output_path, revision_option, say, show_warnings
+from tokmap.loading import COMPILED_NAME
+from tokmap.sources.locate.origin import model_name, read_file
 
 _QUICK_SECONDS = 1.5
 
@@ -21,7 +20,7 @@ _QUICK_SECONDS = 1.5
 def _special_tokens(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
     if value is None:
         return None
-    from ..sources.parsing import reading, strict_json
+    from tokmap.sources.documents import reading, strict_json
 
     inline = value.lstrip().startswith("{")
     data = value.encode(errors="surrogateescape") if inline else read_file(Path(value))

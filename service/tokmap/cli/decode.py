@@ -6,8 +6,8 @@ import sys
 import click
 import orjson
 
-from ..errors import InputError
-from .common import INPUT_FILE, open_source, revision_option, texts
+from tokmap.cli.common import INPUT_FILE, open_source, revision_option, texts
+from tokmap.errors import InputError
 
 
 @click.command()
@@ -27,12 +27,12 @@ def decode(
 
     Ids are numbers between spaces or commas, a JSON list, or a JSON object with "ids".
     """
-    tokenizer = open_source(source, revision)
+    model = open_source(source, revision)
     output = sys.stdout.buffer
     # Into a file or a pipe goes the text and nothing more, so that encode | decode gives the original.
     ending = b"\n" if lines or output.isatty() else b""
     for written in texts(files, by_line=lines):
-        output.write(tokenizer.decode(_ids(written), skip_special_tokens).encode() + ending)
+        output.write(model.decode(_ids(written), skip_special_tokens).encode() + ending)
     output.flush()
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import click
 import orjson
 
-from .common import INPUT_FILE, open_source, revision_option, texts, without_ending
+from tokmap.cli.common import INPUT_FILE, open_source, revision_option, texts, without_ending
+from tokmap.tokenizer import Tokenizer
 
 _FIELDS = ("tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask")
 
@@ -51,7 +52,7 @@ def encode(
         raise click.UsageError("--text cannot be combined with files or --lines")
     if count and fields:
         raise click.UsageError("--count cannot be combined with --return")
-    tokenizer = open_source(source, revision)
+    tokenizer = Tokenizer(open_source(source, revision))
     output = sys.stdout.buffer
     for given in texts(files, by_line=lines) if text is None else [text]:
         document = without_ending(given) if lines else given

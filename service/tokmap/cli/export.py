@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from .. import tokfile
-from ..export import flat
-from .common import check_output, open_source, output_path, revision_option
+from tokmap.cli.common import check_output, open_source, output_path, revision_option
+from tokmap.format import container
+from tokmap.format.flat_export import flat
 
 
 @click.command()
@@ -19,4 +19,4 @@ from .common import check_output, open_source, output_path, revision_option
 def export(source: str, output: Path, revision: str | None) -> None:
     """Write SOURCE as a flat tokenizer.bin, which compiles back to the same ids."""
     check_output(output, source)
-    tokfile.write(output, flat(open_source(source, revision)._spec()))
+    container.write(output, flat(open_source(source, revision).read_spec()))

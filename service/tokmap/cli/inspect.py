@@ -7,10 +7,10 @@ from typing import Any
 import click
 import orjson
 
-from .. import scratch
-from ..spec import Step
-from ..tokenizer import Tokenizer
-from .common import open_source, revision_option
+from tokmap.cli.common import open_source, revision_option
+from tokmap.runtime.model import CompiledModel
+from tokmap.sources.locate import scratch
+from tokmap.spec import Step
 
 
 @click.command()
@@ -34,20 +34,20 @@ def inspect(source: str, as_json: bool, revision: str | None) -> None:
         click.echo(f"{name.replace('_', ' '):{width}}  {_plain(value)}")
 
 
-def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
-    spec = tokenizer._spec()
+def _facts(model: CompiledModel) -> dict[str, Any]:
+    spec = model.read_spec()
     return {
-        "path": click.format_filename(tokenizer.path),
+        "path": click.format_filename(model.file.path),
         "source_format": spec.info.source_format,
         "source_digest": spec.info.source_digest,
-        "max_length": tokenizer.max_length,
-        "roles": dict(tokenizer.role_to_token),
+        "max_length": spec.info.max_length,
+        "roles": spec.info.roles,
         "chat_templates": list(spec.info.chat_templates),
         "normalizers": _names(spec.normalizers),
         "pre_tokenizers": _names(spec.pre_tokenizers),
         "post_processors": _names(spec.post_processors),
         "decoders": _names(spec.decoders or []),
-    } | tokenizer._describe()
+    } | model.describe()
 
 
 def _names(steps: list[Step]) -> list[str]:

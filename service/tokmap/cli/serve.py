@@ -129,12 +129,12 @@ def serve(**flags: Any) -> None:
     SOURCE is a .tok file, a model folder, a tokenizer file or a Hub id. Every flag is also an environment
     variable: --max-body-bytes is TOKMAP_MAX_BODY_BYTES, and the sources are TOKMAP_SOURCES.
     """
-    from tokmap.server import main
+    from tokmap.server.http import startup
 
     settings = Settings(**flags)
     if settings.ssl_keyfile and not settings.ssl_certfile:
         raise click.UsageError("--ssl-keyfile needs --ssl-certfile")
     try:
-        main.serve(settings)
+        startup.serve(settings)
     except OSError as error:
         raise click.ClickException(f"cannot serve: {error}") from None

@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..tokenizer import Tokenizer
-from .common import INPUT_FILE, first_difference, revision_option, show_warnings, texts, without_ending
-from .serve import serve
+from tokmap import loading
+from tokmap.cli.common import (
+    INPUT_FILE,
+    first_difference,
+    revision_option,
+    show_warnings,
+    texts,
+    without_ending,
+)
+from tokmap.cli.serve import serve
+from tokmap.runtime import encode
+from tokmap.runtime.model import CompiledModel
 
 if TYPE_CHECKING:
-    from ..makers import Maker
+    from tokmap.verify.libraries import Maker
 
 _BLOCK_LINES = 200
 _CONTEXT_IDS = 4
@@ -52,30 +61,28 @@ def verify(
     if (against is None) != (text_file is None):
         raise click.UsageError("--against and TEXT_FILE go together: verify FILE --against SOURCE TEXT_FILE")
     show_warnings()
-    tokenizer = Tokenizer.open(file)
+    model = loading.open_compiled(file)
     if against is None or text_file is None:
-        tokenizer._spec()
-        click.echo(
-            f"{file} is intact: its checksum is right and its {tokenizer.vocab_size:,} ids can be read"
-        )
+        model.read_spec()
+        click.echo(f"{file} is intact: its checksum is right and its {model.vocab_size:,} ids can be read")
     elif against.lower().startswith(("http://", "https://")):
-        from .verify_engine import against_engine
+        from tokmap.cli.verify_engine import against_engine
 
         against_engine(file, against, text_file, engine_key, flags)
     else:
-        _against_source(tokenizer, against, revision, text_file)
+        _against_source(model, against, revision, text_file)
 
 
 verify.params += [flag for flag in serve.params if flag.name in _CHAT_FLAGS]
 
 
-def _against_source(tokenizer: Tokenizer, source: str, revision: str | None, text_file: str) -> None:
-    from .. import makers
+def _against_source(model: CompiledModel, source: str, revision: str | None, text_file: str) -> None:
+    from tokmap.verify import libraries
 
-    maker = makers.load(source, tokenizer._spec(), revision)
+    maker = libraries.load(source, model.read_spec(), revision)
     compared = ids = 0
     for place, text in _samples(text_file):
-        ids += _compare(tokenizer, maker, place, text)
+        ids += _compare(model, maker, place, text)
         compared += 1
     if not compared:
         raise click.ClickException(f"{text_file} is empty, so nothing was compared")
@@ -91,9 +98,9 @@ def _samples(text_file: str) -> Iterator[tuple[str, str]]:
         yield f"lines {block[0][0]} to {block[-1][0]}", "".join(line for _, line in block)
 
 
-def _compare(tokenizer: Tokenizer, maker: "Maker", place: str, text: str) -> int:
-    encoding = tokenizer.encode_full(
-        text, maker.add_special_tokens, parse_special_tokens=maker.parse_special_tokens
+def _compare(model: CompiledModel, maker: "Maker", place: str, text: str) -> int:
+    encoding = encode.full(
+        model, text, maker.add_special_tokens, parse_special_tokens=maker.parse_special_tokens
     )
     ours, theirs = encoding.ids.tolist(), maker.encode(text)
     if ours == theirs:

@@ -12,12 +12,12 @@ from typing import Any
 import click
 import orjson
 
-from ..server import dialects
-from ..server.models import ANY_NAME, Models
-from ..server.operation import Call, Headers, run
-from ..server.settings import Settings
-from ..tokenizer import Tokenizer
-from .common import first_difference, say, texts, without_ending
+from tokmap.cli.common import first_difference, say, texts, without_ending
+from tokmap.runtime.model import CompiledModel
+from tokmap.server.api import dialects
+from tokmap.server.api.call import Call, Headers, run
+from tokmap.server.catalog import ANY_NAME, Catalog
+from tokmap.server.settings import Settings
 
 _TIMEOUT_SECONDS = 120
 _CONTEXT_IDS = 12
@@ -45,7 +45,7 @@ def against_engine(
     file: str, url: str, requests_file: str, key: str | None, chat_settings: dict[str, Any]
 ) -> None:
     settings = Settings(sources=(f"model={file}",), aliases=(ANY_NAME,), **chat_settings)
-    models = Models(settings)
+    models = Catalog(settings)
     url = url.rstrip("/").removesuffix("/v1")
     compared = refused = ids = 0
     for place, request in _requests(requests_file):
@@ -64,7 +64,7 @@ def against_engine(
             raise click.ClickException(f"{url}{path} answered {place} with {theirs.reason}")
         reply = run(_ROUTES[path].operation, _ROUTES[path].error, Call(body, Headers(), settings, models))
         ids += _compare(
-            models.find(None).tokenizer, f"{place} ({path})", _Answer(reply.status, reply.body), theirs
+            models.find(None).compiled, f"{place} ({path})", _Answer(reply.status, reply.body), theirs
         )
         compared += 1
     if not compared:
@@ -113,7 +113,7 @@ def _post(url: str, body: bytes, key: str | None) -> _Answer:
         raise click.ClickException(f"no answer from {url}: {getattr(error, 'reason', error)}") from None
 
 
-def _compare(tokenizer: Tokenizer, place: str, ours: _Answer, theirs: _Answer) -> int:
+def _compare(model: CompiledModel, place: str, ours: _Answer, theirs: _Answer) -> int:
     if ours.status != 200:
         raise click.ClickException(f"the engine answers {place}, but tokmap refuses it: {ours.reason}")
     try:
@@ -123,23 +123,23 @@ def _compare(tokenizer: Tokenizer, place: str, ours: _Answer, theirs: _Answer) -
     for number, (our_ids, their_ids) in enumerate(pairs, 1):
         if our_ids != their_ids:
             _show_difference(
-                tokenizer, f"prompt {number} of {place}" if len(pairs) > 1 else place, our_ids, their_ids
+                model, f"prompt {number} of {place}" if len(pairs) > 1 else place, our_ids, their_ids
             )
             raise click.ClickException("the ids differ from the engine's")
     return sum(len(ids) for ids, _ in pairs)
 
 
-def _show_difference(tokenizer: Tokenizer, place: str, ours: list[int], theirs: list[int]) -> None:
+def _show_difference(model: CompiledModel, place: str, ours: list[int], theirs: list[int]) -> None:
     def text(ids: list[int]) -> str:
-        known = [token_id for token_id in ids if tokenizer.id_to_token(token_id) is not None]
-        return repr(tokenizer.decode(known, skip_special_tokens=False))
+        known = [token_id for token_id in ids if model.id_to_token(token_id) is not None]
+        return repr(model.decode(known, skip_special_tokens=False))
 
     at = first_difference(ours, theirs)
     click.echo(
         f"First difference in {place}, at token {at}, after {text(ours[max(at - _CONTEXT_IDS, 0) : at])}"
     )
     for name, ids in ("tokmap", ours), ("engine", theirs):
-        token = f"{ids[at]} {tokenizer.id_to_token(ids[at])!r}" if at < len(ids) else "no more tokens"
+        token = f"{ids[at]} {model.id_to_token(ids[at])!r}" if at < len(ids) else "no more tokens"
         click.echo(
             f"  {name}: {token}, reading {text(ids[at : at + _CONTEXT_IDS])} ({len(ids):,} ids in all)"
         )

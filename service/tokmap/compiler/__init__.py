@@ -6,11 +6,15 @@ from collections.abc import Callable
 import numpy as np
 import orjson
 
-from .. import _kernels, postprocess, stored, tokfile
-from ..errors import UnsupportedError
-from ..spec import MAX_IDS, MAX_MERGES, Spec
-from . import added, decoders, models, normalizers, pre_tokenizers
-from .tables import Plan, Tables
+from tokmap import _kernels
+from tokmap.compiler import added, decoders, normalizers
+from tokmap.compiler.model import kinds
+from tokmap.compiler.split import pre_tokenizers
+from tokmap.compiler.tables import Plan, Tables
+from tokmap.errors import UnsupportedError
+from tokmap.format import container, spec_sections
+from tokmap.runtime import postprocess
+from tokmap.spec import MAX_IDS, MAX_MERGES, Spec
 
 Progress = Callable[[str], None]
 
@@ -19,10 +23,10 @@ def write(spec: Spec, output: str | os.PathLike[str], progress: Progress | None 
     image, _ = build(spec, progress)
     if progress:
         progress(f"Writing {os.fspath(output)}")
-    tokfile.write(output, image)
+    container.write(output, image)
 
 
-def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, tokfile.Sections]:
+def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, container.Sections]:
     """The bytes of a .tok file, and where its sections are."""
     report = progress or (lambda _: None)
     highest_id = max([len(spec.vocab) - 1, *(token.id for token in spec.added_tokens)])
@@ -44,11 +48,13 @@ def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, tokfile.
     plan |= _template(spec, tables)
 
     report(f"Building the {spec.model['type']} tables for {len(spec.vocab):,} tokens")
-    plan["model"], plan["names"] = models.lower(spec, front, tables)
+    plan["model"], plan["names"] = kinds.lower(spec, front, tables)
 
     report("Building the decoder")
     plan["decoder"] = decoders.lower(spec, spellings, tables)
-    return tokfile.pack(stored.to_sections(spec), {"plan": orjson.dumps(plan), **tables.used_by(plan)})
+    return container.pack(
+        spec_sections.to_sections(spec), {"plan": orjson.dumps(plan), **tables.used_by(plan)}
+    )
 
 
 def _template(spec: Spec, tables: Tables) -> Plan:

@@ -1,9 +1,9 @@
 """Added tokens: one trie for those matched in the raw text, and one for those matched after normalizing."""
 
-from .. import _kernels
-from ..errors import UnsupportedError
-from ..spec import AddedToken
-from .tables import Plan, Tables, classes_of
+from tokmap import _kernels
+from tokmap.compiler.tables import Plan, Tables, classes_of
+from tokmap.errors import UnsupportedError
+from tokmap.spec import AddedToken
 
 # The flags and classes of ext/added.pxi.
 _FLAG_SHIFT = 24

@@ -1,6 +1,6 @@
 """ByteLevel spells each byte as a printable character. Tables keyed by the bytes skip that step."""
 
-from ..spec import Spec
+from tokmap.spec import Spec
 
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _OTHERS = sorted(set(range(256)) - set(_PRINTABLE))

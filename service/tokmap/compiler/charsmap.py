@@ -4,7 +4,7 @@ import base64
 
 import numpy as np
 
-from ..errors import SourceError, UnsupportedError
+from tokmap.errors import SourceError, UnsupportedError
 
 # The reference never looks up a longer text.
 _LONGEST_KEY = 5

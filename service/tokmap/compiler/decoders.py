@@ -2,11 +2,11 @@
 
 import itertools
 
-from .. import _kernels
-from ..errors import UnsupportedError
-from ..spec import Spec, Step
-from . import matching
-from .tables import Plan, Tables
+from tokmap import _kernels
+from tokmap.compiler import matching
+from tokmap.compiler.tables import Plan, Tables
+from tokmap.errors import UnsupportedError
+from tokmap.spec import Spec, Step
 
 # The flags of ext/decode.pxi.
 _SPECIAL, _MISSING = 1, 2

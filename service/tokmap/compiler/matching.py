@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from .. import patterns, unicode
-from ..spec import Step
-from .tables import Plan, Tables, characters
+from tokmap import patterns, unicode
+from tokmap.compiler.tables import Plan, Tables, characters
+from tokmap.spec import Step
 
 _IN_RUN = 1
 _ALONE = 2

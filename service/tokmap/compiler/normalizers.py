@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import unicode
-from ..errors import UnsupportedError
-from ..spec import Step
-from . import charsmap, matching
-from .tables import Classes, Plan, Tables, characters, classes_of
+from tokmap import unicode
+from tokmap.compiler import charsmap, matching
+from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
+from tokmap.errors import UnsupportedError
+from tokmap.spec import Step
 
 # The classes of ext/rewrite.pxi and ext/normal_forms.pxi.
 _DELETE, _SPACE_AROUND, _REPLACE = 1, 2, 3

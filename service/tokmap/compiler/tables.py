@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _kernels, stored, tokfile, unicode
-from ..errors import UnsupportedError
-from ..spec import MAX_IDS
+from tokmap import _kernels, unicode
+from tokmap.errors import UnsupportedError
+from tokmap.format import container, spec_sections
+from tokmap.spec import MAX_IDS
 
 Plan = dict[str, Any]
 Classes = NDArray[np.uint8]
@@ -49,9 +50,9 @@ class Tables:
         used = set(_strings_in(plan))
         return {name: content for content, name in self._names.items() if name in used}
 
-    def image(self, plan: object) -> tuple[bytes, tokfile.Sections]:
+    def image(self, plan: object) -> tuple[bytes, container.Sections]:
         """A file in memory on which the kernels can run part of a plan."""
-        return tokfile.pack({}, self.used_by(plan))
+        return container.pack({}, self.used_by(plan))
 
     def chars(self, label: str, values: NDArray[np.uint8] | NDArray[np.uint32]) -> list[str]:
         """A value for every code point. The first 256 stay in order, so that a byte can index them."""
@@ -72,7 +73,7 @@ class Tables:
         return {"classes": self.chars(label, classes), "ascii": self.add(f"{label}.ascii", table)}
 
     def strings(self, label: str, strings: Sequence[bytes]) -> list[str]:
-        offsets, text = stored.joined(strings)
+        offsets, text = spec_sections.joined(strings)
         return [self.add(f"{label}.offsets", offsets), self.add(label, text)]
 
     def trie(self, label: str, values: Mapping[bytes, int]) -> str:
@@ -101,7 +102,7 @@ class Tables:
 
 
 def _for_builder(strings: Sequence[bytes]) -> tuple[NDArray[np.uint32], bytes]:
-    offsets, text = stored.joined(strings)
+    offsets, text = spec_sections.joined(strings)
     return np.frombuffer(offsets, np.uint32), text + _SLACK
 
 

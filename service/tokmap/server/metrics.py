@@ -12,8 +12,8 @@ from prometheus_client import (
     generate_latest,
 )
 
-from tokmap.server.models import Models
-from tokmap.server.operation import Reply
+from tokmap.server.api.call import Reply
+from tokmap.server.catalog import Catalog
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 
@@ -22,7 +22,7 @@ _REJECTIONS = ("queue_requests", "queue_bytes", "queue_wait", "queue_timeout", "
 
 
 class Metrics:
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Catalog) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._models = models
         self._registry = registry = CollectorRegistry()

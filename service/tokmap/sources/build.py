@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import SourceError
-from ..spec import Step
-from .parsing import show
+from tokmap.errors import SourceError
+from tokmap.sources.documents import show
+from tokmap.spec import Step
 
 MARKER = "▁"
 

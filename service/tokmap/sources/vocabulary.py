@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import SourceError, UnsupportedError
-from ..spec import MAX_IDS, MAX_MERGES, AddedToken, Spec
-from .parsing import show
+from tokmap.errors import SourceError, UnsupportedError
+from tokmap.sources.documents import show
+from tokmap.spec import MAX_IDS, MAX_MERGES, AddedToken, Spec
 
 # Working out merges takes time that grows with the square of a token's length.
 MAX_TOKEN_LENGTH = 1024

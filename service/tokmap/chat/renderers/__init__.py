@@ -1,0 +1,1 @@
+"""Each renderer turns a conversation into a prompt."""

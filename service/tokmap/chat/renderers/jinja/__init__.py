@@ -1,0 +1,1 @@
+"""Chat templates, run as transformers runs them."""

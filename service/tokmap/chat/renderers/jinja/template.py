@@ -1,0 +1,83 @@
+"""A compiled chat template."""
+
+import functools
+from typing import Any
+
+from jinja2 import TemplateSyntaxError
+from jinja2.defaults import DEFAULT_NAMESPACE
+
+from tokmap.chat.messages import Message
+from tokmap.chat.renderers.jinja.content_format import wants_parts
+from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS, MAX_TEMPLATE_CHARACTERS
+from tokmap.chat.renderers.jinja.sandbox import ChatEnvironment
+from tokmap.errors import InputError
+
+_ENVIRONMENT = ChatEnvironment()
+# The word that transformers uses, since a template may treat another differently.
+_CUT_HERE = "CONTINUE_FINAL_MESSAGE_TAG"
+
+
+class Template:
+    def __init__(self, source: str) -> None:
+        if len(source) > MAX_TEMPLATE_CHARACTERS:
+            raise InputError(
+                f"the chat template is longer than {MAX_TEMPLATE_CHARACTERS:,} characters", "chat_template"
+            )
+        try:
+            tree = _ENVIRONMENT.parse(source)
+            self.wants_parts = wants_parts(tree)
+            self._compiled = _ENVIRONMENT.compile_tree(tree)
+        except Exception as error:
+            line = f" (line {error.lineno})" if isinstance(error, TemplateSyntaxError) else ""
+            raise InputError(
+                f"the chat template is not valid{line}: {_reason(error)}", "chat_template"
+            ) from None
+        self.knows_developer = '"developer"' in source or "'developer'" in source
+        self._reads_content = "content" in source
+
+    def render(self, messages: list[Message], variables: dict[str, Any]) -> list[str]:
+        variables = {name: value for name, value in variables.items() if name not in DEFAULT_NAMESPACE}
+        context = self._compiled.new_context({**variables, "messages": messages})
+        pieces = []
+        length = 0
+        try:
+            for piece in self._compiled.root_render_func(context):
+                length += str.__len__(piece)
+                if length > MAX_PROMPT_CHARACTERS:
+                    raise OverflowError(f"the prompt is longer than {MAX_PROMPT_CHARACTERS:,} characters")
+                pieces.append(piece)
+            return pieces
+        except Exception as error:
+            # Besides raise_exception(), a template fails with whatever Python raises on unexpected data.
+            raise InputError(f"the chat template failed: {_reason(error)}", "messages") from None
+
+    def render_open_ended(self, messages: list[Message], variables: dict[str, Any]) -> list[str]:
+        """The prompt up to the end of the last message's text, which is changed to mark the spot."""
+        # The last message may be the caller's own.
+        messages = [*messages[:-1], dict(messages[-1])]
+        holder, key = messages[-1], "content"
+        if not isinstance(holder[key], str):
+            holder, key = next((part for part in reversed(holder[key]) if "text" in part), {}), "text"
+        if key not in holder or not self._reads_content:
+            raise InputError("the final message has no text to continue", "continue_final_message")
+        text = holder[key]
+        holder[key] = f"{text}{_CUT_HERE} "
+
+        prompt = "".join(self.render(messages, variables))
+        before, mark, after = prompt.rpartition(_CUT_HERE)
+        if not mark or text.strip() not in prompt:
+            raise InputError(
+                "the final message cannot be continued: the chat template drops or changes its text",
+                "continue_final_message",
+            )
+        # A template that trimmed the space after the mark would have trimmed the text's own.
+        return [before if after.startswith(" ") else before.rstrip()]
+
+
+def _reason(error: Exception) -> str:
+    return "it needs too much memory" if isinstance(error, MemoryError) else str(error)
+
+
+# Apart, so that templates sent in requests never push out the models' own.
+configured = functools.lru_cache(maxsize=256)(Template)
+from_request = functools.lru_cache(maxsize=4)(Template)

@@ -1,0 +1,1 @@
+"""The tables of the model, which turns a word into ids."""

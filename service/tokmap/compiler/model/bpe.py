@@ -1,0 +1,110 @@
+"""The tables of a BPE model: each character's first symbol, and a perfect hash of the merges."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmap import _kernels, unicode
+from tokmap.compiler.tables import ID_BITS, NO_ID, Plan, Tables
+from tokmap.errors import SourceError
+from tokmap.spec import Spec
+
+BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
+
+_RANK_BITS = 22
+_NO_RANK = (1 << _RANK_BITS) - 1
+_PAIRS_PER_BUCKET = 4
+
+
+def merged_tokens(spec: Spec) -> list[str]:
+    skipped = len(spec.model["continuing_subword_prefix"] or "")
+    tokens = [token or "" for token in spec.vocab]
+    return [tokens[left] + tokens[right][skipped:] for left, right in spec.merges.tolist()]
+
+
+def merges_only_text(spec: Spec) -> bool:
+    """Whether every merged token stands for exactly its own spelling, wherever it is in a word."""
+    model = spec.model
+    if model["continuing_subword_prefix"] or model["end_of_word_suffix"]:
+        return False
+    stand_ins = {model["unk_token"], *(BYTE_TOKENS if model["byte_fallback"] else ())} - {None}
+    return not np.isin(spec.merges, [id for id, token in enumerate(spec.vocab) if token in stand_ins]).any()
+
+
+def distinct_merges(spec: Spec, ids: dict[str, int]) -> NDArray[np.uint32]:
+    """Rows of left, right and result, best first. A merge listed twice takes its last rank."""
+    try:
+        results = np.array([ids[token] for token in merged_tokens(spec)], np.uint32)
+    except KeyError as error:
+        raise SourceError(f"a merge gives {error}, which is not in the vocabulary") from None
+    _, from_end = np.unique(_pair_keys(spec.merges)[::-1], return_index=True)
+    return np.column_stack([spec.merges, results])[np.sort(len(results) - 1 - from_end)]
+
+
+def lower_symbols(spec: Spec, ids: dict[bytes, int], takes_bytes: bool, tables: Tables) -> Plan:
+    model = spec.model
+    prefix, suffix = model["continuing_subword_prefix"] or "", model["end_of_word_suffix"] or ""
+    forms = [("", ""), (prefix, ""), ("", suffix), (prefix, suffix)]
+    tokens = {key.decode("latin-1" if takes_bytes else "utf-8"): id for key, id in ids.items()}
+    names = {}
+    for start, end in dict.fromkeys(forms):
+        symbols = np.full(unicode.CODE_POINTS, NO_ID, np.uint32)
+        for token, id in tokens.items():
+            if len(token) == len(start) + 1 + len(end) and token.startswith(start) and token.endswith(end):
+                symbols[ord(token[len(start)])] = id
+        names[start, end] = tables.chars("symbols", symbols)
+    return {
+        "symbols": [names[form] for form in forms],
+        "symbols_are_bytes": takes_bytes,
+        "prefix": prefix,
+        "suffix": suffix,
+        "fuses_unknowns": model["fuse_unk"],
+        "drops_unknowns": model["unk_token"] is None,
+    }
+
+
+def lower_merges(
+    merges: NDArray[np.uint32], byte_ids: list[int], tables: Tables, *, ranks_may_be_ids: bool = False
+) -> Plan:
+    """Where symbols are bytes, `byte_ids` has the tokens of those that have one, in order."""
+    keys, results = _pair_keys(merges), merges[:, 2]
+    # Where better merges make lower ids, as after training, the id serves as the rank and saves a lookup.
+    ranks_are_ids = ranks_may_be_ids and (results[1:] > results[:-1]).all()
+    ranks = results if ranks_are_ids else np.arange(len(keys), dtype=np.uint32)
+    entries = keys << np.uint64(_RANK_BITS) | ranks
+    buckets = np.zeros(len(keys) // _PAIRS_PER_BUCKET + 1, np.uint32)
+    homes = np.array(_kernels.pair_buckets(keys, len(buckets)), np.uint32)
+    # The fullest buckets go first, while there is most room.
+    order = np.lexsort((homes, -np.bincount(homes)[homes]))
+    size = len(keys) + 1
+    while True:
+        size += size // 16 + 1
+        slots = np.full(size, ~np.uint64(0))
+        if _kernels.place_pairs(entries[order], homes[order], buckets, slots):
+            break
+        if size > 8 * len(keys) + 64:
+            raise SourceError("the merges collide in a way that no real tokenizer's do")
+    plan = {
+        "buckets": tables.add("pairs.buckets", buckets),
+        "pairs": tables.add("pairs", slots),
+        "merged": tables.add("merged", b"" if ranks_are_ids else results),
+    }
+    if len(byte_ids) == 256:
+        plan["byte_pairs"] = tables.add("byte_pairs", _byte_pairs(merges, ranks, byte_ids))
+    return plan
+
+
+def _byte_pairs(
+    merges: NDArray[np.uint32], ranks: NDArray[np.uint32], byte_ids: list[int]
+) -> NDArray[np.uint32]:
+    """The ranks of a word's first pairs, by second byte and then first."""
+    byte_of = np.full(NO_ID, -1, np.int16)
+    byte_of[byte_ids] = range(256)
+    first, second = byte_of[merges[:, 0]], byte_of[merges[:, 1]]
+    of_bytes = (first >= 0) & (second >= 0)
+    grid = np.full((256, 256), _NO_RANK, np.uint32)
+    grid[second[of_bytes], first[of_bytes]] = ranks[of_bytes]
+    return grid
+
+
+def _pair_keys(merges: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    return merges[:, 0].astype(np.uint64) << np.uint64(ID_BITS) | merges[:, 1]

@@ -1,0 +1,175 @@
+"""Pre-tokenizers to kernel steps. A last step that only respells words is left to the model's tables."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmap import unicode
+from tokmap.compiler import byte_alphabet, matching
+from tokmap.compiler.split import cuts, grammars
+from tokmap.compiler.split.grammars import CLOSES, DROPPED, FIRST_KIND, OPENS, SECOND_KIND
+from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
+from tokmap.errors import UnsupportedError
+from tokmap.spec import Spec, Step
+
+_DELIMITER_CLASSES = {
+    "Removed": DROPPED,
+    "Isolated": OPENS | CLOSES,
+    "MergedWithPrevious": CLOSES,
+    "MergedWithNext": OPENS,
+    "Contiguous": FIRST_KIND,
+}
+
+
+@dataclass(frozen=True)
+class Front:
+    """The steps before the model, and what the model does in place of the last one."""
+
+    normalizers: list[Step]
+    pre_tokenizers: list[Step]
+    # The model takes raw bytes, not ByteLevel's characters.
+    takes_bytes: bool = False
+    # The model takes spaces for this marker, and perhaps adds one to each word that starts with neither.
+    marker: str = ""
+    marks_every_word: bool = False
+
+
+def arrange(spec: Spec) -> Front:
+    front = Front(spec.normalizers, spec.pre_tokenizers)
+    last: Step = spec.pre_tokenizers[-1] if spec.pre_tokenizers else {"type": None}
+    if last["type"] == "ByteLevel":
+        return replace(front, takes_bytes=byte_alphabet.can_replace_characters(spec))
+    if last["type"] == "Metaspace":
+        every_word = last["split"] and last["prepend_scheme"] == "always"
+        return replace(front, marker=last["replacement"], marks_every_word=every_word)
+    if spec.normalizers and not any(token.normalized for token in spec.added_tokens):
+        step = spec.normalizers[-1]
+        marks = step["type"] == "Replace" and matching.literal(step) == " " and len(step["content"]) == 1
+        # With every space replaced, a split on spaces finds nothing.
+        if marks and step["content"] != " " and all(map(_splits_on_spaces, spec.pre_tokenizers)):
+            return Front(spec.normalizers[:-1], [], marker=step["content"])
+    return front
+
+
+def lower(front: Front, spec: Spec, tables: Tables) -> tuple[list[Plan], str]:
+    """The steps, and a description of the path that splitting takes."""
+    plans: list[Plan] = []
+    steps = front.pre_tokenizers
+    while steps:
+        used = 1
+        if recognised := grammars.recognise(steps):
+            grammar, used = recognised
+            plans.append(grammars.lower(grammar, tables))
+        elif front.marks_every_word and len(steps) == 2 and steps[0]["type"] == "WhitespaceSplit":
+            used = 2
+            classes = characters(front.marker) * np.uint8(OPENS) | classes_of(white=DROPPED)
+            plans.append(grammars.lower_runs(classes, tables))
+        else:
+            plans += _lower(steps[0], front if len(steps) == 1 else Front([], []), tables)
+        steps = steps[used:]
+
+    paths = [path for plan in plans if (path := _path(plan))]
+    if not paths and (table := cuts.prove(spec, front.marker, front.takes_bytes)):
+        candidates = grammars.lower(replace(grammars.GPT2, contractions=False), tables)
+        plans.append(candidates | {"cuts": tables.add("cuts", table)})
+        paths = ["simd (proven cuts)"]
+    return plans, ", ".join(paths) or "none"
+
+
+def needs_sources(plans: list[Plan], normalized: bool) -> bool:
+    """Whether a step asks if its text starts the input after another may have moved it."""
+    for plan in plans:
+        if normalized and plan.get("place") == "first":
+            return True
+        normalized = normalized or not plan["kind"].startswith("split_")
+    return False
+
+
+def _splits_on_spaces(step: Step) -> bool:
+    return step["type"] == "Split" and matching.literal(step) == " " and not step["invert"]
+
+
+def _path(plan: Plan) -> str | None:
+    if plan["kind"] == "split_grammar":
+        return f"simd ({plan['grammar']})"
+    if plan["kind"].startswith("split_"):
+        return "regex" if "regex" in plan.get("pattern", ()) else "scalar"
+    return None
+
+
+def _lower(step: Step, front: Front, tables: Tables) -> list[Plan]:
+    match step["type"]:
+        case "ByteLevel":
+            plans = [_prepend(" ", [" "], tables)] if step["add_prefix_space"] else []
+            plans += [grammars.lower(grammars.GPT2, tables)] if step["use_regex"] else []
+            return plans if front.takes_bytes else [*plans, {"kind": "spell_bytes"}]
+        case "Metaspace":
+            return _metaspace(step, front, tables)
+        case "Split":
+            text = matching.literal(step)
+            if text and len(text) == 1 and not step["invert"]:
+                return [grammars.lower_runs(_delimited(characters(text), step["behavior"]), tables)]
+            pattern = matching.lower(step, tables)
+            return [
+                {
+                    "kind": "split_pattern",
+                    "pattern": pattern,
+                    "behavior": step["behavior"],
+                    "invert": step["invert"],
+                }
+            ]
+        case "FixedLength":
+            if not step["length"]:
+                raise UnsupportedError("a FixedLength pre-tokenizer of length 0 fails in the reference")
+            return [{"kind": "split_length", "left": step["length"]}]
+        case "UnicodeScripts":
+            return [{"kind": "split_scripts", "classes": tables.chars("scripts", unicode.scripts())}]
+    return [grammars.lower_runs(_run_classes(step), tables)]
+
+
+def _run_classes(step: Step) -> Classes:
+    match step["type"]:
+        case "BertPreTokenizer":
+            return classes_of(white=DROPPED, bert_punctuation=OPENS | CLOSES)
+        case "WhitespaceSplit":
+            return classes_of(white=DROPPED)
+        case "Whitespace":
+            classes = classes_of(white=DROPPED, word=FIRST_KIND)
+            classes[classes == 0] = SECOND_KIND
+            return classes
+        case "Punctuation":
+            return _delimited(unicode.members("bert_punctuation"), step["behavior"])
+        case "Digits":
+            return _delimited(
+                unicode.members("numeric"), "Isolated" if step["individual_digits"] else "Contiguous"
+            )
+        case "CharDelimiterSplit":
+            return _delimited(characters(step["delimiter"]), "Removed")
+    raise UnsupportedError(f"the pre-tokenizer {step['type']} is not supported")
+
+
+def _delimited(delimiters: NDArray[np.bool_], behavior: str) -> Classes:
+    others = SECOND_KIND if behavior == "Contiguous" else 0
+    return np.where(delimiters, np.uint8(_DELIMITER_CLASSES[behavior]), np.uint8(others))
+
+
+def _prepend(content: str, unless: list[str], tables: Tables) -> Plan:
+    return {
+        "kind": "prepend",
+        "content": content,
+        "unless": tables.strings("unless", [*map(str.encode, unless)]),
+    }
+
+
+def _metaspace(step: Step, front: Front, tables: Tables) -> list[Plan]:
+    marker, scheme = step["replacement"], step["prepend_scheme"]
+    # Left to the model, spaces stay in the text and stand for the marker.
+    markers = " " + marker if front.marker else marker
+    plans = [] if front.marker else [{"kind": "replace", "pattern": {"literal": " "}, "content": marker}]
+    if scheme != "never" and not front.marks_every_word:
+        place = "first" if scheme == "first" else "everywhere"
+        plans.append(_prepend(markers[0], list(markers), tables) | {"place": place})
+    if step["split"]:
+        plans.append(grammars.lower_runs(_delimited(characters(markers), "MergedWithNext"), tables))
+    return plans

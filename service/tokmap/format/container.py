@@ -1,0 +1,155 @@
+"""The .tok container: a header, a table of sections, and aligned arrays. docs/format.md specifies it."""
+
+import contextlib
+import mmap
+import os
+import struct
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from xxhash import xxh3_64_intdigest
+
+from tokmap.errors import FileError
+
+MAGIC = b"\x89TOKMAP\n"
+FORMAT_VERSION = 1
+# Raise this with any change to a derived table or to the plan; files with another are rebuilt on opening.
+LAYOUT_VERSION = 2
+
+REQUIRED = 1
+DERIVED = 2
+SPEC_SECTIONS = frozenset({"settings", "vocab.offsets", "vocab.text", "vocab.gaps", "merges", "scores"})
+
+# Magic and checksum; then, under the checksum, format version, layout version, length and section count.
+_HEADER = struct.Struct("<8sQIIQQ")
+_CHECKED_FROM = 16
+# Name, offset, length, flags.
+_SECTION = struct.Struct("<24sQQQ")
+# Also the number of bytes after the last section: kernels read whole vectors.
+_ALIGNMENT = 64
+_MAX_SECTIONS = 4096
+
+Sections = dict[str, tuple[int, int]]
+# A file's bytes, and where its sections are.
+Image = tuple[bytes, Sections]
+
+
+def pack(spec: Mapping[str, bytes], derived: Mapping[str, bytes]) -> Image:
+    """A whole file. A section that is the start of a longer one shares its bytes."""
+    contents = {**spec, **derived}
+    image = bytearray(_HEADER.size + _SECTION.size * len(contents))
+    places: Sections = {}
+    for name, data in sorted(contents.items(), key=lambda section: -len(section[1])):
+        offset = next((places[other][0] for other in places if contents[other].startswith(data)), None)
+        if offset is None:
+            image += bytes(-len(image) % _ALIGNMENT)
+            offset = len(image)
+            image += data
+        places[name] = offset, len(data)
+    image += bytes(_ALIGNMENT)
+
+    for index, name in enumerate(contents):
+        flags = REQUIRED if name in spec else DERIVED
+        _SECTION.pack_into(image, _HEADER.size + index * _SECTION.size, name.encode(), *places[name], flags)
+    _HEADER.pack_into(image, 0, MAGIC, 0, FORMAT_VERSION, LAYOUT_VERSION, len(image), len(contents))
+    struct.pack_into("<Q", image, len(MAGIC), _checksum(image))
+    return bytes(image), places
+
+
+def write(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replaces a file by rename, so that readers and a failed write both leave the old one whole."""
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".{target.name[:50]}.{os.urandom(6).hex()}.tmp"
+    try:
+        if target.exists() and not target.is_file():
+            raise FileError(f"cannot write {os.fspath(path)}: it is not a regular file")
+        with temporary.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise FileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def _checksum(image: bytearray | mmap.mmap) -> int:
+    return xxh3_64_intdigest(memoryview(image)[_CHECKED_FROM:])
+
+
+class TokFile:
+    """A mapped file whose header, checksum and section table are sound."""
+
+    _descriptor = -1
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            # Without blocking, in case the path is a pipe.
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            count = self._read_header(os.pread(self._descriptor, _HEADER.size, 0))
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+            self.image = mmap.mmap(self._descriptor, 0, flags, mmap.PROT_READ)
+        except OSError as error:
+            raise FileError(f"cannot open {path}: {error.strerror}") from error
+        self.check()
+        self.sections = self._read_sections(count)
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if self._descriptor >= 0:
+            close(self._descriptor)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def check(self) -> None:
+        if _checksum(self.image) != self.checksum:
+            raise self.damaged("its checksum does not match its contents")
+
+    def section(self, name: str) -> bytes:
+        if name not in self.sections:
+            raise self.damaged(f"it has no {name} section")
+        offset, size = self.sections[name]
+        return self.image[offset : offset + size]
+
+    def damaged(self, reason: str) -> FileError:
+        return FileError(f"{self.path} is damaged: {reason}")
+
+    def _read_header(self, header: bytes) -> int:
+        if not header:
+            raise FileError(f"{self.path} is empty")
+        if not MAGIC.startswith(header[: len(MAGIC)]):
+            raise FileError(f"{self.path} is not a .tok file; make one from it with `tokmap compile`")
+        if len(header) < _HEADER.size:
+            raise FileError(f"{self.path} is truncated: it ends inside its header")
+        _, self.checksum, self.format_version, self.layout_version, length, count = _HEADER.unpack(header)
+        if self.format_version > FORMAT_VERSION:
+            raise FileError(
+                f"{self.path} is too new: it has format version {self.format_version}, "
+                f"and this tokmap reads up to {FORMAT_VERSION}; upgrade tokmap or compile it again"
+            )
+        size = os.fstat(self._descriptor).st_size
+        if size < length:
+            raise FileError(f"{self.path} is truncated: it has {size} of {length} bytes")
+        if size > length:
+            raise self.damaged(f"it has {size} bytes, but its header says {length}")
+        if not self.format_version or count > min(_MAX_SECTIONS, (size - _HEADER.size) // _SECTION.size):
+            raise self.damaged("its header is impossible")
+        return int(count)
+
+    def _read_sections(self, count: int) -> Sections:
+        sections = {}
+        end = len(self.image) - _ALIGNMENT
+        table = self.image[_HEADER.size : _HEADER.size + count * _SECTION.size]
+        for padded_name, offset, size, flags in _SECTION.iter_unpack(table):
+            name = padded_name.rstrip(b"\0").decode("latin-1")
+            if offset % _ALIGNMENT or offset + size > end:
+                raise self.damaged(f"its section {name!r} lies outside it")
+            if flags & REQUIRED and name not in SPEC_SECTIONS:
+                raise FileError(
+                    f"{self.path} is too new: it requires the unknown section {name!r}; upgrade tokmap"
+                )
+            sections[name] = offset, size
+        return sections

@@ -1,0 +1,1 @@
+"""A compiled model, and what is done with one: encoding, decoding and streams."""

@@ -1,0 +1,123 @@
+"""What the post-processors put around one text or a pair, and how a pair is truncated."""
+
+import operator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tokmap.errors import UnsupportedError
+from tokmap.spec import MAX_IDS, Ids, Step
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the texts, or one token of the template."""
+
+    type_id: int
+    # 0 for the text, 1 for its pair, None for a template token.
+    text: int | None = None
+    id: int = 0
+    token: str = ""
+    special: bool = False
+    # Each time spaces are trimmed from its offsets: whether a prefix space is spared, and whether the
+    # text's first token then comes first.
+    trims: tuple[tuple[bool, bool], ...] = ()
+
+    def __post_init__(self) -> None:
+        in_range = operator.index(self.id) in range(MAX_IDS) and operator.index(self.type_id) in range(2**32)
+        if not in_range or not isinstance(self.token, str):
+            raise UnsupportedError(f"a post-processor adds the token {self.token!r} with an id out of range")
+
+
+# The reference passes a list of encodings from one processor to the next.
+_Groups = list[list[Part]]
+
+
+def layout(steps: list[Step], pair: bool, add_special_tokens: bool) -> list[Part]:
+    groups = [[Part(text, text)] for text in range(1 + pair)]
+    for step in steps:
+        if step.get("trim_offsets"):
+            groups = [
+                [
+                    replace(part, trims=(*part.trims, (step["add_prefix_space"], at == 0)))
+                    for at, part in enumerate(group)
+                ]
+                for group in groups
+            ]
+        if step["type"] == "RobertaProcessing":
+            groups = [_typed(group, 0) for group in groups]
+        if step["type"] == "TemplateProcessing":
+            groups = _fill_template(step, groups, add_special_tokens)
+        elif step["type"] in ("BertProcessing", "RobertaProcessing") and add_special_tokens:
+            groups = [_wrap(step, group, at == 0) for at, group in enumerate(groups)]
+    return [part for group in groups for part in group]
+
+
+def joined(parts: list[Part], texts: list[Ids]) -> Ids:
+    """The ids of a layout, given those of its texts."""
+    pieces = [np.array([part.id], np.uint32) if part.text is None else texts[part.text] for part in parts]
+    return np.concatenate([*pieces, np.empty(0, np.uint32)])
+
+
+def reserved_length(steps: list[Step], pair: bool) -> int:
+    """The room that truncation leaves for template tokens: each processor's own count, added up."""
+    return sum(part.text is None for step in steps for part in layout([step], pair, True))
+
+
+def kept_lengths(lengths: list[int], limit: int) -> list[int]:
+    """Longest first. When both must be cut, the longer keeps the odd token; if they are equal, the second."""
+    if len(lengths) == 1 or sum(lengths) <= limit:
+        return [min(length, limit) for length in lengths]
+    shorter = min(*lengths, limit // 2)
+    return [limit - shorter, shorter] if lengths[0] > lengths[1] else [shorter, limit - shorter]
+
+
+def trim_spaces(token: str, start: int, end: int, keeps_prefix: bool) -> tuple[int, int]:
+    """A token's offsets without the spaces at its ends."""
+    leading, trailing = len(token) - len(token.lstrip(_SPACES)), len(token) - len(token.rstrip(_SPACES))
+    if not (keeps_prefix and leading == 1):
+        start = min(start + leading, end) if leading else start
+    return start, max(end - trailing, start) if 0 < trailing <= end else end
+
+
+# White_Space, and ByteLevel's spelling of U+0020.
+_SPACES = "Ġ\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
+
+def _typed(group: list[Part], type_id: int) -> list[Part]:
+    return [replace(part, type_id=type_id) for part in group]
+
+
+def _wrap(step: Step, group: list[Part], first: bool) -> list[Part]:
+    def special(role: str, type_id: int = 0) -> Part:
+        token, id = step[role]
+        return Part(type_id, None, id, token, special=True)
+
+    group = [replace(part, special=False) for part in group]
+    if first:
+        return [special("cls"), *group, special("sep")]
+    if step["type"] == "BertProcessing":
+        return [*group, special("sep", 1)]
+    return [special("sep"), *group, special("sep")]
+
+
+def _fill_template(step: Step, groups: _Groups, add_special_tokens: bool) -> _Groups:
+    template = step["single" if len(groups) == 1 else "pair"]
+    needed = 1 + any(piece.get("Sequence", {}).get("id") == "B" for piece in template)
+    if not needed <= len(groups) <= 2:
+        raise UnsupportedError(
+            f"a TemplateProcessing step is given {len(groups)} sequences, which the reference cannot process"
+        )
+    filled = []
+    for piece in template:
+        if sequence := piece.get("Sequence"):
+            filled.append(_typed(groups[sequence["id"] == "B"], sequence["type_id"]))
+        elif add_special_tokens:
+            name, type_id = piece["SpecialToken"]["id"], piece["SpecialToken"]["type_id"]
+            ids, tokens = step["special_tokens"][name]["ids"], step["special_tokens"][name]["tokens"]
+            filled.append(
+                [Part(type_id, None, id, token, True) for id, token in zip(ids, tokens, strict=True)]
+            )
+    return filled

@@ -1,0 +1,1 @@
+"""The operations: functions from a request's bytes to its reply's, by protocol."""

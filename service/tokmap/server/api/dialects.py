@@ -1,0 +1,71 @@
+"""Other servers' protocols, so that their clients can call tokmap unchanged."""
+
+from typing import Any
+
+from tokmap.server.api import tei
+from tokmap.server.api.bodies import parse
+from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.vllm import render, tokenize
+
+
+def _tokenize(call: Call) -> Reply:
+    """Two dialects share this path, and only the body tells them apart."""
+    body = parse(call.body, dict[str, Any])
+    is_tei = "inputs" in body and "prompt" not in body and "messages" not in body
+    return tei.tokenize(call, body) if is_tei else tokenize.tokenize(call, body)
+
+
+ROUTES = [
+    Route(
+        "POST",
+        "/tokenize",
+        _tokenize,
+        "Encode a prompt or a chat as vLLM does, or inputs as text-embeddings-inference does",
+        request=(tokenize.TokenizePrompt, tokenize.TokenizeChat, tei.TeiTokenize),
+        reply=(tokenize.TokenizeReply, list[list[tei.TeiToken]]),
+        error_schema=tei.TeiError,
+        error=tokenize.error,
+    ),
+    Route(
+        "POST",
+        "/detokenize",
+        tokenize.detokenize,
+        "Decode ids as vLLM does, keeping special tokens",
+        request=tokenize.Detokenize,
+        reply=tokenize.DetokenizeReply,
+        error=tokenize.error,
+    ),
+    Route(
+        "GET",
+        "/tokenizer_info",
+        tokenize.tokenizer_info,
+        "The tokenizer's configuration, as vLLM gives it",
+        reply=dict[str, Any],
+    ),
+    Route(
+        "GET",
+        "/v1/models",
+        tokenize.models,
+        "The served names, as vLLM lists them",
+        reply=tokenize.ModelCards,
+    ),
+    Route(
+        "POST",
+        "/v1/completions/render",
+        render.completion,
+        "The ids that a vLLM engine would run for a completion request",
+        request=render.RenderCompletion,
+        reply=list[render.Rendered],
+        error=tokenize.error,
+    ),
+    Route(
+        "POST",
+        "/v1/chat/completions/render",
+        render.chat,
+        "The ids that a vLLM engine would run for a chat request",
+        request=render.RenderChat,
+        reply=render.Rendered,
+        error=tokenize.error,
+        inline=False,
+    ),
+]

@@ -1,0 +1,1 @@
+"""tokmap's own protocol."""

@@ -1,0 +1,80 @@
+"""The workers' side of spreading a batch; `spread` is the front's.
+
+A piece is the JSON array `[request, [item, ...], pairs, width]`, whose request holds only the options.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import msgspec
+
+from tokmap.server.api.bodies import parse
+from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.native import handlers, schemas
+
+# No valid JSON holds this byte.
+PIECE_END = b"\0"
+_PIECES_PER_WORKER = 4
+_SMALLEST, _LARGEST = 32 << 10, 256 << 10
+
+
+class _EncodePiece(NamedTuple):
+    request: schemas.EncodeBatchRequest
+    texts: list[str]
+    pairs: list[str] | None
+    width: int | None
+
+
+class _DecodePiece(NamedTuple):
+    request: schemas.DecodeBatchRequest
+    batch: list[list[schemas.TokenId]]
+    pairs: None
+    width: None
+
+
+class _UnparsedBatch(schemas.BatchOptions, kw_only=True):
+    texts: list[msgspec.Raw]
+    pairs: list[msgspec.Raw] | None = None
+
+
+def piece_size(body_size: int, workers: int) -> int:
+    """Small enough to balance the workers and to stay in their caches, large enough to repay the trip."""
+    return max(_SMALLEST, min(_LARGEST, body_size // (workers * _PIECES_PER_WORKER)))
+
+
+def plan_encode(call: Call) -> Reply:
+    """Cuts a batch that the front cannot cut unread. Each piece lacks its width, and ends with PIECE_END."""
+    handlers.check_unparsed_batch(call, "texts", b",")
+    request = parse(call.body, _UnparsedBatch)
+    model = call.model(request.model)
+    texts, pairs = request.texts, request.pairs
+    handlers.check_batch(call.settings, len(texts), "texts", pairs)
+    handlers.check_padding(call.settings, len(texts), request.pad or 0)
+
+    options = msgspec.structs.replace(request, texts=[], pairs=None, model=model.name)
+    sizes = (len(text) + (len(pairs[index]) if pairs else 0) for index, text in enumerate(texts))
+    size = piece_size(len(call.body), call.settings.workers)
+    plan = bytearray()
+    start = 0
+    for _, group in itertools.groupby(itertools.accumulate(sizes), lambda end: end // size):
+        stop = start + len(list(group))
+        plan += (
+            msgspec.json.encode([options, texts[start:stop], pairs and pairs[start:stop]])[:-1] + PIECE_END
+        )
+        start = stop
+    return Reply(bytes(plan))
+
+
+def encode_piece(call: Call) -> Reply:
+    options, texts, pairs, width = parse(call.body, _EncodePiece)
+    if width is not None:
+        options.pad = width
+    elif options.pad is True:
+        longest = max(map(len, handlers.encode_ids(call, options, texts, pairs)))
+        return Reply(b"", items=len(texts), longest=longest)
+    return handlers.encode_items(call, options, texts, pairs)
+
+
+def decode_piece(call: Call) -> Reply:
+    options, batch, _, _ = parse(call.body, _DecodePiece)
+    return handlers.decode_items(call, options, batch)

@@ -1,0 +1,60 @@
+"""Every route that an operation answers, and every task that a worker can be given."""
+
+from tokmap.server.api import dialects
+from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
+from tokmap.server.api.native import handlers, pieces, schemas
+
+ROUTES = [
+    Route(
+        "POST",
+        "/encode",
+        handlers.encode_one,
+        "Encode a text or a chat",
+        schemas.EncodeRequest,
+        schemas.EncodeReply,
+    ),
+    Route(
+        "POST",
+        "/encode/batch",
+        handlers.encode_batch,
+        "Encode many texts",
+        schemas.EncodeBatchRequest,
+        schemas.EncodeBatchReply,
+    ),
+    Route(
+        "POST",
+        "/count",
+        handlers.count,
+        "Count the tokens of a text or a chat",
+        schemas.CountRequest,
+        schemas.CountReply,
+    ),
+    Route("POST", "/decode", handlers.decode, "Decode ids", schemas.DecodeRequest, schemas.DecodeReply),
+    Route(
+        "POST",
+        "/decode/batch",
+        handlers.decode_batch,
+        "Decode many lists of ids",
+        schemas.DecodeBatchRequest,
+        schemas.DecodeBatchReply,
+    ),
+    Route(
+        "POST",
+        "/decode/stream",
+        handlers.decode_stream,
+        "Decode ids as they are generated, in whole characters",
+        schemas.DecodeStreamRequest,
+        schemas.DecodeStreamReply,
+    ),
+    Route("GET", "/models", handlers.list_models, "List the served models", reply=schemas.ModelsReply),
+    *dialects.ROUTES,
+]
+
+# By path for a route, else by the function's name.
+TASKS: dict[str, tuple[Operation, ErrorFormat]] = {
+    **{route.path: (route.operation, route.error) for route in ROUTES},
+    **{
+        step.__name__: (step, error_reply)
+        for step in (pieces.plan_encode, pieces.encode_piece, pieces.decode_piece)
+    },
+}

@@ -1,0 +1,175 @@
+"""vLLM's /tokenize, /detokenize, /tokenizer_info and /v1/models."""
+
+import time
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmap import _kernels
+from tokmap.errors import InputError
+from tokmap.runtime.model import CompiledModel
+from tokmap.server.api.bodies import convert, parse
+from tokmap.server.api.call import Call, ErrorDetail, ErrorReply, Reply
+from tokmap.server.api.chats import ChatFields, chat_prompt
+from tokmap.server.api.native.handlers import check_details
+from tokmap.server.catalog import ANY_NAME, Model
+from tokmap.server.failure import Failure, Malformed
+
+# Routers need an integer here, even from a model that states no maximum.
+_NO_MAXIMUM = 2**31 - 1
+_STARTED = int(time.time())
+# What transformers' clean_up_tokenization_spaces closes up, in its order.
+_CLEAN_UPS = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+
+
+class TokenizePrompt(msgspec.Struct):
+    prompt: str
+    model: str | None = None
+    add_special_tokens: bool = True
+    return_token_strs: bool | None = False
+
+
+class TokenizeChat(ChatFields, kw_only=True):
+    model: str | None = None
+    add_special_tokens: bool = False
+    return_token_strs: bool | None = False
+
+
+class TokenizeReply(msgspec.Struct):
+    count: int
+    max_model_len: int
+    tokens: list[int]
+    token_strs: list[str] | None
+
+
+class Detokenize(msgspec.Struct):
+    tokens: list[Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
+    model: str | None = None
+
+
+class DetokenizeReply(msgspec.Struct):
+    prompt: str
+
+
+class ModelCard(msgspec.Struct, kw_only=True):
+    id: str
+    object: str = "model"
+    created: int = _STARTED
+    owned_by: str = "vllm"
+    root: str
+    parent: str | None
+    max_model_len: int | None
+    permission: list[Any] = []
+
+
+class ModelCards(msgspec.Struct, kw_only=True):
+    object: str = "list"
+    data: list[ModelCard]
+
+
+def error(failure: Failure, _body: bytes) -> Reply:
+    detail = ErrorDetail(failure.message, failure.type, failure.param, failure.status)
+    if isinstance(failure, Malformed):
+        detail.type, detail.param = "Bad Request", f"body.{failure.param}" if failure.param else "body"
+    return Reply(msgspec.json.encode(ErrorReply(detail)), status=failure.status)
+
+
+def json_ids(ids: NDArray[np.uint32]) -> Any:
+    """Takes the place of a list[int] in a reply, without making one."""
+    return msgspec.Raw(_kernels.ids_to_json(ids))
+
+
+def tokenize(call: Call, body: dict[str, Any]) -> Reply:
+    request: TokenizePrompt | TokenizeChat
+    if body.get("messages") is None:
+        request = convert(body, TokenizePrompt)
+        model = call.model(request.model)
+        parts = [request.prompt]
+    else:
+        request = convert(body, TokenizeChat)
+        model = call.model(request.model)
+        parts = chat_prompt(call, model, _as_tokenize_reads(request))
+    ids = model.compiled.encode_joined(parts, request.add_special_tokens)
+    spellings = None
+    if request.return_token_strs:
+        check_details(call, len(ids), "return_token_strs")
+        spellings = _spellings(model.compiled, ids)
+    reply = TokenizeReply(len(ids), model.max_length or _NO_MAXIMUM, json_ids(ids), spellings)
+    return Reply(msgspec.json.encode(reply), len(ids))
+
+
+def _as_tokenize_reads(request: TokenizeChat) -> TokenizeChat:
+    """vLLM's /tokenize reads a few things differently from its chat routes."""
+    request.tool_choice = None
+    for message in request.messages:
+        message.pop("reasoning_content", None)
+    # An empty list of tools reaches the template, which otherwise only a kwarg can do.
+    if request.tools == []:
+        request.chat_template_kwargs = {"tools": [], **(request.chat_template_kwargs or {})}
+    return request
+
+
+def _spellings(compiled: CompiledModel, ids: NDArray[np.uint32]) -> list[str]:
+    distinct, places = np.unique(ids, return_inverse=True)
+    tokens = np.array([compiled.id_to_token(token_id) for token_id in distinct.tolist()], dtype=object)
+    return list(tokens[places])
+
+
+def detokenize(call: Call) -> Reply:
+    request = parse(call.body, Detokenize)
+    compiled = call.model(request.model).compiled
+    try:
+        text = compiled.decode(request.tokens, skip_special_tokens=False)
+    except InputError:
+        # A model can sample ids from the padding of its embedding table, and vLLM passes over them.
+        known = [token_id for token_id in request.tokens if compiled.id_to_token(token_id) is not None]
+        text = compiled.decode(known, skip_special_tokens=False)
+    if _cleans_up_spaces(compiled):
+        for spaced in _CLEAN_UPS:
+            text = text.replace(spaced, spaced.strip())
+    return Reply(msgspec.json.encode(DetokenizeReply(text)), len(request.tokens))
+
+
+def _cleans_up_spaces(compiled: CompiledModel) -> bool:
+    config = compiled.info.tokenizer_config
+    if not config.get("clean_up_tokenization_spaces"):
+        return False
+    forced = config.get("clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output")
+    return bool(forced) or compiled.describe()["model"] != "BPE"
+
+
+def tokenizer_info(call: Call) -> Reply:
+    info = call.model(call.headers.model_in_query()).compiled.info
+    config = {
+        key: _token_strings(value)
+        for key, value in info.tokenizer_config.items()
+        if not key.endswith("_file")
+    }
+    config.update((f"{role}_token", token) for role, token in info.roles.items())
+    config.setdefault("tokenizer_class", "TokenizersBackend")
+    templates = info.chat_templates
+    if (override := call.settings.chat_template) is not None:
+        config["chat_template"] = templates.get(override, override)
+    elif templates:
+        config["chat_template"] = templates["default"] if list(templates) == ["default"] else templates
+    return Reply(msgspec.json.encode(config))
+
+
+def _token_strings(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value.get("content") or {key: _token_strings(item) for key, item in value.items()}
+    return list(map(_token_strings, value)) if isinstance(value, list) else value
+
+
+def models(call: Call) -> Reply:
+    """An alias is listed as vLLM lists a LoRA adapter, with its model as the parent."""
+    cards = [_card(model.name, model) for model in call.models]
+    cards += [_card(alias, call.models.find(alias)) for alias in call.models.aliases if alias != ANY_NAME]
+    return Reply(msgspec.json.encode(ModelCards(data=cards)))
+
+
+def _card(name: str, model: Model) -> ModelCard:
+    parent = None if name == model.name else model.name
+    return ModelCard(id=name, root=model.name, parent=parent, max_model_len=model.max_length)

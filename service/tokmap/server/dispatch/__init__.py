@@ -1,0 +1,1 @@
+"""Where a request runs, and whether it is admitted."""

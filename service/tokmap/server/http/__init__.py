@@ -1,0 +1,1 @@
+"""The FastAPI application, the short cut before it, listening and shutting down."""

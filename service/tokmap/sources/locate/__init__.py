@@ -1,0 +1,1 @@
+"""Finds a source's files. It parses nothing, so serving may import it."""

@@ -1,0 +1,149 @@
+"""Readers: every supported format, recognised by content, gives the same Spec."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated
+
+from pydantic import Field
+
+from tokmap.errors import SourceError
+from tokmap.sources.documents import checked, reading, strict_json
+from tokmap.sources.formats import detect, flat, plain, ranks, sentencepiece, tekken, tokenizer_json
+from tokmap.sources.locate.origin import Origin, locate
+from tokmap.sources.transformers import auto, roles
+from tokmap.sources.transformers.class_names import class_name
+from tokmap.sources.transformers.classes import CLASSES
+from tokmap.sources.transformers.config import Config
+from tokmap.spec import Spec
+
+Source = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What some formats leave unsaid."""
+
+    pattern: str | None = None
+    special_tokens: Mapping[str, int] | None = None
+    config: Source | None = None
+
+
+_NO_OPTIONS = Options()
+_OPTION_FORMATS = {"pattern": "tiktoken", "special_tokens": "tiktoken", "config": "flat"}
+
+
+def read(
+    source: Source,
+    *,
+    revision: str | None = None,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+    config: Source | None = None,
+    max_length: int | None = None,
+) -> Spec:
+    """The Spec of a file, a model folder or a Hub id. Raises SourceError or UnsupportedError."""
+    checked(Annotated[int, Field(gt=0, lt=2**32)] | None, max_length, "max_length")
+    checked(Annotated[str, Field(min_length=1)] | None, pattern, "pattern")
+    if special_tokens is not None:
+        given = dict(special_tokens) if isinstance(special_tokens, Mapping) else special_tokens
+        checked(dict[Annotated[str, Field(min_length=1)], int], given, "special_tokens")
+    spec = read_origin(locate(source, revision), Options(pattern, special_tokens, config))
+    spec.info.max_length = max_length or spec.info.max_length
+    return spec
+
+
+def read_origin(origin: Origin, options: Options = _NO_OPTIONS) -> Spec:
+    with reading(origin.label):
+        found, config = examine(origin)
+        with reading(found.name if len(origin.files) > 1 or origin.folder else None):
+            for option in fields(options):
+                needed = _OPTION_FORMATS[option.name]
+                if getattr(options, option.name) is not None and found.source_format != needed:
+                    raise SourceError(
+                        f"is in the {found.source_format} format; {option.name} is for {needed} files"
+                    )
+            spec = _read(found, origin, config, options)
+    if origin.has_mistral_files:
+        spec.info.tokenizer_config["mistral_format"] = True
+    spec.info.source_format, spec.info.source_digest = found.source_format, origin.digest
+    return spec
+
+
+def examine(origin: Origin) -> tuple[detect.Found, Config]:
+    """The file that defines the tokens, and the configs beside it."""
+    configs = {name: data for name, data in origin.files.items() if name not in origin.vocabularies}
+    for name, data in configs.items():
+        if data.strip() or name.endswith(".json"):
+            with reading(name):
+                detect.check_content(data)
+    config = Config(configs)
+    chosen = CLASSES.get(class_name(config) or "")
+    name = detect.choose(origin, chosen.file if chosen else None)
+    with reading(name if len(origin.files) > 1 or origin.folder else None):
+        return detect.identify(name, origin.files[name]), config
+
+
+def follows_transformers(found: detect.Found, config: Config) -> bool:
+    """Whether the configs, and not the file's own makers, say how it is read."""
+    if found.source_format == "tiktoken":
+        return bool(config.settings) and found.name.endswith(".model")
+    return found.source_format in ("sentencepiece", "vocab.txt", "vocab.json")
+
+
+def merges_file(origin: Origin) -> bytes:
+    for name, data in origin.vocabularies.items():
+        if detect.is_merges(name):
+            with reading(name):
+                detect.check_content(data)
+            return data
+    raise SourceError("is a vocabulary without merges; it needs its merges.txt beside it")
+
+
+def _read(found: detect.Found, origin: Origin, config: Config, options: Options) -> Spec:
+    match found.source_format:
+        case "sentencepiece":
+            return auto.read(found.source_format, sentencepiece.parse(found.data), config)
+        case "vocab.txt":
+            return auto.read(found.source_format, plain.word_list(found.data), config)
+        case "vocab.json":
+            return auto.read(
+                found.source_format, plain.merge_list(found.document, merges_file(origin)), config
+            )
+        case "tiktoken":
+            tokens = ranks.parse(found.data)
+            if follows_transformers(found, config) and options.special_tokens is None:
+                return auto.read_ranks(tokens, config, options.pattern)
+            spec = ranks.read(tokens, ranks.encoding(tokens, options.pattern, options.special_tokens))
+        case "tekken":
+            spec = tekken.read(found.document)
+        case "flat":
+            spec = _read_flat(flat.parse(found.data), options.config)
+        case _:
+            spec = tokenizer_json.read(found.data, found.document)
+
+    stated = config.info()
+    for field in fields(stated):
+        setattr(spec.info, field.name, getattr(stated, field.name) or getattr(spec.info, field.name))
+    chosen = CLASSES.get(class_name(config) or "")
+    roles.extend(spec, config, chosen.roles if chosen else {})
+    return spec
+
+
+def _read_flat(file: flat.Flat, config: Source | None) -> Spec:
+    """The rest of the pipeline is in the file's config string, or in `config`, which may be any source."""
+    origin = Origin("its config", {"config": file.config}) if config is None else locate(config)
+    if origin.folder is None and len(origin.files) == 1:
+        (data,) = origin.files.values()
+        with reading(origin.label):
+            document = strict_json(data) if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else {}
+        model = document.get("model")
+        if isinstance(model, dict) and "vocab" not in model:
+            return flat.with_pipeline(file, document)
+        if config is None and not isinstance(model, dict):
+            raise SourceError(
+                "is a flat file with no config, so it lacks the model type, the merges or scores, "
+                "the normalizer and the pre-tokenizer; name the tokenizer.json, folder or Hub id that it "
+                "was made from with --config"
+            )
+    return flat.completed(file, read_origin(origin))

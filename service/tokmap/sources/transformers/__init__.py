@@ -1,0 +1,1 @@
+"""What transformers makes of a model folder: its configs and its tokenizer classes."""

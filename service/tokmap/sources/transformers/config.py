@@ -1,0 +1,178 @@
+"""What the config files of a model folder say, merged as transformers 5.27 merges them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, FailFast
+
+from tokmap.errors import SourceError
+from tokmap.sources.documents import checked, config_json, reading, show, text
+from tokmap.spec import AddedToken, ModelInfo
+
+ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+
+_LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
+# These models number positions from the padding id up, so the first rows of their table hold no token.
+_POSITIONS_AFTER_PADDING = {"camembert", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
+_TEMPLATE_FOLDER = "additional_chat_templates/"
+
+
+class Declared(BaseModel):
+    """A token that a config spells out with flags, where a plain string would do."""
+
+    content: str
+    special: bool = False
+    # None follows `special`, which a role may yet switch on.
+    normalized: bool | None = None
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+
+    def added(self, *, special: bool = False) -> AddedToken:
+        special = special or self.special
+        normalized = not special if self.normalized is None else self.normalized
+        return AddedToken(self.content, 0, special, normalized, self.single_word, self.lstrip, self.rstrip)
+
+
+class _NamedTemplate(BaseModel):
+    name: str
+    template: str
+
+
+Token = str | Declared
+
+
+def content(token: Token) -> str:
+    return token if isinstance(token, str) else token.content
+
+
+def usable_length(length: object) -> int | None:
+    """Configs spell "no limit" as 1e30, as 0 and as -1."""
+    if isinstance(length, int | float) and not isinstance(length, bool) and 1 <= length < 2**32:
+        return int(length)
+    return None
+
+
+class Config:
+    """Built from no files, it is the config of a source that is a single file."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = files
+        self.model = self._json("config.json")
+        self.settings = self._json("tokenizer_config.json")
+        # A role set to null has no token, whatever the tokenizer class's default is.
+        self.roles: dict[str, Token | None] = {}
+        # Further special tokens. Where `extra` is a list, even an empty one, it hides `additional`.
+        self.extra: list[Token] | None = None
+        self.additional: list[Token] = []
+        # By the id that the config expects, which decides only their order.
+        self.added: dict[int, Declared] = {}
+
+        with reading("tokenizer_config.json"):
+            self._read_settings()
+        if "added_tokens_decoder" not in self.settings:
+            self._read_legacy_files()
+        self._templates = self._chat_templates()
+
+    @property
+    def model_type(self) -> str | None:
+        model_type = self.model.get("model_type")
+        return model_type if isinstance(model_type, str) and model_type else None
+
+    def flag(self, name: str, default: bool | None) -> bool | None:
+        value: bool | None = checked(
+            bool | None, self.settings.get(name, default), f"tokenizer_config.json: {name}"
+        )
+        return value
+
+    def info(self) -> ModelInfo:
+        """Everything but the roles, which depend on the tokenizer too."""
+        bulky = ("chat_template", "added_tokens_decoder")
+        return ModelInfo(
+            max_length=self._model_length()
+            or usable_length(self.settings.get("model_max_length", self.settings.get("max_len"))),
+            chat_templates=self._templates,
+            model_type=self.model_type,
+            tokenizer_config={key: self.settings[key] for key in sorted(self.settings) if key not in bulky},
+        )
+
+    def _json(self, name: str) -> dict[str, Any]:
+        with reading(name):
+            return config_json(self._files[name]) if name in self._files else {}
+
+    def _read_settings(self) -> None:
+        settings = dict(self.settings)
+        if "additional_special_tokens" in settings and not settings.get("extra_special_tokens"):
+            settings["extra_special_tokens"] = settings.pop("additional_special_tokens")
+        self._read_tokens(settings, special=False)
+        decoder: dict[int, Declared] = checked(
+            dict[int, Declared], settings.get("added_tokens_decoder") or {}, "added_tokens_decoder"
+        )
+        self.added = dict(sorted(decoder.items()))
+
+    def _read_legacy_files(self) -> None:
+        special_tokens = self._json("special_tokens_map.json")
+        with reading("special_tokens_map.json"):
+            self._read_tokens(special_tokens, special=True)
+        named = [self.roles.get(role) for role in ROLES]
+        specials = {content(token) for token in [*named, *(self.extra or [])] if token}
+        ids: dict[str, int] = checked(dict[str, int], self._json("added_tokens.json"), "added_tokens.json")
+        self.added = {
+            token_id: Declared(content=token, special=token in specials, normalized=token not in specials)
+            for token, token_id in sorted(ids.items(), key=lambda item: item[1])
+        }
+
+    def _read_tokens(self, settings: dict[str, Any], *, special: bool) -> None:
+        def tokens(key: str, values: object) -> list[Token]:
+            found: list[Token] = checked(Annotated[list[Token], FailFast()], values or [], key)
+            return [
+                t.model_copy(update={"special": True}) if special and isinstance(t, Declared) else t
+                for t in found
+            ]
+
+        extra = settings.get("extra_special_tokens")
+        named = {key: value for key, value in settings.items() if key.endswith("_token")}
+        for key, value in (named | (extra if isinstance(extra, dict) else {})).items():
+            role = key.removesuffix("_token")
+            if isinstance(value, str) or (isinstance(value, dict) and "content" in value):
+                (self.roles[role],) = tokens(key, [value])
+            elif role in ROLES:
+                if value is not None:
+                    raise SourceError(f"{key} must be a token or null, not {show(value)}")
+                self.roles[role] = None
+        if "extra_special_tokens" in settings and not isinstance(extra, dict):
+            self.extra = [*(self.extra or []), *tokens("extra_special_tokens", extra)]
+        if "additional_special_tokens" in settings:
+            self.additional = tokens("additional_special_tokens", settings["additional_special_tokens"])
+
+    def _model_length(self) -> int | None:
+        for section in self.model.get("text_config"), self.model:
+            if not isinstance(section, dict):
+                continue
+            for key in _LENGTH_KEYS:
+                if length := usable_length(section.get(key)):
+                    unused = 2 if self.model_type in _POSITIONS_AFTER_PADDING else 0
+                    return usable_length(length - unused)
+        return None
+
+    def _chat_templates(self) -> dict[str, str]:
+        templates = {}
+        for name, data in sorted(self._files.items(), reverse=True):
+            if name.endswith(".jinja"):
+                key = name.removeprefix(_TEMPLATE_FOLDER).removesuffix(".jinja")
+                with reading(name):
+                    templates["default" if name == "chat_template.jinja" else key] = text(data).replace(
+                        "\r\n", "\n"
+                    )
+        if templates:
+            return dict(sorted(templates.items()))
+        # A multimodal model may keep its only template with its processor, in chat_template.json.
+        stored = self.settings.get("chat_template") or self._json("chat_template.json").get("chat_template")
+        if isinstance(stored, list):
+            entries: list[_NamedTemplate] = checked(
+                Annotated[list[_NamedTemplate], FailFast()], stored, "chat_template"
+            )
+            return {entry.name: entry.template for entry in entries}
+        if isinstance(stored, str):
+            return {"default": stored}
+        return checked(dict[str, str], stored or {}, "chat_template")

@@ -1,0 +1,139 @@
+"""A source as its makers' own library encodes it, for `tokmap verify`. Those libraries are optional."""
+
+import dataclasses
+import importlib
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tokmap.errors import SourceError, TokmapError, UnsupportedError
+from tokmap.sources import documents, reader
+from tokmap.sources.formats import ranks, tekken
+from tokmap.sources.formats.detect import Found
+from tokmap.sources.locate.origin import Origin, locate
+from tokmap.sources.transformers.class_names import class_name
+from tokmap.sources.transformers.config import ROLES
+from tokmap.spec import Spec
+
+
+@dataclasses.dataclass(frozen=True)
+class Maker:
+    library: str
+    encode: Callable[[str], list[int]]
+    # The options under which tokmap does the same job.
+    add_special_tokens: bool = True
+    parse_special_tokens: bool = True
+
+
+def load(source: str, compiled: Spec, revision: str | None = None) -> Maker:
+    """`compiled` supplies the pattern and special tokens of a rank file that is not a published one."""
+    origin = locate(source, revision)
+    with documents.reading(origin.label):
+        found, config = reader.examine(origin)
+    try:
+        if found.source_format == "tokenizer.json":
+            return _tokenizers(found, origin)
+        if found.source_format == "sentencepiece" and not config.settings and class_name(config) is None:
+            return _sentencepiece(found)
+        if reader.follows_transformers(found, config):
+            return _transformers(found, origin, named_class=class_name(config) is not None)
+        if found.source_format == "tekken":
+            tokens, encoding = tekken.parse(found.document)
+            return _tiktoken(tokens, ranks.Encoding(encoding.pattern), len(encoding.special_tokens))
+        if found.source_format == "tiktoken":
+            tokens = ranks.parse(found.data)
+            return _tiktoken(tokens, _rank_settings(tokens, compiled))
+    except TokmapError:
+        raise
+    except Exception as error:  # tokenizers raises nothing narrower.
+        raise SourceError(f"{source}: its makers' library cannot load it: {error}") from error
+    raise UnsupportedError(
+        f"{source}: no library encodes a flat file; verify against the source it was made from"
+    )
+
+
+def _library(name: str) -> tuple[Any, str]:
+    try:
+        module = importlib.import_module(name)
+    except ImportError as error:
+        raise UnsupportedError(
+            f"comparing with this source needs {name}; install tokmap's `verify` extra"
+        ) from error
+    return module, f"{name} {module.__version__}"
+
+
+def _tokenizers(found: Found, origin: Origin) -> Maker:
+    tokenizers, label = _library("tokenizers")
+    reference = tokenizers.Tokenizer.from_str(documents.text(found.data))
+    reference.no_truncation()
+    reference.no_padding()
+    if origin.folder is not None:
+        present = {token.content for token in reference.get_added_tokens_decoder().values()}
+        further = [
+            dataclasses.asdict(t) for t in reader.read_origin(origin).added_tokens if t.content not in present
+        ]
+        reference.add_tokens(
+            [tokenizers.AddedToken(**{k: v for k, v in t.items() if k != "id"}) for t in further]
+        )
+    return Maker(label, lambda text: reference.encode(text).ids)
+
+
+def _sentencepiece(found: Found) -> Maker:
+    sentencepiece, label = _library("sentencepiece")
+    reference = sentencepiece.SentencePieceProcessor(model_proto=found.data)
+    return Maker(label, reference.encode, add_special_tokens=False, parse_special_tokens=False)
+
+
+def _transformers(found: Found, origin: Origin, *, named_class: bool) -> Maker:
+    transformers, label = _library("transformers")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (
+            origin.folder if origin.folder and named_class else _as_folder(found, origin, Path(temporary))
+        )
+        reference = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    return Maker(label, lambda text: reference.encode(text, verbose=False))
+
+
+def _as_folder(found: Found, origin: Origin, folder: Path) -> Path:
+    """The files under their customary names, with a config that names the class presumed for them."""
+    info = reader.read_origin(origin).info
+    named = {f"{role}_token": info.roles.get(role) for role in ROLES}
+    files = {
+        name: data for name, data in origin.files.items() if name.endswith(".json") and name != found.name
+    }
+    settings = json.loads(documents.text(files.get("tokenizer_config.json", b"{}")))
+    settings = {"tokenizer_class": "TokenizersBackend"} | named | info.tokenizer_config | settings
+    files["tokenizer_config.json"] = json.dumps(settings).encode()
+    files[found.source_format if found.source_format.startswith("vocab") else "tokenizer.model"] = found.data
+    if found.source_format == "vocab.json":
+        files["merges.txt"] = reader.merges_file(origin)
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def _rank_settings(tokens: dict[bytes, int], compiled: Spec) -> ranks.Encoding:
+    special_tokens = {token.content: token.id for token in compiled.added_tokens}
+    patterns = [step["pattern"].get("Regex") for step in compiled.pre_tokenizers if step["type"] == "Split"]
+    # Only a file compiled from ranks can have been given options.
+    if compiled.info.source_format == "tiktoken" and patterns:
+        return ranks.encoding(tokens, patterns[0], special_tokens)
+    return ranks.encoding(tokens, None, None)
+
+
+def _tiktoken(tokens: dict[bytes, int], settings: ranks.Encoding, first_id: int = 0) -> Maker:
+    tiktoken, label = _library("tiktoken")
+    reference = tiktoken.Encoding(
+        "source",
+        pat_str=settings.pattern,
+        mergeable_ranks=tokens,
+        special_tokens=dict(settings.special_tokens),
+    )
+    return Maker(
+        label,
+        lambda text: [first_id + rank for rank in reference.encode(text, allowed_special="all")],
+        add_special_tokens=False,
+        parse_special_tokens=bool(settings.special_tokens),
+    )

@@ -1,0 +1,135 @@
+"""Hub ids, against a small stand-in for the Hub on loopback."""
+
+import hashlib
+import json
+import re
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from huggingface_hub import constants
+
+from source_samples import byte_level, word_list
+from tokmap.errors import SourceError
+from tokmap.sources import reader
+
+COMMITS = {"main": "a" * 40, "old": "b" * 40}
+CONFIG = b'{"model_type": "bert", "max_position_embeddings": 64}'
+OTHERS = {"model.safetensors": b"weights", "onnx/config.json": b"{}", "onnx/spiece.model": b"x"}
+OLD = {"vocab.txt": word_list().encode(), "config.json": CONFIG} | OTHERS
+FILES = {COMMITS["old"]: OLD, COMMITS["main"]: OLD | {"tokenizer.json": json.dumps(byte_level()).encode()}}
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = self.path.partition("?")[0]
+        route = re.fullmatch(r"(?:/api/models)?/(own/\w+)(?:/(revision|tree|resolve)/(\w+)/?(.*))?", path)
+        repo, action, revision, name = route.groups()
+        commit = COMMITS.get(revision or "main", revision)
+        if repo == "own/unknown":
+            self.answer(401, b"", {"X-Error-Code": "RepoNotFound"})
+        elif commit not in FILES:
+            self.answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
+        elif action == "tree":
+            tree = [
+                {"type": "file", "path": n, "size": len(d), "oid": sha(d)} for n, d in FILES[commit].items()
+            ]
+            self.answer(200, json.dumps(tree).encode())
+        elif action != "resolve":
+            siblings = [{"rfilename": name} for name in FILES[commit]]
+            self.answer(200, json.dumps({"id": repo, "sha": commit, "siblings": siblings}).encode())
+        elif repo == "own/gated":
+            self.answer(403, b"", {"X-Error-Code": "GatedRepo"})
+        else:
+            self.server.fetched.add(name)
+            self.answer(200, FILES[commit][name], {"X-Repo-Commit": commit, "ETag": sha(FILES[commit][name])})
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def sha(data):
+    return hashlib.sha1(data).hexdigest()
+
+
+def point_at(monkeypatch, port):
+    endpoint = f"http://127.0.0.1:{port}"
+    monkeypatch.setattr(constants, "ENDPOINT", endpoint)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.fetched = set()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        point_at(monkeypatch, server.server_port)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def disconnect(monkeypatch):
+    """Points the client at a port that is bound, so nobody else's, and refuses connections."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield lambda: point_at(monkeypatch, closed.getsockname()[1])
+
+
+@pytest.mark.parametrize(("revision", "file"), [(None, "tokenizer.json"), ("old", "vocab.txt")])
+def test_only_tokenizer_files_are_fetched_and_then_no_network_is_needed(revision, file, hub, disconnect):
+    info = reader.read("own/model", revision=revision).info
+    assert (info.source_format, info.max_length) == (file, 64)
+    assert hub.fetched == {file, "config.json"}
+    disconnect()
+    assert reader.read("own/model", revision=revision).info == info
+
+
+def test_a_hub_cache_that_cannot_be_written_is_done_without(hub, tmp_path):
+    (tmp_path / "hub").write_text("a file, where a folder should be")
+    assert reader.read("own/model").info.max_length == 64
+
+
+@pytest.mark.parametrize(
+    ("repo", "revision", "message"),
+    [
+        ("own/gated", None, "own/gated: the model is gated.*HF_TOKEN"),
+        ("own/unknown", None, "own/unknown: no such file, folder or Hub model"),
+        ("own/model", "v9", "no revision 'v9'"),
+    ],
+)
+def test_refusals_name_the_cause(repo, revision, message, hub):
+    with pytest.raises(SourceError, match=message):
+        reader.read(repo, revision=revision)
+
+
+def test_no_network_and_nothing_cached(hub, disconnect):
+    disconnect()
+    with pytest.raises(SourceError, match="not in the Hub cache, and the Hub cannot be reached"):
+        reader.read("own/model")
+
+
+def test_offline_mode_and_nothing_cached(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(SourceError, match="HF_HUB_OFFLINE"):
+        reader.read("own/model")
+
+
+def test_a_revision_of_a_local_path_is_refused(tmp_path):
+    with pytest.raises(SourceError, match="only to a Hub id"):
+        reader.read(tmp_path, revision="main")

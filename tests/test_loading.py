@@ -1,0 +1,119 @@
+"""When a source is compiled, where the result is kept, and when it is used again."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import tokenizers
+
+import tokmap
+from source_samples import byte_level, write, write_file
+from tokmap import loading
+
+TEXT = "the assignment <tool>"
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKMAP_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write(tmp_path / "my.model", {"tokenizer.json": byte_level()})
+
+
+def load(source, **options):
+    loaded = loading.load(str(source), **options)
+    expected = tokenizers.Tokenizer.from_str(json.dumps(byte_level())).encode("a call").ids
+    assert loaded.model.encode("a call").tolist() == expected
+    return loaded
+
+
+def test_a_folder_is_compiled_once_into_its_model_tok(folder, caplog):
+    with caplog.at_level("INFO", "tokmap"):
+        first, second = load(folder), load(folder)
+    assert (first.name, first.compiled, second.compiled) == ("my.model", True, False)
+    assert sorted(path.name for path in folder.iterdir()) == ["model.tok", "tokenizer.json"]
+    assert caplog.text.count("is not compiled; compiling it") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"added_tokens.json": {"<tool>": 500}}, "made from another source"),
+        ({"model.tok": b""}, "is empty"),
+        ({"model.tok": loading.MAGIC + bytes(100)}, "is damaged"),
+    ],
+)
+def test_a_stale_or_damaged_model_tok_is_replaced_and_the_log_says_why(change, said, folder, caplog):
+    load(folder)
+    assert load(write(folder, change)).compiled
+    assert said in caplog.text
+    assert not load(folder).compiled
+
+
+def test_a_model_tok_compiled_elsewhere_or_with_options_is_used(folder, tmp_path):
+    twin = write(tmp_path / "twin", {"tokenizer.json": byte_level()})
+    tokmap.compile(twin, folder / "model.tok", max_length=7)
+    loaded = load(folder)
+    assert (loaded.compiled, loaded.model.info.max_length) == (False, 7)
+
+
+def test_a_model_tok_with_no_source_beside_it_is_used_or_refused(folder):
+    load(folder)
+    (folder / "tokenizer.json").unlink()
+    assert not load(write(folder, {"config.json": {}})).compiled
+    with pytest.raises(tokmap.FileError, match="is empty"):
+        load(write(folder, {"model.tok": b""}))
+
+
+def test_a_file_is_kept_by_content_and_compiler_version(tmp_path, cache, monkeypatch):
+    first = load(write_file(tmp_path, "first.json", byte_level()))
+    assert (first.name, first.compiled) == ("first", True)
+    assert Path(first.model.file.path).is_relative_to(cache)
+    assert not load(write_file(tmp_path, "second.json", byte_level())).compiled
+    assert load(write_file(tmp_path, "first.json", byte_level() | {"normalizer": {"type": "NFC"}})).compiled
+    monkeypatch.setattr(loading, "_compiler_version", lambda: "next")
+    assert load(tmp_path / "second.json").compiled
+
+
+def test_a_compiled_file_is_recognised_by_content(folder, tmp_path):
+    tokmap.compile(folder, tmp_path / "compiled.json")
+    assert not load(tmp_path / "compiled.json").compiled
+
+
+def test_a_folder_that_cannot_take_model_tok_falls_back_to_the_cache(folder, cache, caplog):
+    (folder / "model.tok").mkdir()
+    assert Path(load(folder).model.file.path).is_relative_to(cache)
+    assert "cannot keep the compiled tokenizer" in caplog.text
+
+
+def test_with_no_writable_cache_a_temporary_file_lasts_as_long_as_the_process(folder, cache):
+    cache.write_text("a file, where a folder should be")
+    script = "import sys, tokmap.loading as s; t = s.load(sys.argv[1]).model\n"
+    script += "print(t.file.path, len(t.encode('a')))"
+    result = subprocess.run(
+        [sys.executable, "-c", script, folder / "tokenizer.json"], capture_output=True, text=True, check=True
+    )
+    path, count = result.stdout.split()
+    assert (count, Path(path).exists()) == ("1", False)
+    assert "using a temporary file" in result.stderr
+
+
+def test_starting_together_compiles_once(folder):
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(loaded.compiled for loaded in pool.map(load, [folder] * 4)) == 1
+
+
+@pytest.mark.parametrize("name", ["", "model.tok"])
+def test_opening_a_compiled_source_imports_no_reader_or_compiler(name, folder):
+    load(folder)
+    script = "import sys, tokmap.loading; tokmap.loading.load(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, folder / name], text=True).split()
+    assert "tokmap.loading" in modules
+    assert not {"tokmap.sources.reader", "tokmap.compiler", "huggingface_hub", "pydantic"} & set(modules)
