@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from tokmap import _kernels
 from tokmap.compiler import byte_alphabet
 from tokmap.compiler.model import bpe, whole_chars
-from tokmap.compiler.split.pre_tokenizers import Front
 from tokmap.compiler.tables import ID_BITS, NO_ID, Plan, Tables
+from tokmap.compiler.text_steps import TextSteps
 from tokmap.errors import UnsupportedError
 from tokmap.spec import Spec
 
@@ -18,13 +18,13 @@ _LARGEST_SCORE = 1e290
 _WORDS_LOAD, _NAMES_LOAD = 0.5, 0.8
 
 
-def lower(spec: Spec, front: Front, tables: Tables) -> tuple[Plan, Plan]:
+def lower(spec: Spec, text_steps: TextSteps, tables: Tables) -> tuple[Plan, Plan]:
     """The model, and the table from tokens' names to their ids."""
     model = spec.model
     ids = {token: id for id, token in enumerate(spec.vocab) if token is not None}
     names = [(token or "").encode() for token in spec.vocab]
     words, word_ids = names, {names[id]: id for id in ids.values()}
-    if front.takes_bytes:
+    if text_steps.takes_bytes:
         spelled = {
             id: word for token, id in ids.items() if (word := byte_alphabet.to_bytes(token)) is not None
         }
@@ -37,23 +37,28 @@ def lower(spec: Spec, front: Front, tables: Tables) -> tuple[Plan, Plan]:
         "unknown": model["unk_id"] if model["type"] == "Unigram" else ids.get(model["unk_token"]),
         "words": tables.words("words", words, np.empty(0, np.uint32), 1),
     }
-    if model.get("byte_fallback") and not front.takes_bytes:
+    if model.get("byte_fallback") and not text_steps.takes_bytes:
         byte_tokens = np.array([ids.get(token, NO_ID) for token in bpe.BYTE_TOKENS], np.uint32)
         plan["byte_tokens"] = tables.add("byte_tokens", byte_tokens)
-    proven = _lower_kind(spec, front, plan, ids, word_ids, tables)
+    proven = _lower_kind(spec, text_steps, plan, ids, word_ids, tables)
 
     entries = np.array(sorted(word_ids.values()), np.uint32)
     plan["words"] = tables.words(
         "words", words, entries | proven[entries] * np.uint32(1 << ID_BITS), _WORDS_LOAD
     )
-    plan |= {"marker": front.marker, "marks_every_word": front.marks_every_word}
-    if front.takes_bytes:
+    plan |= {"marker": text_steps.marker, "marks_every_word": text_steps.marks_every_word}
+    if text_steps.takes_bytes:
         return plan, tables.words("names", names, np.array(list(ids.values()), np.uint32), _NAMES_LOAD)
     return plan, plan["words"]
 
 
 def _lower_kind(
-    spec: Spec, front: Front, plan: Plan, ids: dict[str, int], word_ids: dict[bytes, int], tables: Tables
+    spec: Spec,
+    text_steps: TextSteps,
+    plan: Plan,
+    ids: dict[str, int],
+    word_ids: dict[bytes, int],
+    tables: Tables,
 ) -> NDArray[np.uint8]:
     """Completes the plan, and says for each token whether the model encodes its text as that token."""
     model = spec.model
@@ -72,7 +77,7 @@ def _lower_kind(
             plan["scores"] = tables.add("scores", spec.scores)
             plan["unknown_score"] = (min(spec.scores.tolist(), default=0.0) - _UNKNOWN_PENALTY).hex()
         case "BPE":
-            plan |= bpe.lower_symbols(spec, word_ids, front.takes_bytes, tables)
+            plan |= bpe.lower_symbols(spec, word_ids, text_steps.takes_bytes, tables)
             proven = _lower_merges(spec, plan, bpe.distinct_merges(spec, ids), word_ids, tables)
             return everything if model["ignore_merges"] else proven
         case other:

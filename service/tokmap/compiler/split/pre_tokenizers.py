@@ -1,6 +1,6 @@
 """Pre-tokenizers to kernel steps. A last step that only respells words is left to the model's tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from tokmap.compiler import byte_alphabet, matching
 from tokmap.compiler.split import cuts, grammars
 from tokmap.compiler.split.grammars import CLOSES, DROPPED, FIRST_KIND, OPENS, SECOND_KIND
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
+from tokmap.compiler.text_steps import TextSteps
 from tokmap.errors import UnsupportedError
 from tokmap.spec import Spec, Step
 
@@ -22,55 +23,42 @@ _DELIMITER_CLASSES = {
 }
 
 
-@dataclass(frozen=True)
-class Front:
-    """The steps before the model, and what the model does in place of the last one."""
-
-    normalizers: list[Step]
-    pre_tokenizers: list[Step]
-    # The model takes raw bytes, not ByteLevel's characters.
-    takes_bytes: bool = False
-    # The model takes spaces for this marker, and perhaps adds one to each word that starts with neither.
-    marker: str = ""
-    marks_every_word: bool = False
-
-
-def arrange(spec: Spec) -> Front:
-    front = Front(spec.normalizers, spec.pre_tokenizers)
+def arrange(spec: Spec) -> TextSteps:
+    text_steps = TextSteps(spec.normalizers, spec.pre_tokenizers)
     last: Step = spec.pre_tokenizers[-1] if spec.pre_tokenizers else {"type": None}
     if last["type"] == "ByteLevel":
-        return replace(front, takes_bytes=byte_alphabet.can_replace_characters(spec))
+        return replace(text_steps, takes_bytes=byte_alphabet.can_replace_characters(spec))
     if last["type"] == "Metaspace":
         every_word = last["split"] and last["prepend_scheme"] == "always"
-        return replace(front, marker=last["replacement"], marks_every_word=every_word)
+        return replace(text_steps, marker=last["replacement"], marks_every_word=every_word)
     if spec.normalizers and not any(token.normalized for token in spec.added_tokens):
         step = spec.normalizers[-1]
         marks = step["type"] == "Replace" and matching.literal(step) == " " and len(step["content"]) == 1
         # With every space replaced, a split on spaces finds nothing.
         if marks and step["content"] != " " and all(map(_splits_on_spaces, spec.pre_tokenizers)):
-            return Front(spec.normalizers[:-1], [], marker=step["content"])
-    return front
+            return TextSteps(spec.normalizers[:-1], [], marker=step["content"])
+    return text_steps
 
 
-def lower(front: Front, spec: Spec, tables: Tables) -> tuple[list[Plan], str]:
+def lower(text_steps: TextSteps, spec: Spec, tables: Tables) -> tuple[list[Plan], str]:
     """The steps, and a description of the path that splitting takes."""
     plans: list[Plan] = []
-    steps = front.pre_tokenizers
+    steps = text_steps.pre_tokenizers
     while steps:
         used = 1
         if recognised := grammars.recognise(steps):
             grammar, used = recognised
             plans.append(grammars.lower(grammar, tables))
-        elif front.marks_every_word and len(steps) == 2 and steps[0]["type"] == "WhitespaceSplit":
+        elif text_steps.marks_every_word and len(steps) == 2 and steps[0]["type"] == "WhitespaceSplit":
             used = 2
-            classes = characters(front.marker) * np.uint8(OPENS) | classes_of(white=DROPPED)
+            classes = characters(text_steps.marker) * np.uint8(OPENS) | classes_of(white=DROPPED)
             plans.append(grammars.lower_runs(classes, tables))
         else:
-            plans += _lower(steps[0], front if len(steps) == 1 else Front([], []), tables)
+            plans += _lower(steps[0], text_steps if len(steps) == 1 else TextSteps([], []), tables)
         steps = steps[used:]
 
     paths = [path for plan in plans if (path := _path(plan))]
-    if not paths and (table := cuts.prove(spec, front.marker, front.takes_bytes)):
+    if not paths and (table := cuts.prove(spec, text_steps.marker, text_steps.takes_bytes)):
         candidates = grammars.lower(replace(grammars.GPT2, contractions=False), tables)
         plans.append(candidates | {"cuts": tables.add("cuts", table)})
         paths = ["simd (proven cuts)"]
@@ -98,14 +86,14 @@ def _path(plan: Plan) -> str | None:
     return None
 
 
-def _lower(step: Step, front: Front, tables: Tables) -> list[Plan]:
+def _lower(step: Step, text_steps: TextSteps, tables: Tables) -> list[Plan]:
     match step["type"]:
         case "ByteLevel":
             plans = [_prepend(" ", [" "], tables)] if step["add_prefix_space"] else []
             plans += [grammars.lower(grammars.GPT2, tables)] if step["use_regex"] else []
-            return plans if front.takes_bytes else [*plans, {"kind": "spell_bytes"}]
+            return plans if text_steps.takes_bytes else [*plans, {"kind": "spell_bytes"}]
         case "Metaspace":
-            return _metaspace(step, front, tables)
+            return _metaspace(step, text_steps, tables)
         case "Split":
             text = matching.literal(step)
             if text and len(text) == 1 and not step["invert"]:
@@ -162,12 +150,12 @@ def _prepend(content: str, unless: list[str], tables: Tables) -> Plan:
     }
 
 
-def _metaspace(step: Step, front: Front, tables: Tables) -> list[Plan]:
+def _metaspace(step: Step, text_steps: TextSteps, tables: Tables) -> list[Plan]:
     marker, scheme = step["replacement"], step["prepend_scheme"]
     # Left to the model, spaces stay in the text and stand for the marker.
-    markers = " " + marker if front.marker else marker
-    plans = [] if front.marker else [{"kind": "replace", "pattern": {"literal": " "}, "content": marker}]
-    if scheme != "never" and not front.marks_every_word:
+    markers = " " + marker if text_steps.marker else marker
+    plans = [] if text_steps.marker else [{"kind": "replace", "pattern": {"literal": " "}, "content": marker}]
+    if scheme != "never" and not text_steps.marks_every_word:
         place = "first" if scheme == "first" else "everywhere"
         plans.append(_prepend(markers[0], list(markers), tables) | {"place": place})
     if step["split"]:

@@ -1,0 +1,18 @@
+"""Divides the work on a text between the steps before the model and the model's own tables."""
+
+from dataclasses import dataclass
+
+from tokmap.spec import Step
+
+
+@dataclass(frozen=True)
+class TextSteps:
+    """The steps before the model, and what the model does in place of the last one."""
+
+    normalizers: list[Step]
+    pre_tokenizers: list[Step]
+    # The model takes raw bytes, not ByteLevel's characters.
+    takes_bytes: bool = False
+    # The model takes spaces for this marker, and perhaps adds one to each word that starts with neither.
+    marker: str = ""
+    marks_every_word: bool = False
