@@ -21,6 +21,7 @@ import tokmap
 from tokmap import _kernels
 from tokmap.compiler.split import grammars, pre_tokenizers
 from tokmap.compiler.tables import Tables
+from tokmap.compiler.text_steps import TextSteps
 from tokmap.spec import Spec
 
 HERE = Path(__file__).parent
@@ -112,7 +113,7 @@ def expected_words(name):
 @functools.cache
 def lowered(name):
     tables = Tables()
-    (plan,), path = pre_tokenizers.lower(pre_tokenizers.Front([], SPLITS[name]), Spec({}, []), tables)
+    (plan,), path = pre_tokenizers.lower(TextSteps([], SPLITS[name]), Spec({}, []), tables)
     assert path.startswith("simd")
     return plan, tables
 
