@@ -2,7 +2,7 @@ PYTHON ?= python3
 MODEL ?= openai-community/gpt2
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNELS := $(wildcard ext/*.* ext/simd/*)
+KERNELS := $(shell find ext -type f)
 
 .PHONY: serve test lint bench
 
@@ -15,7 +15,8 @@ test: $(VENV)/.test
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxi,$(KERNELS))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxi %.pxd,$(KERNELS))
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: $(VENV)/.test
