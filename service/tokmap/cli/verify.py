@@ -15,24 +15,16 @@ from tokmap.cli.common import (
     texts,
     without_ending,
 )
-from tokmap.cli.serve import serve
+from tokmap.cli.flags import flags_of
 from tokmap.runtime import encode
 from tokmap.runtime.model import CompiledModel
+from tokmap.server.settings import ModelSettings
 
 if TYPE_CHECKING:
     from tokmap.verify.libraries import Maker
 
 _BLOCK_LINES = 200
 _CONTEXT_IDS = 4
-# The flags of `serve` that change a request's ids.
-_CHAT_FLAGS = {
-    "chat_template",
-    "chat_template_content_format",
-    "default_chat_template_kwargs",
-    "trust_request_chat_template",
-    "exclude_tools_when_tool_choice_none",
-    "max_model_len",
-}
 
 
 @click.command()
@@ -73,7 +65,7 @@ def verify(
         _against_source(model, against, revision, text_file)
 
 
-verify.params += [flag for flag in serve.params if flag.name in _CHAT_FLAGS]
+verify.params += [flag for flag in flags_of(ModelSettings) if flag.name != "revision"]
 
 
 def _against_source(model: CompiledModel, source: str, revision: str | None, text_file: str) -> None:

@@ -44,7 +44,7 @@ class _Answer:
 def against_engine(
     file: str, url: str, requests_file: str, key: str | None, chat_settings: dict[str, Any]
 ) -> None:
-    settings = Settings(sources=(f"model={file}",), aliases=(ANY_NAME,), **chat_settings)
+    settings = Settings(sources=(f"model={file}",), alias=(ANY_NAME,), **chat_settings)
     models = Catalog(settings)
     url = url.rstrip("/").removesuffix("/v1")
     compared = refused = ids = 0

@@ -47,7 +47,7 @@ class Catalog:
             if self._by_name.setdefault(model.name, model) is not model:
                 raise InputError(f"two models are named {model.name!r}: name them with NAME=SOURCE")
         self._only = next(iter(self)) if len(self._by_name) == 1 else None
-        self.aliases = dict(map(self._read_alias, settings.aliases))
+        self.aliases = dict(map(self._read_alias, settings.alias))
 
     def __iter__(self) -> Iterator[Model]:
         return iter(self._by_name.values())

@@ -1,46 +1,89 @@
-"""What an operator can set. Each field is a flag of `tokmap serve`, which describes it."""
+"""What an operator can set. Each field is a flag of `tokmap serve`, and this is its one description."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from tokmap.server.cpus import available_cpus
 
 MIB = 1 << 20
 
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=1e6)]
 
-@dataclass(frozen=True)
-class Settings:
+
+def _flag(description: str, **option: Any) -> Meta:
+    """`option` goes to the command line's parser."""
+    return Meta(description=description, extra=option)
+
+
+class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The flags that concern one model."""
+
+    revision: Annotated[str | None, _flag("Branch, tag or commit of a Hub source.")] = None
+    max_model_len: Annotated[Count | None, _flag("Maximum length in tokens, in place of the model's.")] = None
+    # On the command line a path; from then on the template's source.
+    chat_template: Annotated[
+        str | None, _flag("Use this template: a file, inline Jinja, or a stored template's name.")
+    ] = None
+    chat_template_content_format: Annotated[
+        Literal["auto", "string", "openai"],
+        _flag("Give templates a message's content as a string or as parts."),
+    ] = "auto"
+    default_chat_template_kwargs: Annotated[
+        dict[str, Any], _flag("Template variables that a request may override.", metavar="JSON")
+    ] = {}
+    trust_request_chat_template: Annotated[bool, _flag("Let requests bring their own template.")] = False
+    exclude_tools_when_tool_choice_none: Annotated[
+        bool, _flag("Leave tools out of the prompt when tool_choice is none.")
+    ] = False
+
+
+class Settings(ModelSettings, frozen=True, kw_only=True):
     sources: tuple[str, ...] = ()
-    revision: str | None = None
-    aliases: tuple[str, ...] = ()
+    alias: Annotated[
+        tuple[str, ...],
+        _flag(
+            "Another name for a model; * stands for every unknown name. Repeatable.", metavar="ALIAS[=NAME]"
+        ),
+    ] = ()
 
-    host: str = "127.0.0.1"
-    port: int = 8000
-    uds: str | None = None
-    api_key: str | None = field(default=None, repr=False)
-    ssl_certfile: str | None = None
-    ssl_keyfile: str | None = None
+    host: Annotated[str, _flag("Address to listen on.")] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535), _flag("Port to listen on; 0 picks a free one.")] = 8000
+    uds: Annotated[str | None, _flag("Listen on this Unix socket instead.", metavar="PATH")] = None
+    api_key: Annotated[
+        str | None, _flag("Require this bearer key, except on /, /health, /ready and /metrics.")
+    ] = None
+    ssl_certfile: Annotated[str | None, _flag("Serve HTTPS with this certificate.", metavar="FILE")] = None
+    ssl_keyfile: Annotated[str | None, _flag("The certificate's private key.", metavar="FILE")] = None
 
-    workers: int = 1
-    inline_below: int = 16384
+    workers: Annotated[Count, _flag("Worker processes.", show_default="CPU limit")] = msgspec.field(
+        default_factory=available_cpus
+    )
+    inline_below: Annotated[
+        int,
+        Meta(ge=0),
+        _flag("Answer smaller bodies in the front process; 0 sends all to the workers.", metavar="BYTES"),
+    ] = 16384
 
-    max_body_bytes: int = 32 * MIB
-    max_batch_size: int = 65536
-    max_padded_tokens: int = 1 << 23
-    max_detailed_tokens: int = 1 << 21
-    max_queue_requests: int = 512
-    max_queue_bytes: int = 128 * MIB
-    max_queue_wait: float = 2
-    deadline: float = 30
-    client_timeout: float = 30
-    keep_alive: int = 120
-    drain_delay: float = 1
+    max_body_bytes: Annotated[Count, _flag("Largest request body.")] = 32 * MIB
+    max_batch_size: Annotated[Count, _flag("Most items in a batch.")] = 65536
+    max_padded_tokens: Annotated[Count, _flag("Most tokens in a padded batch.")] = 1 << 23
+    max_detailed_tokens: Annotated[
+        Count, _flag("Most tokens in a text whose tokens or offsets are returned.")
+    ] = 1 << 21
+    max_queue_requests: Annotated[Count, _flag("Most requests waiting for or using a worker.")] = 512
+    max_queue_bytes: Annotated[Count, _flag("Most bytes of requests and replies held at once.")] = 128 * MIB
+    max_queue_wait: Annotated[
+        Seconds, _flag("Refuse a request that would wait more seconds for a worker.")
+    ] = 2
+    deadline: Annotated[Seconds, _flag("Seconds that a job may run, and that it may wait to.")] = 30
+    client_timeout: Annotated[Seconds, _flag("Seconds to send a request, and to read a reply.")] = 30
+    keep_alive: Annotated[Count, _flag("Seconds that an idle connection stays open.")] = 120
+    drain_delay: Annotated[float, Meta(ge=0), _flag("Seconds to go on accepting requests after SIGTERM.")] = 1
 
-    # The template's source, not its path.
-    chat_template: str | None = None
-    chat_template_content_format: Literal["auto", "string", "openai"] = "auto"
-    default_chat_template_kwargs: dict[str, Any] = field(default_factory=dict)
-    trust_request_chat_template: bool = False
-    exclude_tools_when_tool_choice_none: bool = False
-    max_model_len: int | None = None
-
-    log_format: Literal["text", "json"] = "text"
-    log_level: str = "info"
+    log_format: Annotated[Literal["text", "json"], _flag("Format of the log.")] = "text"
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], _flag("debug adds a line for each request.")
+    ] = "info"

@@ -11,6 +11,7 @@ import support
 import tokmap
 from source_samples import byte_level, contents, every_format, trained_spm, word_list, write, write_file
 from tokmap.errors import SourceError
+from tokmap.format import container
 from tokmap.sources import reader
 from tokmap.sources.locate import origin
 
@@ -172,7 +173,7 @@ def test_a_file_is_recognised_whatever_its_name(name, tmp_path):
         (json.dumps(byte_level())[:-40], "not valid JSON"),
         (json.dumps(byte_level()).encode("utf-16"), "UTF-16"),
         (gzip.compress(b"{}", mtime=0), "compressed archive"),
-        (tokmap.tokfile.MAGIC + bytes(64), "compiled .tok file already"),
+        (container.MAGIC + bytes(64), "compiled .tok file already"),
         (b"GGUF\3\0\0\0", "GGUF"),
         (trained_spm()[:3000], "truncated"),
         ({"a": 0}, "needs its merges.txt"),

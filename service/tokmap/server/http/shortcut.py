@@ -30,7 +30,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Message, Receive, Send], Awaitable[None]]
 
-# A smaller request costs the front less to answer than to pass on, however busy the front is.
+# A smaller request costs the front process less to answer than to pass on, however busy the front is.
 _WORTH_A_TRIP_BYTES = 6 << 10
 
 _OK = b'{"status":"ok"}'
