@@ -1,6 +1,8 @@
 """When a source is compiled, where the result is kept, and when it is used again."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,8 @@ import tokenizers
 
 import tokmap
 from source_samples import byte_level, write, write_file
-from tokmap import loading
+from tokmap import _kernels, loading
+from tokmap.format import container
 
 TEXT = "the assignment <tool>"
 
@@ -70,6 +73,49 @@ def test_a_model_tok_with_no_source_beside_it_is_used_or_refused(folder):
     assert not load(write(folder, {"config.json": {}})).compiled
     with pytest.raises(tokmap.FileError, match="is empty"):
         load(write(folder, {"model.tok": b""}))
+
+
+def with_older_tables(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(container, "LAYOUT_VERSION", container.LAYOUT_VERSION - 1)
+        tokmap.compile(folder, folder / "model.tok", max_length=7)
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_model_tok_with_older_tables_is_replaced_and_keeps_its_options(alone, folder, monkeypatch):
+    with_older_tables(folder, monkeypatch)
+    if alone:
+        (folder / "tokenizer.json").unlink()
+    first, second = load(folder), load(folder)
+    assert (first.compiled, second.compiled) == (True, False)
+    assert (second.model.is_rebuilt, second.model.info.max_length) == (False, 7)
+
+
+def test_older_tables_in_a_read_only_place_are_reported_as_compiled_each_time(folder, monkeypatch):
+    with_older_tables(folder, monkeypatch)
+    before = (folder / "model.tok").read_bytes()
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Permissions do not bind root.
+    for source in folder, folder, folder / "model.tok":
+        with pytest.warns(UserWarning, match="rebuilt"):
+            assert load(source).compiled
+    assert (folder / "model.tok").read_bytes() == before
+
+
+def test_the_cache_key_changes_with_every_file_that_compiling_uses(folder, tmp_path, monkeypatch):
+    package = Path(tokmap.__file__).parent
+    script = "import sys, tokmap.loading; tokmap.loading.load(sys.argv[1])\n"
+    script += "print(*(m.__file__ for n, m in sys.modules.items() if n.startswith('tokmap')), sep='\\n')"
+    used = subprocess.check_output([sys.executable, "-c", script, folder], text=True).splitlines()
+    copy = shutil.copytree(package, tmp_path / "copy", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    changed = [copy / Path(path).relative_to(package) for path in used if path.endswith(".py")]
+    assert copy / "compiler" / "tables.py" in changed
+    extension = write_file(tmp_path, "kernels.so", b"")
+    monkeypatch.setattr(_kernels, "__file__", str(extension))
+    keys = [loading._compiler_version(copy)]
+    for path in [*changed, copy / "unicode" / "tables.txt", extension]:
+        path.write_bytes(path.read_bytes() + b"#")
+        keys.append(loading._compiler_version(copy))
+    assert len(set(keys)) == len(keys)
 
 
 def test_a_file_is_kept_by_content_and_compiler_version(tmp_path, cache, monkeypatch):

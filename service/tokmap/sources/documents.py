@@ -1,18 +1,20 @@
 """Bytes to text and JSON, and JSON to checked values, with errors that name the place."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
+import msgspec
 import orjson
-from pydantic import Field, TypeAdapter, ValidationError
+from msgspec import Meta
 
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.spec import MAX_MERGES
 
 T = TypeVar("T")
-U32 = Annotated[int, Field(ge=0, lt=2**32)]
+U32 = Annotated[int, Meta(ge=0, lt=2**32)]
 
 
 @contextmanager
@@ -67,14 +69,23 @@ def config_json(data: bytes) -> dict[str, Any]:
     return value
 
 
+def usable_length(length: object) -> int | None:
+    """Configs spell "no limit" as 1e30, as 0 and as -1."""
+    if isinstance(length, int | float) and not isinstance(length, bool) and 1 <= length < 2**32:
+        return int(length)
+    return None
+
+
 def checked(kind: type[T] | Any, value: object, place: str) -> T:
-    """`value` as a `kind`, with no coercion. A long list or mapping should use FailFast."""
+    """`value` as a `kind`, with no coercion."""
     try:
-        result: T = TypeAdapter(kind).validate_json(orjson.dumps(value), strict=True)
-    except ValidationError as error:
-        first = error.errors(include_url=False, include_input=False)[0]
-        path = "".join(f"[{show(part)}]" for part in first["loc"])
-        raise SourceError(f"{place}{path}: {first['msg']}") from error
+        result: T = msgspec.json.decode(orjson.dumps(value), type=kind)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
+            problem, path = "Field required", f"{path}.{missing[1]}"
+        path = re.sub(r"\.(\w+)", r"['\1']", path.replace("`", ""))
+        raise SourceError(f"{place}{path}: {problem[:200]}") from error
     except orjson.JSONEncodeError as error:
         raise SourceError(f"{place}: {error}") from error
     return result

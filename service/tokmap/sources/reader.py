@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated
 
-from pydantic import Field
+from msgspec import Meta
 
 from tokmap.errors import SourceError
 from tokmap.sources.documents import checked, reading, strict_json
 from tokmap.sources.formats import detect, flat, plain, ranks, sentencepiece, tekken, tokenizer_json
+from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin, locate
 from tokmap.sources.transformers import auto, roles
 from tokmap.sources.transformers.class_names import class_name
@@ -43,11 +44,11 @@ def read(
     max_length: int | None = None,
 ) -> Spec:
     """The Spec of a file, a model folder or a Hub id. Raises SourceError or UnsupportedError."""
-    checked(Annotated[int, Field(gt=0, lt=2**32)] | None, max_length, "max_length")
-    checked(Annotated[str, Field(min_length=1)] | None, pattern, "pattern")
+    checked(Annotated[int, Meta(gt=0, lt=2**32)] | None, max_length, "max_length")
+    checked(Annotated[str, Meta(min_length=1)] | None, pattern, "pattern")
     if special_tokens is not None:
         given = dict(special_tokens) if isinstance(special_tokens, Mapping) else special_tokens
-        checked(dict[Annotated[str, Field(min_length=1)], int], given, "special_tokens")
+        checked(dict[Annotated[str, Meta(min_length=1)], int], given, "special_tokens")
     spec = read_origin(locate(source, revision), Options(pattern, special_tokens, config))
     spec.info.max_length = max_length or spec.info.max_length
     return spec
@@ -87,13 +88,13 @@ def examine(origin: Origin) -> tuple[detect.Found, Config]:
 def follows_transformers(found: detect.Found, config: Config) -> bool:
     """Whether the configs, and not the file's own makers, say how it is read."""
     if found.source_format == "tiktoken":
-        return bool(config.settings) and found.name.endswith(".model")
+        return bool(config.settings) and found.name.endswith(file_names.MODEL_SUFFIX)
     return found.source_format in ("sentencepiece", "vocab.txt", "vocab.json")
 
 
 def merges_file(origin: Origin) -> bytes:
     for name, data in origin.vocabularies.items():
-        if detect.is_merges(name):
+        if file_names.is_merges(name):
             with reading(name):
                 detect.check_content(data)
             return data

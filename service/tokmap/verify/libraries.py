@@ -12,6 +12,7 @@ from tokmap.errors import SourceError, TokmapError, UnsupportedError
 from tokmap.sources import documents, reader
 from tokmap.sources.formats import ranks, tekken
 from tokmap.sources.formats.detect import Found
+from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin, locate
 from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.config import ROLES
@@ -103,12 +104,13 @@ def _as_folder(found: Found, origin: Origin, folder: Path) -> Path:
     files = {
         name: data for name, data in origin.files.items() if name.endswith(".json") and name != found.name
     }
-    settings = json.loads(documents.text(files.get("tokenizer_config.json", b"{}")))
+    settings = json.loads(documents.text(files.get(file_names.TOKENIZER_CONFIG, b"{}")))
     settings = {"tokenizer_class": "TokenizersBackend"} | named | info.tokenizer_config | settings
-    files["tokenizer_config.json"] = json.dumps(settings).encode()
-    files[found.source_format if found.source_format.startswith("vocab") else "tokenizer.model"] = found.data
+    files[file_names.TOKENIZER_CONFIG] = json.dumps(settings).encode()
+    customary = {"vocab.txt": file_names.WORD_LIST, "vocab.json": file_names.VOCAB}
+    files[customary.get(found.source_format, file_names.MODEL)] = found.data
     if found.source_format == "vocab.json":
-        files["merges.txt"] = reader.merges_file(origin)
+        files[file_names.MERGES] = reader.merges_file(origin)
     for name, data in files.items():
         (folder / name).write_bytes(data)
     return folder

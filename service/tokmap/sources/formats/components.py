@@ -3,10 +3,10 @@
 import base64
 import functools
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
-from pydantic import BaseModel, FailFast, Field, create_model
-from typing_extensions import TypedDict
+import msgspec
+from msgspec import Meta
 
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources.documents import U32, checked, show
@@ -15,9 +15,9 @@ from tokmap.spec import Step
 MAX_STEPS = 1000
 _MAX_NESTING = 64
 
-_Character = Annotated[str, Field(min_length=1, max_length=1)]
-_Size = Annotated[int, Field(ge=0)]
-_Pattern = Annotated[dict[Literal["String", "Regex"], str], Field(min_length=1, max_length=1)]
+_Character = Annotated[str, Meta(min_length=1, max_length=1)]
+_Size = Annotated[int, Meta(ge=0)]
+_Pattern = Annotated[dict[Literal["String", "Regex"], str], Meta(min_length=1, max_length=1)]
 _Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 
 
@@ -28,12 +28,12 @@ class _Slot(TypedDict):
 
 class _TemplateToken(TypedDict):
     id: str
-    ids: Annotated[list[U32], FailFast()]
-    tokens: Annotated[list[str], FailFast()]
+    ids: list[U32]
+    tokens: list[str]
 
 
-_Piece = Annotated[dict[Literal["Sequence", "SpecialToken"], _Slot], Field(min_length=1, max_length=1)]
-_Template = Annotated[list[_Piece], FailFast()]
+_Piece = Annotated[dict[Literal["Sequence", "SpecialToken"], _Slot], Meta(min_length=1, max_length=1)]
+_Template = list[_Piece]
 
 # Each field is its type, or its type and its default.
 _BYTE_LEVEL = {"add_prefix_space": bool, "trim_offsets": bool, "use_regex": (bool, True)}
@@ -89,7 +89,7 @@ PRE_TOKENIZER = Stage(
         "ByteLevel": _BYTE_LEVEL,
         "CharDelimiterSplit": {"delimiter": _Character},
         "Digits": {"individual_digits": bool},
-        "FixedLength": {"length": (Annotated[int, Field(gt=0)], 5)},
+        "FixedLength": {"length": (Annotated[int, Meta(gt=0)], 5)},
         "Metaspace": _METASPACE,
         "Punctuation": {"behavior": (_Behavior, "Isolated")},
         "Sequence": {"pretokenizers": list[Any]},
@@ -160,21 +160,29 @@ def steps(stage: Stage, component: object) -> list[Step]:
     raise UnsupportedError(f"{stage.key} has {MAX_STEPS} components or more")
 
 
-def record(name: str, fields: dict[str, Any]) -> type[BaseModel]:
-    return create_model(name, **fields)
+def record(name: str, fields: dict[str, Any]) -> type[msgspec.Struct]:
+    described: list[Any] = [
+        (key, *kind) if isinstance(kind, tuple) else (key, kind) for key, kind in fields.items()
+    ]
+    return msgspec.defstruct(name, described, kw_only=True)
+
+
+def filled(schema: type[msgspec.Struct], component: dict[str, Any], place: str) -> Step:
+    """The step named after `schema`, with its fields alone, checked and with their defaults."""
+    given = {key: component[key] for key in schema.__struct_fields__ if key in component}
+    fields = msgspec.json.decode(msgspec.json.encode(checked(schema, given, place)))
+    return {"type": schema.__name__, **fields}
 
 
 @functools.cache
-def _schema(stage: Stage, name: str) -> type[BaseModel]:
+def _schema(stage: Stage, name: str) -> type[msgspec.Struct]:
     return record(name, stage.fields[name])
 
 
 def _as(stage: Stage, name: str, component: dict[str, Any]) -> Step:
-    given = {key: component[key] for key in stage.fields[name] if key in component}
-    if name == "Sequence" and isinstance(given.get(stage.sequence_key), list):
-        return {"type": name, **given}  # Its children are checked in their turn.
-    fields: BaseModel = checked(_schema(stage, name), given, f"{stage.key} {name}")
-    return {"type": name, **fields.model_dump(mode="json")}
+    if name == "Sequence" and isinstance(children := component.get(stage.sequence_key), list):
+        return {"type": name, stage.sequence_key: children}  # They are checked in their turn.
+    return filled(_schema(stage, name), component, f"{stage.key} {name}")
 
 
 def _resolve(stage: Stage, component: object) -> Step:

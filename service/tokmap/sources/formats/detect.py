@@ -9,19 +9,8 @@ from tokmap.errors import SourceError
 from tokmap.format.container import MAGIC
 from tokmap.sources import documents
 from tokmap.sources.formats import ranks
-from tokmap.sources.locate.file_names import PIPELINE_FILE
+from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin
-
-# Where a folder has several, the first of these is read, as transformers would.
-_PREFERRED = (PIPELINE_FILE, "tekken.json", "tokenizer.model", "tiktoken.model")
-_CUSTOMARY = (
-    "spm.model",
-    "spiece.model",
-    "sentencepiece.bpe.model",
-    "vocab.json",
-    "vocab.txt",
-    "tokenizer.bin",
-)
 
 _NOT_A_SOURCE = {
     rb"\A\s*\Z": "is empty",
@@ -52,10 +41,10 @@ class Found:
 def choose(origin: Origin, wanted: str | None) -> str:
     """The name of the file to read. `wanted` is the one that the tokenizer class looks for."""
     files = origin.vocabularies
-    for name in (*_PREFERRED, wanted, *_CUSTOMARY):
+    for name in (*file_names.PREFERRED, wanted, *file_names.CUSTOMARY):
         if name in files:
             return name
-    names = [name for name in files if len(files) == 1 or not is_merges(name)]
+    names = [name for name in files if len(files) == 1 or not file_names.is_merges(name)]
     if len({files[name] for name in names}) > 1:
         raise SourceError(
             f"holds several tokenizers ({', '.join(map(documents.show, names))}); name one file"
@@ -66,10 +55,6 @@ def choose(origin: Origin, wanted: str | None) -> str:
             "vocab.txt or vocab.json"
         )
     return names[0]
-
-
-def is_merges(name: str) -> bool:
-    return name.endswith(("merges.txt", "vocab.bpe"))
 
 
 def check_content(data: bytes) -> None:
@@ -92,10 +77,10 @@ def identify(name: str, data: bytes) -> Found:
     first_line = re.split(rb"[\r\n]", head.lstrip())[0].decode("latin-1").strip()
     if ranks.LINE.fullmatch(first_line):
         return Found(name, data, "tiktoken")
-    if first_line.startswith("#version") or is_merges(name):
+    if first_line.startswith("#version") or file_names.is_merges(name):
         raise SourceError("is a list of merges; it needs its vocab.json beside it")
     if re.search(rb"(?m)^(\xef\xbb\xbf)?(\[UNK\]|<unk>)[ \t\r]*$", data) or (
-        name == "vocab.txt" and b"\0" not in head
+        name == file_names.WORD_LIST and b"\0" not in head
     ):
         return Found(name, data, "vocab.txt")
     raise SourceError(
@@ -112,7 +97,7 @@ def _json_format(name: str, document: dict[str, Any]) -> str:
         return "vocab.json"
     if isinstance(document.get("error"), str):
         raise SourceError(f"is a server's error reply, not a tokenizer: {documents.show(document['error'])}")
-    if name == "vocab.json":
+    if name == file_names.VOCAB:
         return "vocab.json"  # Its reader names the entry that is wrong.
     raise SourceError(
         "is JSON, but not a tokenizer.json (it has no model), tekken.json or vocab.json; "

@@ -4,15 +4,12 @@ The config is a tokenizer.json without `model.vocab`, as tokmap.export writes it
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Any
-
-from pydantic import FailFast
+from typing import Any
 
 from tokmap.errors import SourceError
 from tokmap.sources import vocabulary
-from tokmap.sources.documents import checked, show
+from tokmap.sources.documents import checked, show, usable_length
 from tokmap.sources.formats import tokenizer_json
-from tokmap.sources.transformers.config import usable_length
 from tokmap.spec import MAX_IDS, AddedToken, ModelInfo, Spec
 
 
@@ -65,9 +62,7 @@ def parse(data: bytes) -> Flat:
 def with_pipeline(flat: Flat, config: dict[str, Any]) -> Spec:
     """The flat file's vocabulary, under a config that has none."""
     added = tokenizer_json.added_tokens(config.get("added_tokens", []))
-    outside: list[int] = checked(
-        Annotated[list[int], FailFast()], config.get("ids_outside_model", []), "ids_outside_model"
-    )
+    outside: list[int] = checked(list[int], config.get("ids_outside_model", []), "ids_outside_model")
     tokens = _by_id(flat.entries)
     for token_id in outside:
         tokens.pop(token_id, None)

@@ -4,7 +4,7 @@ import base64
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -16,7 +16,6 @@ from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import build, vocabulary
 from tokmap.sources.documents import show
 from tokmap.sources.formats.components import check_charsmap
-from tokmap.sources.transformers.config import Config, Declared, Token
 from tokmap.spec import MAX_IDS, Spec, Step
 
 MAX_BYTES = 32 * 2**20
@@ -75,15 +74,6 @@ class Model:
         check_charsmap(encoded)
         return [build.step("Precompiled", precompiled_charsmap=encoded)]
 
-    def reserved(self, *, user_defined: bool) -> list[Token]:
-        """The pieces that transformers turns into added tokens."""
-        kinds = (Kind.CONTROL, Kind.USER_DEFINED) if user_defined else (Kind.CONTROL,)
-        return [
-            Declared(content=piece, special=kind == Kind.CONTROL, normalized=False)
-            for piece, kind in zip(self.pieces, self.kinds, strict=True)
-            if kind in kinds
-        ]
-
 
 def parse(data: bytes) -> Model:
     if len(data) > MAX_BYTES:
@@ -140,14 +130,24 @@ def numbered(pieces: Sequence[str]) -> dict[str, int]:
     return ids
 
 
-def pipeline(model: Model, config: Config) -> Spec:
-    """Follows the file's own settings, as transformers' TokenizersBackend does."""
+def pipeline(
+    model: Model,
+    *,
+    names: Mapping[int, str] | None = None,
+    legacy: bool = True,
+    normalized_tokens: bool = False,
+) -> Spec:
+    """Follows the file's own settings.
+
+    `names` renames placeholder pieces. Without `legacy`, only the start of a text gets the dummy prefix, and
+    not what follows an added token. `normalized_tokens` says that some added token will be normalized.
+    """
     algorithm = _ALGORITHMS.get(model.trainer.model_type, f"type {model.trainer.model_type}")
     if algorithm not in ("Unigram", "BPE"):
         raise UnsupportedError(f"a SentencePiece {algorithm} model is not supported, only Unigram and BPE")
     if model.trainer.treat_whitespace_as_suffix:
         raise UnsupportedError("SentencePiece's treat_whitespace_as_suffix is not supported")
-    pieces = _renamed(model.pieces, config) if algorithm == "BPE" else model.pieces
+    pieces = _renamed(model.pieces, names or {}) if algorithm == "BPE" else model.pieces
     user_defined = [
         piece for piece, kind in zip(pieces, model.kinds, strict=True) if kind == Kind.USER_DEFINED
     ]
@@ -163,10 +163,10 @@ def pipeline(model: Model, config: Config) -> Spec:
     escape = [build.replace(" ", build.MARKER)] if model.normalizer.escape_whitespaces else []
     if not prefix:
         spec.normalizers += escape
-    elif not config.flag("legacy", True):
+    elif not legacy:
         spec.normalizers += escape
         spec.pre_tokenizers = [build.metaspace("first", split=False)]
-    elif escape and not _normalizes_tokens(config):
+    elif escape and not normalized_tokens:
         # The same ids as the branch below, without a regex.
         spec.normalizers += [build.step("Prepend", prepend=build.MARKER), *escape]
     else:
@@ -179,19 +179,11 @@ def pipeline(model: Model, config: Config) -> Spec:
     return spec
 
 
-def _normalizes_tokens(config: Config) -> bool:
-    numbered_tokens = {token.content for token in config.added.values()}
-    tokens = [*config.roles.values(), *(config.extra or [])]
-    return any(
-        isinstance(t, Declared) and t.added().normalized and t.content not in numbered_tokens for t in tokens
-    )
-
-
-def _renamed(pieces: list[str], config: Config) -> list[str]:
-    """A config may give a placeholder piece a new name, unless another piece keeps that name."""
-    kept = {piece for piece_id, piece in enumerate(pieces) if piece_id not in config.added}
-    names = {piece_id: token.content for piece_id, token in config.added.items() if token.content not in kept}
-    return [names.get(piece_id, piece) for piece_id, piece in enumerate(pieces)]
+def _renamed(pieces: list[str], names: Mapping[int, str]) -> list[str]:
+    """A piece takes its new name unless another piece keeps that name."""
+    kept = {piece for piece_id, piece in enumerate(pieces) if piece_id not in names}
+    free = {piece_id: name for piece_id, name in names.items() if name not in kept}
+    return [free.get(piece_id, piece) for piece_id, piece in enumerate(pieces)]
 
 
 def _bpe(model: Model, pieces: list[str], *, whole_words: bool) -> Spec:

@@ -1,9 +1,8 @@
 """Mistral's tekken.json: a rank file in JSON, whose first ids are kept for special tokens."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
-from pydantic import BaseModel, FailFast, Field
-from typing_extensions import TypedDict
+from msgspec import Meta, Struct
 
 from tokmap.errors import SourceError
 from tokmap.sources.documents import checked, show
@@ -20,10 +19,10 @@ _VERSIONS_WITH_DEFAULTS = ("v1", "v2", "v3", "v7")
 _MAX_SPECIAL_TOKENS = 100_000
 
 
-class _Settings(BaseModel):
-    pattern: Annotated[str, Field(min_length=1)]
-    default_vocab_size: Annotated[int, Field(ge=0, le=MAX_IDS)]
-    default_num_special_tokens: Annotated[int, Field(ge=0, le=_MAX_SPECIAL_TOKENS)]
+class _Settings(Struct):
+    pattern: Annotated[str, Meta(min_length=1)]
+    default_vocab_size: Annotated[int, Meta(ge=0, le=MAX_IDS)]
+    default_num_special_tokens: Annotated[int, Meta(ge=0, le=_MAX_SPECIAL_TOKENS)]
     version: str
 
 
@@ -46,7 +45,7 @@ def parse(document: dict[str, Any]) -> tuple[dict[bytes, int], ranks.Encoding]:
     """The ranks in use, which start from 0, and the special tokens, whose ids come before them."""
     settings: _Settings = checked(_Settings, document["config"], "config")
     size = settings.default_vocab_size - settings.default_num_special_tokens
-    entries: list[_Token] = checked(Annotated[list[_Token], FailFast()], document["vocab"], "vocab")
+    entries: list[_Token] = checked(list[_Token], document["vocab"], "vocab")
     if not 0 <= size <= len(entries):
         raise SourceError(f"its config asks for {size:,} ordinary tokens, and it lists {len(entries):,}")
     tokens = {ranks.token_bytes(entry["token_bytes"], "vocab"): entry["rank"] for entry in entries[:size]}
@@ -59,7 +58,7 @@ def parse(document: dict[str, Any]) -> tuple[dict[bytes, int], ranks.Encoding]:
 
 def _special_tokens(listed: object, settings: _Settings) -> dict[str, int]:
     if listed is not None:
-        entries: list[_Special] = checked(Annotated[list[_Special], FailFast()], listed, "special_tokens")
+        entries: list[_Special] = checked(list[_Special], listed, "special_tokens")
         named = [(entry["token_str"], entry["rank"]) for entry in entries]
     elif settings.version in _VERSIONS_WITH_DEFAULTS:
         named = [(token, token_id) for token_id, token in enumerate(_DEFAULT_SPECIAL_TOKENS)]

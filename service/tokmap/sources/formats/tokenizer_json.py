@@ -5,7 +5,7 @@ import math
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, FailFast, Field
+from msgspec import Meta, Struct, structs
 
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import vocabulary
@@ -26,12 +26,14 @@ _MODEL_FIELDS: dict[str, dict[str, Any]] = {
     "WordPiece": {
         "unk_token": str,
         "continuing_subword_prefix": str,
-        "max_input_chars_per_word": Annotated[int, Field(ge=0)],
+        "max_input_chars_per_word": Annotated[int, Meta(ge=0)],
     },
     "WordLevel": {"unk_token": str},
-    "Unigram": {"unk_id": (Annotated[int, Field(ge=0)] | None, None), "byte_fallback": (bool, False)},
+    "Unigram": {"unk_id": (Annotated[int, Meta(ge=0)] | None, None), "byte_fallback": (bool, False)},
 }
 _MODELS = {name: components.record(name, fields) for name, fields in _MODEL_FIELDS.items()}
+# Unlike an AddedToken, it has no defaults.
+_ADDED_TOKEN = components.record("AddedToken", AddedToken.__annotations__)
 _POWERS_OF_TEN = [float(f"1e{exponent}") for exponent in range(309)]
 
 
@@ -68,10 +70,8 @@ def build(document: dict[str, Any]) -> Spec:
 
 def added_tokens(entries: object) -> list[AddedToken]:
     vocabulary.check_added_count(len(entries) if isinstance(entries, list) else 0)
-    flags = ("special", "normalized", "single_word", "lstrip", "rstrip")
-    entry = components.record("AddedToken", {"content": str, "id": int} | dict.fromkeys(flags, bool))
-    found: list[BaseModel] = checked(Annotated[list[entry], FailFast()], entries, "added_tokens")  # type: ignore[valid-type]
-    return [AddedToken(**token.model_dump()) for token in found]
+    found: list[Struct] = checked(list[_ADDED_TOKEN], entries, "added_tokens")  # type: ignore[valid-type]
+    return [AddedToken(**structs.asdict(token)) for token in found]
 
 
 def reference_float(literal: str) -> float:
@@ -115,9 +115,7 @@ def _settings(model: dict[str, Any]) -> Step:
     name = model["type"] if "type" in model else _untyped(model)
     if not isinstance(name, str) or name not in _MODELS:
         raise UnsupportedError(f"unknown model type {show(name)}")
-    fields = {key: model[key] for key in _MODEL_FIELDS[name] if key in model}
-    settings: BaseModel = checked(_MODELS[name], fields, f"model {name}")
-    step = {"type": name, **settings.model_dump()}
+    step = components.filled(_MODELS[name], model, f"model {name}")
     if name == "BPE":
         if dropout := step.pop("dropout"):
             raise UnsupportedError(f"BPE dropout ({dropout}) makes ids random; set it to null")
@@ -137,9 +135,7 @@ def _untyped(model: dict[str, Any]) -> str:
 
 
 def _unigram(step: Step, vocab: object) -> Spec:
-    pieces: list[tuple[str, float]] = checked(
-        Annotated[list[tuple[str, float]], FailFast()], vocab, "model Unigram['vocab']"
-    )
+    pieces: list[tuple[str, float]] = checked(list[tuple[str, float]], vocab, "model Unigram['vocab']")
     if step["unk_id"] is not None and step["unk_id"] >= len(pieces):
         raise SourceError(f"the Unigram model's unk_id, {step['unk_id']}, is not in its vocabulary")
     return Spec(

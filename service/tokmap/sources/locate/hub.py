@@ -7,8 +7,7 @@ from huggingface_hub import errors, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from tokmap.errors import SourceError
-from tokmap.sources.locate import scratch
-from tokmap.sources.locate.file_names import CONFIG_FILES, MISTRAL_FILES, PIPELINE_FILE, VOCABULARY_FILES
+from tokmap.sources.locate import file_names, scratch
 
 # In the Hub's patterns * also matches a slash, and subfolders hold other models' files.
 _SUBFOLDERS = ["*/*.model*", "*/*.tiktoken", "*/*.json"]
@@ -41,9 +40,9 @@ def _download(repo_id: str, revision: str | None, cache: Path | None) -> Path:
                 )
             )
 
-    folder = fetch(revision, PIPELINE_FILE, *CONFIG_FILES, *MISTRAL_FILES)
+    folder = fetch(revision, file_names.PIPELINE, *file_names.CONFIGS, *file_names.MISTRAL)
     # The folder is named after its commit, which keeps both halves on one even if the branch moves.
-    return folder if (folder / PIPELINE_FILE).exists() else fetch(folder.name, *VOCABULARY_FILES)
+    return folder if (folder / file_names.PIPELINE).exists() else fetch(folder.name, *file_names.VOCABULARIES)
 
 
 def _cause(error: BaseException, revision: str | None) -> str:

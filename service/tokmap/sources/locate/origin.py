@@ -9,16 +9,12 @@ from pathlib import Path
 import xxhash
 
 from tokmap.errors import SourceError
-from tokmap.sources.locate.file_names import CONFIG_FILES, MISTRAL_FILES, PIPELINE_FILE, VOCABULARY_FILES
+from tokmap.sources.locate import file_names
 
 # The largest published tokenizer files are under 40 MB.
 MAX_FILE_BYTES = 128 * 2**20
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_FILE_SUFFIXES = {".bin", ".json", ".model", ".tiktoken", ".tok", ".txt"}
-# The two halves of a GPT-2 style vocabulary, under their usual and their original names.
-_PARTNERS = {"vocab.json": "merges.txt", "encoder.json": "vocab.bpe"}
-_PARTNERS |= {merges: vocab for vocab, merges in _PARTNERS.items()}
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
     return (
         isinstance(source, str)
         and _HUB_ID.fullmatch(source) is not None
-        and Path(source).suffix not in _FILE_SUFFIXES
+        and Path(source).suffix not in file_names.SUFFIXES
         and not os.path.lexists(source)
     )
 
@@ -81,7 +77,7 @@ def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origi
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
         return _read_folder(label, path)
     files = {path.name: read_file(path)}
-    for ending, other in _PARTNERS.items():
+    for ending, other in file_names.PARTNERS.items():
         partner = path.with_name(path.name.removesuffix(ending) + other)
         if path.name.endswith(ending) and partner.is_file():
             files[partner.name] = read_file(partner)
@@ -103,18 +99,20 @@ def read_file(path: Path) -> bytes:
 
 
 def _is_config(name: str) -> bool:
-    return any(Path(name).match(pattern) for pattern in CONFIG_FILES)
+    return any(Path(name).match(pattern) for pattern in file_names.CONFIGS)
 
 
 def _read_folder(label: str, folder: Path) -> Origin:
     try:
         names = {entry.name for entry in folder.iterdir()}
-        wanted = (PIPELINE_FILE,) if PIPELINE_FILE in names else VOCABULARY_FILES
-        paths = {path for pattern in (*wanted, *CONFIG_FILES) for path in folder.glob(pattern)}
+        wanted = (file_names.PIPELINE,) if file_names.PIPELINE in names else file_names.VOCABULARIES
+        paths = {path for pattern in (*wanted, *file_names.CONFIGS) for path in folder.glob(pattern)}
         paths = {path for path in paths if not path.is_dir() and not path.name.startswith(".")}
     except OSError as error:
         raise SourceError(f"cannot read {folder}: {error.strerror}") from error
     # glob passes over a dangling link, as in a Hub snapshot copied without its blobs.
-    paths |= {folder / name for name in names & {*wanted, *CONFIG_FILES} if not (folder / name).exists()}
+    paths |= {
+        folder / name for name in names & {*wanted, *file_names.CONFIGS} if not (folder / name).exists()
+    }
     files = {path.relative_to(folder).as_posix(): read_file(path) for path in sorted(paths)}
-    return Origin(label, files, folder, any(fnmatch.filter(names, pattern) for pattern in MISTRAL_FILES))
+    return Origin(label, files, folder, any(fnmatch.filter(names, pattern) for pattern in file_names.MISTRAL))

@@ -9,7 +9,7 @@ from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import vocabulary
 from tokmap.sources.documents import show
 from tokmap.sources.formats import plain, ranks
-from tokmap.sources.formats.sentencepiece import Model
+from tokmap.sources.formats.sentencepiece import Kind, Model
 from tokmap.sources.transformers import class_names, roles
 from tokmap.sources.transformers.classes import CLASSES, GENERIC, sentinels
 from tokmap.sources.transformers.config import Config, Declared, Token, content
@@ -37,7 +37,7 @@ def read(source_format: str, parsed: Any, config: Config) -> Spec:
     named = roles.merged(defaults, config)
     # These classes make their mask strip spaces wherever the config gives it as a plain string.
     if isinstance(mask := defaults.get("mask"), Declared) and isinstance(named.get("mask"), str):
-        named["mask"] = mask.model_copy(update={"content": named["mask"]})
+        named["mask"] = replace(mask, content=content(named["mask"]))
     spec = chosen.pipeline(parsed, config, {role: content(token) for role, token in named.items()})
 
     extra = _additional(name, parsed, config, spec) if config.extra is None else config.extra
@@ -84,7 +84,12 @@ def _finish(
 def _additional(name: str, parsed: Any, config: Config, spec: Spec) -> list[Token]:
     if not isinstance(parsed, Model):
         return config.additional
-    reserved = parsed.reserved(user_defined=name != GENERIC and spec.model["type"] == "BPE")
+    user_defined = name != GENERIC and spec.model["type"] == "BPE"
+    reserved: list[Token] = [
+        Declared(content=piece, special=kind == Kind.CONTROL, normalized=False)
+        for piece, kind in zip(parsed.pieces, parsed.kinds, strict=True)
+        if kind == Kind.CONTROL or (kind == Kind.USER_DEFINED and user_defined)
+    ]
     if name == "T5Tokenizer" and not any("<extra_id_" in content(token) for token in reserved):
         reserved += sentinels(config)
     return reserved

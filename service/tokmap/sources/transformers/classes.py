@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from pydantic import Field
+from msgspec import Meta
 
 from tokmap.sources import build, vocabulary
 from tokmap.sources.build import MARKER, step
@@ -12,6 +12,7 @@ from tokmap.sources.documents import checked
 from tokmap.sources.formats import sentencepiece
 from tokmap.sources.formats.plain import Merges
 from tokmap.sources.formats.sentencepiece import Model
+from tokmap.sources.locate import file_names
 from tokmap.sources.transformers.config import Config, Declared, Token
 from tokmap.spec import Spec, Step
 
@@ -95,6 +96,16 @@ def _qwen2(files: Merges, config: Config, roles: Roles) -> Spec:
     return spec
 
 
+def _generic(model: Model, config: Config, _: Roles) -> Spec:
+    names = {piece_id: token.content for piece_id, token in config.added.items()}
+    normalized = any(
+        isinstance(token, Declared) and token.added().normalized and token.content not in names.values()
+        for token in [*config.roles.values(), *(config.extra or [])]
+    )
+    legacy = not model.normalizer.add_dummy_prefix or bool(config.flag("legacy", True))
+    return sentencepiece.pipeline(model, names=names, legacy=legacy, normalized_tokens=normalized)
+
+
 def _merged_by_id(model: Model, unk_token: str | None) -> Spec:
     """These classes ignore the scores, and rank a merge by the id of its result."""
     ids = sentencepiece.numbered(model.pieces)
@@ -158,7 +169,7 @@ def _unscored(roles: Roles, *names: str) -> list[tuple[str, float]]:
 def sentinels(config: Config) -> list[str]:
     """T5's <extra_id_N> tokens."""
     count: int = checked(
-        Annotated[int, Field(ge=0, le=100_000)], config.settings.get("extra_ids", 100), "extra_ids"
+        Annotated[int, Meta(ge=0, le=100_000)], config.settings.get("extra_ids", 100), "extra_ids"
     )
     return [f"<extra_id_{number}>" for number in range(count)]
 
@@ -216,49 +227,45 @@ _LLAMA = _named(bos="<s>", eos="</s>", unk="<unk>")
 _ROBERTA = _LLAMA | _named(sep="</s>", pad="<pad>", cls="<s>", mask="<mask>")
 _GPT2 = _named(bos=_END, eos=_END, unk=_END)
 _SPM = "sentencepiece"
+_WORDS = "vocab.txt", file_names.WORD_LIST
+_MERGES = "vocab.json", file_names.VOCAB
 
 GENERIC = "TokenizersBackend"
 CLASSES = {
-    GENERIC: TokenizerClass(
-        _SPM, "tokenizer.model", lambda model, config, _: sentencepiece.pipeline(model, config)
-    ),
+    GENERIC: TokenizerClass(_SPM, file_names.MODEL, _generic),
     "AlbertTokenizer": TokenizerClass(
-        _SPM, "spiece.model", _albert, _albert_template, _DEBERTA | _named(unk="<unk>", pad="<pad>")
+        _SPM, file_names.SPIECE, _albert, _albert_template, _DEBERTA | _named(unk="<unk>", pad="<pad>")
     ),
-    "BertTokenizer": TokenizerClass("vocab.txt", "vocab.txt", _bert, _BERT_TEMPLATE, _BERT),
+    "BertTokenizer": TokenizerClass(*_WORDS, _bert, _BERT_TEMPLATE, _BERT),
     "CamembertTokenizer": TokenizerClass(
-        _SPM, "sentencepiece.bpe.model", _camembert, _XLM_TEMPLATE, _ROBERTA | _named(mask=_STRIPPING_MASK)
+        _SPM, file_names.SENTENCEPIECE_BPE, _camembert, _XLM_TEMPLATE, _ROBERTA | _named(mask=_STRIPPING_MASK)
     ),
     "DebertaTokenizer": TokenizerClass(
-        "vocab.json", "vocab.json", _gpt2, _template("cls A sep", "cls A sep sep B sep"), _DEBERTA
+        *_MERGES, _gpt2, _template("cls A sep", "cls A sep sep B sep"), _DEBERTA
     ),
-    "DebertaV2Tokenizer": TokenizerClass(_SPM, "spm.model", _deberta_v2, _BERT_TEMPLATE, _DEBERTA),
+    "DebertaV2Tokenizer": TokenizerClass(_SPM, file_names.SPM, _deberta_v2, _BERT_TEMPLATE, _DEBERTA),
     "GemmaTokenizer": TokenizerClass(
         _SPM,
-        "tokenizer.model",
+        file_names.MODEL,
         _gemma,
         roles=_named(bos="<bos>", eos="<eos>", unk="<unk>", pad="<pad>", mask="<mask>"),
     ),
-    "GPT2Tokenizer": TokenizerClass("vocab.json", "vocab.json", _gpt2, roles=_GPT2),
-    "GPTNeoXTokenizer": TokenizerClass(
-        "vocab.json", "vocab.json", _gpt_neox, roles=_GPT2 | _named(pad="<|padding|>")
-    ),
-    "LlamaTokenizer": TokenizerClass(_SPM, "tokenizer.model", _llama, roles=_LLAMA),
+    "GPT2Tokenizer": TokenizerClass(*_MERGES, _gpt2, roles=_GPT2),
+    "GPTNeoXTokenizer": TokenizerClass(*_MERGES, _gpt_neox, roles=_GPT2 | _named(pad="<|padding|>")),
+    "LlamaTokenizer": TokenizerClass(_SPM, file_names.MODEL, _llama, roles=_LLAMA),
     "MPNetTokenizer": TokenizerClass(
-        "vocab.txt", "vocab.txt", _bert, _mpnet_template, _ROBERTA | _named(unk="[UNK]", mask=_STRIPPING_MASK)
+        *_WORDS, _bert, _mpnet_template, _ROBERTA | _named(unk="[UNK]", mask=_STRIPPING_MASK)
     ),
-    "Qwen2Tokenizer": TokenizerClass(
-        "vocab.json", "vocab.json", _qwen2, roles=_named(eos=_END, unk=_END, pad=_END)
-    ),
-    "RobertaTokenizer": TokenizerClass("vocab.json", "vocab.json", _gpt2, _roberta_template, _ROBERTA),
+    "Qwen2Tokenizer": TokenizerClass(*_MERGES, _qwen2, roles=_named(eos=_END, unk=_END, pad=_END)),
+    "RobertaTokenizer": TokenizerClass(*_MERGES, _gpt2, _roberta_template, _ROBERTA),
     "T5Tokenizer": TokenizerClass(
         _SPM,
-        "spiece.model",
+        file_names.SPIECE,
         _t5,
         _template("A eos", "A eos B eos"),
         _named(eos="</s>", unk="<unk>", pad="<pad>"),
     ),
     "XLMRobertaTokenizer": TokenizerClass(
-        _SPM, "sentencepiece.bpe.model", _xlm_roberta, _XLM_TEMPLATE, _ROBERTA
+        _SPM, file_names.SENTENCEPIECE_BPE, _xlm_roberta, _XLM_TEMPLATE, _ROBERTA
     ),
 }

@@ -1,12 +1,12 @@
 """What the config files of a model folder say, merged as transformers 5.27 merges them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
-
-from pydantic import BaseModel, FailFast
+from dataclasses import dataclass, replace
+from typing import Any
 
 from tokmap.errors import SourceError
-from tokmap.sources.documents import checked, config_json, reading, show, text
+from tokmap.sources.documents import checked, config_json, reading, show, text, usable_length
+from tokmap.sources.locate import file_names
 from tokmap.spec import AddedToken, ModelInfo
 
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
@@ -14,10 +14,10 @@ ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
 # These models number positions from the padding id up, so the first rows of their table hold no token.
 _POSITIONS_AFTER_PADDING = {"camembert", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
-_TEMPLATE_FOLDER = "additional_chat_templates/"
 
 
-class Declared(BaseModel):
+@dataclass(frozen=True)
+class Declared:
     """A token that a config spells out with flags, where a plain string would do."""
 
     content: str
@@ -34,7 +34,8 @@ class Declared(BaseModel):
         return AddedToken(self.content, 0, special, normalized, self.single_word, self.lstrip, self.rstrip)
 
 
-class _NamedTemplate(BaseModel):
+@dataclass
+class _NamedTemplate:
     name: str
     template: str
 
@@ -46,20 +47,13 @@ def content(token: Token) -> str:
     return token if isinstance(token, str) else token.content
 
 
-def usable_length(length: object) -> int | None:
-    """Configs spell "no limit" as 1e30, as 0 and as -1."""
-    if isinstance(length, int | float) and not isinstance(length, bool) and 1 <= length < 2**32:
-        return int(length)
-    return None
-
-
 class Config:
     """Built from no files, it is the config of a source that is a single file."""
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files = files
-        self.model = self._json("config.json")
-        self.settings = self._json("tokenizer_config.json")
+        self.model = self._json(file_names.MODEL_CONFIG)
+        self.settings = self._json(file_names.TOKENIZER_CONFIG)
         # A role set to null has no token, whatever the tokenizer class's default is.
         self.roles: dict[str, Token | None] = {}
         # Further special tokens. Where `extra` is a list, even an empty one, it hides `additional`.
@@ -68,7 +62,7 @@ class Config:
         # By the id that the config expects, which decides only their order.
         self.added: dict[int, Declared] = {}
 
-        with reading("tokenizer_config.json"):
+        with reading(file_names.TOKENIZER_CONFIG):
             self._read_settings()
         if "added_tokens_decoder" not in self.settings:
             self._read_legacy_files()
@@ -81,7 +75,7 @@ class Config:
 
     def flag(self, name: str, default: bool | None) -> bool | None:
         value: bool | None = checked(
-            bool | None, self.settings.get(name, default), f"tokenizer_config.json: {name}"
+            bool | None, self.settings.get(name, default), f"{file_names.TOKENIZER_CONFIG}: {name}"
         )
         return value
 
@@ -111,12 +105,14 @@ class Config:
         self.added = dict(sorted(decoder.items()))
 
     def _read_legacy_files(self) -> None:
-        special_tokens = self._json("special_tokens_map.json")
-        with reading("special_tokens_map.json"):
+        special_tokens = self._json(file_names.SPECIAL_TOKENS)
+        with reading(file_names.SPECIAL_TOKENS):
             self._read_tokens(special_tokens, special=True)
         named = [self.roles.get(role) for role in ROLES]
         specials = {content(token) for token in [*named, *(self.extra or [])] if token}
-        ids: dict[str, int] = checked(dict[str, int], self._json("added_tokens.json"), "added_tokens.json")
+        ids: dict[str, int] = checked(
+            dict[str, int], self._json(file_names.ADDED_TOKENS), file_names.ADDED_TOKENS
+        )
         self.added = {
             token_id: Declared(content=token, special=token in specials, normalized=token not in specials)
             for token, token_id in sorted(ids.items(), key=lambda item: item[1])
@@ -124,11 +120,8 @@ class Config:
 
     def _read_tokens(self, settings: dict[str, Any], *, special: bool) -> None:
         def tokens(key: str, values: object) -> list[Token]:
-            found: list[Token] = checked(Annotated[list[Token], FailFast()], values or [], key)
-            return [
-                t.model_copy(update={"special": True}) if special and isinstance(t, Declared) else t
-                for t in found
-            ]
+            found: list[Token] = checked(list[Token], values or [], key)
+            return [replace(t, special=True) if special and isinstance(t, Declared) else t for t in found]
 
         extra = settings.get("extra_special_tokens")
         named = {key: value for key, value in settings.items() if key.endswith("_token")}
@@ -159,19 +152,19 @@ class Config:
         templates = {}
         for name, data in sorted(self._files.items(), reverse=True):
             if name.endswith(".jinja"):
-                key = name.removeprefix(_TEMPLATE_FOLDER).removesuffix(".jinja")
+                key = name.removeprefix(file_names.TEMPLATE_FOLDER).removesuffix(".jinja")
                 with reading(name):
-                    templates["default" if name == "chat_template.jinja" else key] = text(data).replace(
+                    templates["default" if name == file_names.TEMPLATE else key] = text(data).replace(
                         "\r\n", "\n"
                     )
         if templates:
             return dict(sorted(templates.items()))
         # A multimodal model may keep its only template with its processor, in chat_template.json.
-        stored = self.settings.get("chat_template") or self._json("chat_template.json").get("chat_template")
+        stored = self.settings.get("chat_template") or self._json(file_names.PROCESSOR_TEMPLATE).get(
+            "chat_template"
+        )
         if isinstance(stored, list):
-            entries: list[_NamedTemplate] = checked(
-                Annotated[list[_NamedTemplate], FailFast()], stored, "chat_template"
-            )
+            entries: list[_NamedTemplate] = checked(list[_NamedTemplate], stored, "chat_template")
             return {entry.name: entry.template for entry in entries}
         if isinstance(stored, str):
             return {"default": stored}
