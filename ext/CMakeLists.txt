@@ -4,10 +4,11 @@ project(tokmap LANGUAGES C)
 option(TOKMAP_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 
-file(GLOB stages CONFIGURE_DEPENDS "*.pxi")
+file(GLOB_RECURSE stages CONFIGURE_DEPENDS "*.pxd" "*.pxi")
+file(STRINGS directives directives)
 add_custom_command(
   OUTPUT _kernels.c
-  COMMAND Python::Interpreter -m cython --module-name tokmap._kernels
+  COMMAND Python::Interpreter -m cython --module-name tokmap._kernels -X "${directives}" -I "${CMAKE_CURRENT_SOURCE_DIR}"
           "${CMAKE_CURRENT_SOURCE_DIR}/_kernels.pyx" -o _kernels.c
   DEPENDS _kernels.pyx ${stages}
   VERBATIM)

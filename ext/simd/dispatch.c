@@ -1,5 +1,6 @@
 #include "simd.h"
 
+const tm_simd *tm_in_use;
 uint64_t tm_set_bits[256];
 uint8_t tm_pack_utf8[256][16];
 uint8_t tm_padding[32] = {[16 ... 31] = 0xFF};

@@ -64,6 +64,9 @@ size_t tm_join_values(const tm_line *lines, const tm_key *keys, const uint32_t *
 
 /* The tiers that this CPU runs, best first; NULL after the last. */
 const tm_simd *tm_tier(size_t index);
+extern const tm_simd *tm_in_use;
+
+#define tm_rarely(condition) __builtin_expect(!!(condition), 0)
 
 /* Tables that tm_tier fills. For each byte value, the positions of its set bits, one to a byte. */
 extern uint64_t tm_set_bits[256];

@@ -1,14 +1,16 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """The split kernel without an interpreter, so that it can be built for another CPU and run in an emulator."""
 
+from libc.string cimport memset
+
+from core.buffers cimport Buffer, reserve
+from core.text cimport Text
+from core.types cimport u8, u16, u32
+from core.words cimport WordBuffers, Words
+from simd.simd cimport simd, simd_tier
+from split.grammars cimport Rules, find_words
+
 from libc.stdio cimport fread, fwrite, stdin, stdout
-
-from tokmap.errors import InputError
-
-include "base.pxi"
-include "text.pxi"
-include "tables.pxi"
-include "grammars.pxi"
+cimport split.codes as codes
 
 
 cdef u8* read_item(Buffer* buffer, u32* size) noexcept nogil:
@@ -29,7 +31,7 @@ cdef public void split_input() noexcept nogil:
     memset(inputs, 0, sizeof(inputs))
     memset(&buffers, 0, sizeof(buffers))
     cdef u8* options = read_item(&inputs[0], &size)
-    rules.grammar = <Grammar>options[0]
+    rules.grammar = <codes.Grammar>options[0]
     rules.digit_group, rules.whole_last_space, rules.drops = options[1], options[2], options[3]
     rules.classes.blocks = <u16*>read_item(&inputs[1], &size)
     rules.classes.values = read_item(&inputs[2], &size)

@@ -129,7 +129,8 @@ def tier(request):
 def build_harness(folder, compiler):
     """Static, and without the interpreter: the functions that would call it are never reached."""
     run = functools.partial(subprocess.run, check=True)
-    run([sys.executable, "-m", "cython", "-I", EXT, HERE / "harness.pyx", "-o", folder / "harness.c"])
+    cython = [sys.executable, "-m", "cython", "-X", (EXT / "directives").read_text().strip(), "-I", EXT]
+    run([*cython, HERE / "harness.pyx", "-o", folder / "harness.c"])
     sources = [folder / "harness.c", HERE / "harness_main.c", *(EXT / "simd").glob("*.c")]
     flags = (
         "-O2 -w -static -ffunction-sections -fdata-sections -Wl,--gc-sections,--unresolved-symbols=ignore-all"

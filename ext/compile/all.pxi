@@ -1,0 +1,4 @@
+# What the compiler needs from the kernels.
+
+include "compile/stages.pxi"
+include "compile/tables.pxi"

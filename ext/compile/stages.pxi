@@ -1,0 +1,96 @@
+# Single stages run for the compiler, over a vocabulary. Uses the Loader, Scratch and arrays of binding/.
+
+from binding.strings cimport chars_of, decode_utf8, to_utf8
+from core.buffers cimport reserve
+from core.tables cimport Strings, string_at
+from core.text cimport Text
+from core.types cimport u8, u32
+from core.words cimport Words
+from decode.steps cimport Pieces, list_tokens, piece_at, run_steps
+from encode.batches cimport BatchBuffers
+from models.bpe cimport merge_word
+from models.bpe_symbols cimport first_symbols
+from models.model cimport Model, Tokens, most_tokens
+from models.word cimport encode_word
+from normalize.rewrite cimport normalize
+from normalize.step cimport Step
+from split.grammars cimport find_words
+from split.step cimport Split
+
+cimport core.codes as codes
+cimport split.codes as split_codes
+
+from numpy import full
+
+from tokmap.errors import InputError
+
+
+def prove_words(file, dict sections, dict plan):
+    """For each word of a model's table: does the model give just its id, and what was the last merge?"""
+    cdef Loader loader = Loader(file, sections)
+    cdef Scratch scratch = Scratch()
+    cdef BatchBuffers* buffers = &scratch.batch.buffers
+    cdef Model* model = <Model*>loader.zeroed(sizeof(Model))
+    read_model(loader, plan, model)
+    cdef size_t id, count = model.words.words.count
+    cdef Text word
+    cdef Tokens tokens
+    results = full(count, 0, "u1"), full(count, codes.NO_RANK, ID_TYPE)
+    cdef u8[::1] proven = results[0]
+    cdef u32[::1] last_ranks = results[1]
+    for id in range(count):
+        word = string_at(&model.words.words, id)
+        tokens = Tokens(<u32*>reserve(&buffers.fresh, most_tokens(model, word.size) * sizeof(u32)), NULL, 0)
+        try:
+            if model.kind == codes.BPE:
+                first_symbols(model, word, &tokens)
+                last_ranks[id] = merge_word(model, &tokens, 0, &buffers.model)
+            elif word.size:
+                encode_word(model, word, &buffers.model, &tokens)
+        except InputError:
+            continue
+        proven[id] = tokens.count == 1 and tokens.ids[0] == id
+    return results
+
+
+def normalize_texts(file, dict sections, list plans, list texts):
+    cdef Loader loader = Loader(file, sections)
+    cdef Scratch scratch = Scratch(len(plans))
+    cdef Step* steps = read_steps(loader, plans)
+    cdef Text text
+    results = []
+    for original in texts:
+        to_utf8(chars_of(original), &scratch.encoding.input.data, &text)
+        normalize(steps, len(plans), &text, scratch.steps)
+        results.append(decode_utf8(text, "strict"))
+    return results
+
+
+def decode_tokens(file, dict sections, list plans, names):
+    """Each token after some decoder steps, as if it stood alone in the middle of a text."""
+    cdef Loader loader = Loader(file, sections)
+    cdef Scratch scratch = Scratch()
+    cdef Strings tokens
+    cdef Pieces pieces
+    cdef size_t index
+    loader.strings(names, &tokens)
+    # An id past the end is an empty token. One before each takes the first place and keeps byte tokens apart.
+    cdef u32[::1] ids = full(2 * tokens.count + 1, codes.NO_ID, ID_TYPE)
+    for index in range(tokens.count):
+        ids[2 * index + 1] = index
+    list_tokens(&tokens, &ids[0], ids.shape[0], &scratch.decoding, &pieces)
+    run_steps(read_steps(loader, plans), len(plans), False, &pieces, &scratch.decoding)
+    return [piece_at(&pieces, index).data[:piece_at(&pieces, index).size] for index in range(1, pieces.count, 2)]
+
+
+def split_words(file, dict sections, dict plan, str text not None):
+    """One grammar alone, for tests and benchmarks: the starts and the ends of the words, in bytes."""
+    cdef Loader loader = Loader(file, sections)
+    cdef Scratch scratch = Scratch(0, 1)
+    cdef Split* step = read_splits(loader, [plan])
+    cdef Words words = Words(NULL, NULL, 0)
+    cdef Text input
+    to_utf8(chars_of(text), &scratch.encoding.input.data, &input)
+    if input.size and step.kind == split_codes.SPLIT_GRAMMAR:
+        find_words(&step.rules, input, &scratch.splits.words, &words)
+    return new_array(words.starts, words.count), new_array(words.ends, words.count)

@@ -1,0 +1,120 @@
+# The symbols that BPE starts a word from.
+
+from core.codes cimport ID_BITS, NO_ID
+from core.tables cimport NO_LABEL, block_index, char_value, has_bit
+from core.text cimport Text, char_at, char_end, part
+from core.types cimport u8, u32, u64
+from models.model cimport Model, Tokens, add_token, add_unknown, has_byte_tokens
+
+
+cdef inline void add_byte_tokens(const Model* model, Text text, Tokens* symbols, size_t* at) noexcept nogil:
+    cdef size_t index
+    for index in range(text.size):
+        add_token(symbols, model.byte_tokens[text.data[index]], at[0], at[0] + 1)
+        at[0] += 1
+
+
+cdef inline int any_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
+    """An unknown waits until the next known character, so byte fallback can overtake it, as in the reference."""
+    cdef size_t start = 0, end, at = 0, waiting = 0
+    cdef Text char, prefix = model.prefix, suffix = model.suffix
+    cdef u32 id, code
+    while start < word.size:
+        end = start + 1 if model.symbols_are_bytes else char_end(word, start)
+        code = word.data[start] if model.symbols_are_bytes else char_at(word.data + start)
+        char = part(word, start, end)
+        prefix.size = model.prefix.size if start else 0
+        suffix.size = model.suffix.size if end == word.size else 0
+        id = char_value(&model.symbols[(start > 0) + 2 * (end == word.size)], code)
+        start = end
+        if id >= NO_ID and (
+            has_byte_tokens(model, char) and has_byte_tokens(model, prefix) and has_byte_tokens(model, suffix)
+        ):
+            add_byte_tokens(model, prefix, symbols, &at)
+            add_byte_tokens(model, char, symbols, &at)
+            add_byte_tokens(model, suffix, symbols, &at)
+            continue
+        if waiting and (id < NO_ID or not model.fuses_unknowns):
+            add_unknown(model, symbols, at, at + waiting)
+            at, waiting = at + waiting, 0
+        if id < NO_ID:
+            add_token(symbols, id, at, at + char.size)
+        if id < NO_ID or model.drops_unknowns:
+            at += char.size
+        else:
+            waiting += char.size
+    if waiting:
+        add_unknown(model, symbols, at, at + waiting)
+    return 0
+
+
+cdef inline u32 whole_char(const Model* model, size_t block, u8 last, u8 previous, u8 following) noexcept nogil:
+    """The token that a character's bytes would merge into between these neighbours, or NO_ID."""
+    cdef u32 entry = (<const u32*>model.whole_chars.values)[block_index(&model.whole_chars, block, last)]
+    cdef const u64* rivals = model.rivals + 8 * min(<size_t>entry >> ID_BITS, model.rival_count - 1)
+    return NO_ID if has_bit(rivals, previous) or has_bit(rivals + 4, following) else entry & NO_ID
+
+
+cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
+    """0 if a byte is unknown. The byte after the word can only make a character keep its bytes."""
+    cdef const u32* of_byte = <const u32*>model.symbols[0].values
+    cdef const u8* data = word.data
+    cdef const u8* end = data + word.size
+    cdef u32* next = ids
+    cdef u32 id
+    cdef u8 previous = NO_LABEL
+    cdef size_t at
+    if model.lacks_bytes:
+        for at in range(word.size):
+            if of_byte[data[at]] >= NO_ID:
+                return 0
+    while data < end:
+        next[0] = of_byte[data[0]]
+        if 0xC0 <= data[0] < 0xF0:
+            if data[0] < 0xE0 and data + 2 <= end:
+                id = whole_char(model, data[0] & 31, data[1], previous, data[2])
+                if id != NO_ID:
+                    next[0] = id
+                    data += 1
+            elif data + 3 <= end:
+                id = whole_char(model, (data[0] & 15) << 6 | data[1] & 63, data[2], previous, data[3])
+                if id != NO_ID:
+                    next[0] = id
+                    data += 2
+                else:
+                    next[1], next[2] = of_byte[data[1]], of_byte[data[2]]
+                    data, next = data + 2, next + 2
+        previous = data[0]
+        data, next = data + 1, next + 1
+    return next - ids
+
+
+cdef inline size_t char_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
+    """0 if a character needs more than its own token or its bytes'."""
+    cdef size_t at = 0, count = 0, end
+    cdef u32 id, seen = 0
+    while at < word.size:
+        id = char_value(&model.symbols[0], char_at(word.data + at))
+        end = char_end(word, at)
+        if id < NO_ID:
+            ids[count] = id
+            count += 1
+        elif model.byte_tokens == NULL:
+            return 0
+        else:
+            for at in range(at, end):
+                ids[count] = model.byte_tokens[word.data[at]]
+                seen |= ids[count] + 1
+                count += 1
+        at = end
+    return 0 if seen >> ID_BITS else count
+
+
+cdef inline int first_symbols(const Model* model, Text word, Tokens* symbols) except -1 nogil:
+    cdef size_t count = 0
+    if symbols.extents == NULL and model.symbols_are_bytes:
+        count = byte_symbols(model, word, symbols.ids + symbols.count)
+    elif symbols.extents == NULL and model.prefix.size + model.suffix.size == 0:
+        count = char_symbols(model, word, symbols.ids + symbols.count)
+    symbols.count += count
+    return 0 if count else any_symbols(model, word, symbols)

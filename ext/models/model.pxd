@@ -1,0 +1,123 @@
+# What the four models share, and the two that need no scratch: WordPiece and WordLevel.
+
+from core.codes cimport NO_ID, WORD_PROVEN, ModelKind
+from core.errors cimport refuse_text
+from core.tables cimport CharTable, Node, PairTable, Trie, WordTable, descend, longest_prefix
+from core.text cimport Span, Text, count_chars, part, source_of, starts_with
+from core.types cimport u32, u64
+from core.writer cimport Writer, keep, put
+
+
+cdef struct Model:
+    ModelKind kind
+    # The vocabulary. Looked in first: most words are one token that was proven at compile time.
+    WordTable words
+    u32 unknown
+    # The token of each byte, NO_ID where there is none; NULL without byte fallback.
+    const u32* byte_tokens
+    # Continuing-subword prefix and end-of-word suffix.
+    Text prefix
+    Text suffix
+    # Metaspace, put off until a word misses the cache: the marker that stands for each space, and
+    # whether a word that starts with neither gets one.
+    Text marker
+    bint marks_every_word
+
+    # BPE. `symbols` has the token of a character: plain, with the prefix, with the suffix, with both.
+    CharTable symbols[4]
+    bint symbols_are_bytes
+    bint lacks_bytes
+    bint fuses_unknowns
+    bint drops_unknowns
+    PairTable pairs
+    # The token that each rank makes; empty when the ranks are the tokens' ids.
+    const u32* merged
+    size_t merge_count
+    # When symbols are bytes and none is missing: the rank of each two, indexed by load16.
+    const u32* byte_pairs
+    # When symbols are bytes: each character's token, and above it an index into `rivals`. That has a bit for
+    # each byte before, then for each byte after, that could merge with part of the character first.
+    CharTable whole_chars
+    const u64* rivals
+    size_t rival_count
+
+    # Unigram and WordPiece.
+    Trie pieces
+    const double* scores
+    size_t score_count
+    double unknown_score
+    size_t longest_word
+
+
+cdef struct Tokens:
+    u32* ids
+    # The bytes of the word that each token covers; NULL when nobody asks.
+    Span* extents
+    size_t count
+
+
+cdef inline void add_token(Tokens* tokens, u32 id, size_t start, size_t end) noexcept nogil:
+    tokens.ids[tokens.count] = id
+    if tokens.extents != NULL:
+        tokens.extents[tokens.count] = Span(start, end)
+    tokens.count += 1
+
+
+cdef inline size_t most_tokens(const Model* model, size_t size) noexcept nogil:
+    """Byte fallback spells out a character's prefix and suffix too."""
+    return (size * (1 + model.prefix.size) + model.suffix.size) if model.byte_tokens != NULL else size
+
+
+cdef inline int add_unknown(const Model* model, Tokens* tokens, size_t start, size_t end) except -1 nogil:
+    if model.unknown == NO_ID:
+        refuse_text("the text has something outside the vocabulary, and this tokenizer has no unknown token")
+    add_token(tokens, model.unknown, start, end)
+    return 0
+
+
+cdef inline bint has_byte_tokens(const Model* model, Text text) noexcept nogil:
+    cdef size_t at
+    if model.byte_tokens == NULL:
+        return False
+    for at in range(text.size):
+        if model.byte_tokens[text.data[at]] >= NO_ID:
+            return False
+    return True
+
+
+cdef inline u32 proven_token(u32 entry) noexcept nogil:
+    return entry & NO_ID if entry & WORD_PROVEN else NO_ID
+
+
+cdef inline int write_marked(const Model* model, Text word, Writer* writer) except -1 nogil:
+    cdef size_t at = word.data[0] == c" ", done = at
+    if at or model.marks_every_word and not starts_with(word, model.marker):
+        put(writer, model.marker, source_of(word, 0))
+    # A word split off at spaces has no other.
+    for at in range(at, 0 if model.marks_every_word else word.size):
+        if word.data[at] == c" ":
+            keep(writer, word, done, at)
+            put(writer, model.marker, source_of(word, at))
+            done = at + 1
+    return keep(writer, word, done, word.size)
+
+
+cdef inline int wordpiece(const Model* model, Text word, Tokens* tokens) except -1 nogil:
+    """Longest piece first. A word with any part unmatched is one unknown token."""
+    cdef const Node* root = model.pieces.nodes
+    cdef size_t at = 0, length, first = tokens.count
+    cdef u32 id
+    if word.size > model.longest_word and count_chars(word) > model.longest_word:
+        root = NULL
+    while root != NULL:
+        length = longest_prefix(&model.pieces, root, part(word, at, word.size), &id)
+        if length == 0:
+            break
+        add_token(tokens, id, at, at + length)
+        if at + length == word.size:
+            return 0
+        if at == 0:
+            root = descend(&model.pieces, model.prefix)
+        at += length
+    tokens.count = first
+    return add_unknown(model, tokens, 0, word.size)

@@ -1,0 +1,88 @@
+# Unigram: the best-scoring path through a word. Sums run left to right in doubles and only a strictly
+# better path replaces an earlier one, because ties decide ids.
+
+from libc.math cimport INFINITY
+
+from core.buffers cimport Buffer, reserve
+from core.codes cimport NO_ID
+from core.tables cimport Node, Trie, child, trie_value
+from core.text cimport Text, char_end, part
+from core.types cimport u32
+from models.model cimport Model, Tokens, add_token, add_unknown, has_byte_tokens
+
+
+cdef struct Path:
+    # The best path that ends at a byte: its score, and its last piece.
+    double score
+    u32 start
+    u32 id
+
+
+cdef inline void offer(Path* path, double score, size_t start, u32 id) noexcept nogil:
+    cdef bint better = score > path.score
+    path.start = start if better else path.start
+    path.id = id if better else path.id
+    path.score = score if better else path.score
+
+
+cdef inline int find_paths(const Model* model, Text word, Path* paths) except -1 nogil:
+    cdef Trie pieces = model.pieces
+    cdef const Node* node
+    cdef size_t start = 0, end, first_end
+    cdef double so_far
+    cdef bint known
+    for end in range(1, word.size + 1):
+        paths[end] = Path(-INFINITY, 0, NO_ID)
+    paths[0].score = 0
+    while start < word.size:
+        so_far = paths[start].score
+        first_end = char_end(word, start)
+        known = False
+        node = pieces.nodes
+        for end in range(start + 1, word.size + 1):
+            node = child(&pieces, node, word.data[end - 1])
+            if node == NULL:
+                break
+            if node.value < model.score_count:
+                offer(paths + end, model.scores[node.value] + so_far, start, node.value)
+                known |= end == first_end
+        if not known:
+            offer(paths + first_end, model.unknown_score + so_far, start, model.unknown)
+            if model.unknown == NO_ID and paths[first_end].start == start:
+                add_unknown(model, NULL, 0, 0)
+        start = first_end
+    return 0
+
+
+cdef inline int add_unknown_run(const Model* model, Text word, size_t start, size_t end, Tokens* tokens) except -1 nogil:
+    cdef u32 id = trie_value(&model.pieces, part(word, start, end))
+    cdef size_t at
+    if id != NO_ID:
+        add_token(tokens, id, start, end)
+    elif has_byte_tokens(model, part(word, start, end)):
+        for at in range(start, end):
+            add_token(tokens, model.byte_tokens[word.data[at]], start, end)
+    else:
+        add_unknown(model, tokens, start, end)
+    return 0
+
+
+cdef inline int unigram(const Model* model, Text word, Buffer* scratch, Tokens* tokens) except -1 nogil:
+    cdef Path* paths = <Path*>reserve(scratch, (word.size + 1) * sizeof(Path))
+    find_paths(model, word, paths)
+
+    # Turn the links around: each step of the best path then holds where the next one ends.
+    cdef size_t start = word.size, end = word.size, earlier
+    while start > 0:
+        earlier = paths[start].start
+        paths[start].start = end
+        start, end = earlier, start
+    while start < word.size:
+        if paths[end].id == model.unknown:
+            while end < word.size and paths[paths[end].start].id == model.unknown:
+                end = paths[end].start
+            add_unknown_run(model, word, start, end, tokens)
+        else:
+            add_token(tokens, paths[end].id, start, end)
+        start, end = end, paths[end].start
+    return 0

@@ -1,0 +1,23 @@
+# One word through any model.
+
+from core.codes cimport BPE, UNIGRAM, WORDPIECE
+from core.text cimport Text
+from models.bpe cimport ModelBuffers, merge_word
+from models.bpe_symbols cimport first_symbols
+from models.model cimport Model, Tokens, add_unknown, wordpiece
+from models.unigram cimport unigram
+
+
+cdef inline int encode_word(const Model* model, Text word, ModelBuffers* buffers, Tokens* tokens) except -1 nogil:
+    """Any model, for a word that is not a proven token. The caller makes room for most_tokens()."""
+    cdef size_t first = tokens.count
+    if model.kind == BPE:
+        first_symbols(model, word, tokens)
+        merge_word(model, tokens, first, buffers)
+    elif model.kind == UNIGRAM:
+        unigram(model, word, &buffers.work, tokens)
+    elif model.kind == WORDPIECE:
+        wordpiece(model, word, tokens)
+    else:
+        add_unknown(model, tokens, 0, word.size)
+    return 0

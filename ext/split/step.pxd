@@ -1,0 +1,30 @@
+# One pre-tokenizer.
+
+from core.scan cimport ScanBuffers
+from core.tables cimport CharTable
+from core.types cimport u64
+from core.words cimport WordBuffers
+from normalize.step cimport Step, StepBuffers
+from split.codes cimport Behavior, SplitKind
+from split.grammars cimport Rules
+from split.matches cimport Pattern
+
+
+cdef struct Split:
+    SplitKind kind
+    Step rewrite
+    Rules rules
+    # SPLIT_GRAMMAR: when not NULL, a word starts only between two bytes whose bit is set here.
+    const u64* cuts
+    Pattern pattern
+    Behavior behavior
+    bint invert
+    size_t length
+    CharTable scripts
+
+
+cdef struct SplitBuffers:
+    # Only buffers, so that `release` can free them.
+    StepBuffers rewrite
+    ScanBuffers scan
+    WordBuffers words
