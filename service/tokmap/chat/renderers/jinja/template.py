@@ -7,6 +7,7 @@ from jinja2 import TemplateSyntaxError
 from jinja2.defaults import DEFAULT_NAMESPACE
 
 from tokmap.chat.messages import Message
+from tokmap.chat.renderers.jinja.budget import Budget, OverBudget
 from tokmap.chat.renderers.jinja.content_format import wants_parts
 from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS, MAX_TEMPLATE_CHARACTERS
 from tokmap.chat.renderers.jinja.sandbox import ChatEnvironment
@@ -35,7 +36,11 @@ class Template:
         self.knows_developer = '"developer"' in source or "'developer'" in source
         self._reads_content = "content" in source
 
-    def render(self, messages: list[Message], variables: dict[str, Any]) -> list[str]:
+    def render(
+        self, messages: list[Message], variables: dict[str, Any], budget: Budget | None = None
+    ) -> list[str]:
+        if budget is not None:
+            raise OverBudget
         variables = {name: value for name, value in variables.items() if name not in DEFAULT_NAMESPACE}
         context = self._compiled.new_context({**variables, "messages": messages})
         pieces = []
@@ -51,7 +56,9 @@ class Template:
             # Besides raise_exception(), a template fails with whatever Python raises on unexpected data.
             raise InputError(f"the chat template failed: {_reason(error)}", "messages") from None
 
-    def render_open_ended(self, messages: list[Message], variables: dict[str, Any]) -> list[str]:
+    def render_open_ended(
+        self, messages: list[Message], variables: dict[str, Any], budget: Budget | None = None
+    ) -> list[str]:
         """The prompt up to the end of the last message's text, which is changed to mark the spot."""
         # The last message may be the caller's own.
         messages = [*messages[:-1], dict(messages[-1])]
@@ -63,7 +70,7 @@ class Template:
         text = holder[key]
         holder[key] = f"{text}{_CUT_HERE} "
 
-        prompt = "".join(self.render(messages, variables))
+        prompt = "".join(self.render(messages, variables, budget))
         before, mark, after = prompt.rpartition(_CUT_HERE)
         if not mark or text.strip() not in prompt:
             raise InputError(
