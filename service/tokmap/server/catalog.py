@@ -11,7 +11,7 @@ from tokmap.errors import InputError
 from tokmap.loading import load
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.failure import Failure
-from tokmap.server.settings import Settings
+from tokmap.server.settings import ModelSettings, Settings
 
 log = logging.getLogger("tokmap")
 
@@ -22,13 +22,17 @@ _NAMED_SOURCE = re.compile(r"(?:([^=]+)=)?(.*)", re.DOTALL)
 @dataclass(eq=False)
 class Model:
     name: str
+    settings: ModelSettings
     compiled: CompiledModel
-    # The operator's flag, else the model's own.
-    max_length: int | None
     # "fallback" if the source had to be compiled at start-up.
     load_path: Literal["binary", "fallback"]
     load_seconds: float
     _cache_counted: tuple[int, int] = (0, 0)
+
+    def __post_init__(self) -> None:
+        self.max_length = self.settings.max_model_len or self.compiled.info.max_length
+        # The pipelines for callers that stand in for the tokenizer's file, and for the engine.
+        self.for_file = self.for_engine = self.compiled
 
     def take_cache_counts(self) -> tuple[int, int]:
         """This process's hits and misses since the last call."""
@@ -85,5 +89,4 @@ def _load(argument: str, settings: Settings) -> Model:
         )
     else:
         log.info("Mapped %s (binary) in %.1f ms", name, seconds * 1000)
-    max_length = settings.max_model_len or loaded.model.info.max_length
-    return Model(name, loaded.model, max_length, "fallback" if loaded.compiled else "binary", seconds)
+    return Model(name, settings, loaded.model, "fallback" if loaded.compiled else "binary", seconds)

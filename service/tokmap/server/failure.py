@@ -4,13 +4,14 @@ from http import HTTPStatus
 
 
 class Failure(Exception):
-    """Ends a request with `status`. `param` names the field at fault."""
+    """Ends a request with `status`. `param` names the field at fault, and `reason` labels the metric."""
 
-    def __init__(self, status: int, message: str, param: str | None = None) -> None:
+    def __init__(self, status: int, message: str, param: str | None = None, reason: str = "") -> None:
         super().__init__(message)
         self.status = status
         self.message = message
         self.param = param
+        self.reason = reason
 
     @property
     def type(self) -> str:
@@ -30,8 +31,7 @@ class Rejected(Failure):
     """The server cannot take the request now, and the client should try again. `reason` labels the metric."""
 
     def __init__(self, status: int, message: str, reason: str) -> None:
-        super().__init__(status, message)
-        self.reason = reason
+        super().__init__(status, message, reason=reason)
 
 
 class Overdue(Failure):

@@ -8,6 +8,7 @@ from msgspec import Meta
 from tokmap.server.cpus import available_cpus
 
 MIB = 1 << 20
+TokenizerMode = Literal["auto", "hf", "slow", "mistral", "deepseek_v32", "deepseek_v4", "deepseek_v41"]
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
@@ -23,6 +24,14 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
     revision: Annotated[str | None, _flag("Branch, tag or commit of a Hub source.")] = None
     max_model_len: Annotated[Count | None, _flag("Maximum length in tokens, in place of the model's.")] = None
+    ids_of: Annotated[
+        Literal["file", "engine"] | None,
+        _flag("Give every route the ids of tokenizer.json, or those of the engine's rebuilt pipeline."),
+    ] = None
+    tokenizer_mode: Annotated[TokenizerMode, _flag("The engine's --tokenizer-mode.")] = "auto"
+    engine_model: Annotated[
+        str | None, _flag("The engine's --model, which enters a picture's hash.", show_default="the Hub id")
+    ] = None
     # On the command line a path; from then on the template's source.
     chat_template: Annotated[
         str | None, _flag("Use this template: a file, inline Jinja, or a stored template's name.")
@@ -40,8 +49,16 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ] = False
 
 
+class ConfiguredModel(ModelSettings, frozen=True, kw_only=True):
+    source: str
+    aliases: tuple[str, ...] = ()
+
+
 class Settings(ModelSettings, frozen=True, kw_only=True):
+    """Its own ModelSettings are for `sources`; each of the config file's `models` has its own."""
+
     sources: tuple[str, ...] = ()
+    models: dict[str, ConfiguredModel] = {}
     alias: Annotated[
         tuple[str, ...],
         _flag(

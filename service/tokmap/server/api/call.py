@@ -1,17 +1,19 @@
 """An operation is one function from a request's bytes to its reply's. It runs in any process."""
 
 import logging
+import math
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
 import orjson
 
 from tokmap.errors import InputError, UnsupportedError
-from tokmap.server.api.bodies import TOO_DEEP
+from tokmap.runtime.model import CompiledModel
+from tokmap.server.api.bodies import TOO_DEEP, parse
 from tokmap.server.catalog import Catalog, Model
 from tokmap.server.failure import Failure
 from tokmap.server.settings import Settings
@@ -20,6 +22,16 @@ log = logging.getLogger("tokmap")
 
 JSON = b"application/json"
 BINARY = b"application/octet-stream"
+
+T = TypeVar("T")
+
+# For each byte of JSON. The worst is a list of nested empty lists.
+_PARSE_SECONDS = 60e-9
+_PARSE_MEMORY = 56
+_LEAST_MEMORY = 64 << 10
+_LEAST_REPLY = 2 << 10
+# A reply's parts, and then the whole.
+_COPIES_OF_REPLY = 2
 
 
 class Headers(msgspec.Struct, array_like=True):
@@ -47,20 +59,93 @@ class Reply(msgspec.Struct, array_like=True):
     longest: int = 0
 
 
-class NeedsWorker(Exception):
-    """The operation began in the front process, but is not certain to be quick."""
+class Allowance(NamedTuple):
+    """What a request may cost where it is running: at worst, by its operation's estimate."""
+
+    seconds: float = math.inf
+    memory: float = math.inf
+    reply: float = math.inf
+    # Whether this process accepts connections, so that no deadline could stop the operation.
+    accepting: bool = False
 
 
-@dataclass(slots=True)
+class Exceeded(BaseException):
+    """The request must start again where it is allowed more. No error, so no `except Exception` takes it."""
+
+
 class Call:
-    """One request, and all that an operation may use to answer it."""
+    """One request, and all that an operation may use to answer it.
 
-    body: bytes
-    headers: Headers
-    settings: Settings
-    models: Catalog
-    inline: bool = False
-    model_name: str = ""
+    Before each step whose cost depends on the request, an operation says what that step can cost at worst.
+    The sums, `seconds`, `memory` and `reply`, are the request's one estimate.
+    """
+
+    __slots__ = (
+        "allowance",
+        "body",
+        "headers",
+        "memory",
+        "model_name",
+        "models",
+        "parts",
+        "reply",
+        "seconds",
+        "send_part",
+        "settings",
+    )
+
+    def __init__(
+        self,
+        body: bytes,
+        headers: Headers,
+        settings: Settings,
+        models: Catalog,
+        allowance: Allowance = Allowance(),  # noqa: B008 - immutable
+        send_part: "Callable[[Call, bytes], None] | None" = None,
+    ) -> None:
+        self.body = body
+        self.headers = headers
+        self.settings = settings
+        self.models = models
+        self.allowance = allowance
+        self.send_part = send_part
+        self.parts: list[bytes] = []
+        self.model_name = ""
+        self.seconds = 0.0
+        self.memory = _LEAST_MEMORY + len(body)
+        self.reply = _LEAST_REPLY
+
+    def expect(self, seconds: float = 0, memory: int = 0, reply: int = 0) -> None:
+        """Adds to the estimate, and leaves if this is no place for it. `memory` is besides the reply."""
+        self.seconds += seconds
+        self.memory += memory + _COPIES_OF_REPLY * reply
+        self.reply += reply
+        most_seconds, most_memory, most_reply, _ = self.allowance
+        if self.seconds > most_seconds or self.memory > most_memory or self.reply > most_reply:
+            raise Exceeded
+
+    def expect_encoding(self, compiled: CompiledModel, size: int) -> None:
+        """For `size` bytes of UTF-8 to become ids, and those a JSON list in the reply."""
+        if compiled.kernels.uses_regex:
+            self.require_worker()
+        self.expect(size * 200e-9, size * 60, size * 7)
+
+    def seconds_left(self) -> float:
+        """For a step that meters itself, and raises Exceeded when it has run out. May be infinite."""
+        return self.allowance.seconds - self.seconds
+
+    def memory_left(self) -> float:
+        return self.allowance.memory - self.memory
+
+    def require_worker(self) -> None:
+        """For a step whose time has no bound: only a worker can be stopped at the deadline."""
+        if self.allowance.accepting:
+            raise Exceeded
+
+    def parse(self, schema: type[T]) -> T:
+        size = len(self.body)
+        self.expect(size * _PARSE_SECONDS, size * _PARSE_MEMORY)
+        return parse(self.body, schema)
 
     def model(self, name: str | None) -> Model:
         """The model that the request names, which also labels its metrics."""
@@ -70,10 +155,15 @@ class Call:
         self.model_name = model.name
         return model
 
-    def require_worker(self) -> None:
-        """In the front process, starts the operation again in a worker, where a deadline can stop it."""
-        if self.inline:
-            raise NeedsWorker
+    def write(self, part: bytes) -> None:
+        """Sends the next part of a long JSON reply, so that it is never held whole. `Reply.body` is the last.
+
+        Check the whole request first: once the client has had a part, an error can only close its connection.
+        """
+        if self.send_part:
+            self.send_part(self, part)
+        else:
+            self.parts.append(part)
 
 
 Operation = Callable[[Call], Reply]
@@ -108,8 +198,8 @@ class Route:
     error_schema: Any = ErrorReply
     # Words every failure, the front's too (401, 413, 429...), whose request body may be empty or huge.
     error: ErrorFormat = error_reply
-    # Whether a small request may start in the front process.
-    inline: bool = True
+    # Whether the operation estimates its work. If not, it always runs in the pool.
+    inline: bool = False
 
 
 def json_reply(value: object, tokens: int = 0, status: int = 200) -> Reply:
@@ -118,11 +208,11 @@ def json_reply(value: object, tokens: int = 0, status: int = 200) -> Reply:
 
 
 def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
-    """Answers the call whatever goes wrong; only NeedsWorker gets out."""
+    """Answers the call whatever goes wrong; only Exceeded gets out."""
     try:
         reply = operation(call)
-    except NeedsWorker:
-        raise
+        if call.parts and reply.status == 200:
+            reply.body = b"".join([*call.parts, reply.body])
     except Exception as exception:
         reply = error(_as_failure(exception), call.body)
     reply.model = call.model_name

@@ -12,6 +12,7 @@ ROUTES = [
         "Encode a text or a chat",
         schemas.EncodeRequest,
         schemas.EncodeReply,
+        inline=True,
     ),
     Route(
         "POST",
@@ -20,6 +21,7 @@ ROUTES = [
         "Encode many texts",
         schemas.EncodeBatchRequest,
         schemas.EncodeBatchReply,
+        inline=True,
     ),
     Route(
         "POST",
@@ -28,8 +30,17 @@ ROUTES = [
         "Count the tokens of a text or a chat",
         schemas.CountRequest,
         schemas.CountReply,
+        inline=True,
     ),
-    Route("POST", "/decode", handlers.decode, "Decode ids", schemas.DecodeRequest, schemas.DecodeReply),
+    Route(
+        "POST",
+        "/decode",
+        handlers.decode,
+        "Decode ids",
+        schemas.DecodeRequest,
+        schemas.DecodeReply,
+        inline=True,
+    ),
     Route(
         "POST",
         "/decode/batch",
@@ -37,6 +48,7 @@ ROUTES = [
         "Decode many lists of ids",
         schemas.DecodeBatchRequest,
         schemas.DecodeBatchReply,
+        inline=True,
     ),
     Route(
         "POST",
@@ -45,8 +57,16 @@ ROUTES = [
         "Decode ids as they are generated, in whole characters",
         schemas.DecodeStreamRequest,
         schemas.DecodeStreamReply,
+        inline=True,
     ),
-    Route("GET", "/models", handlers.list_models, "List the served models", reply=schemas.ModelsReply),
+    Route(
+        "GET",
+        "/models",
+        handlers.list_models,
+        "List the served models",
+        reply=schemas.ModelsReply,
+        inline=True,
+    ),
     *dialects.ROUTES,
 ]
 

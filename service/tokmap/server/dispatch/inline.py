@@ -7,7 +7,7 @@ import asyncio
 from collections import deque
 from time import perf_counter
 
-from tokmap.server.api.call import Call, NeedsWorker, Reply, Route, run
+from tokmap.server.api.call import Call, Exceeded, Reply, Route, run
 
 _SECONDS_PER_TURN = 0.001
 
@@ -30,7 +30,7 @@ class Inline:
         started = perf_counter()
         try:
             return run(route.operation, route.error, call)
-        except NeedsWorker:
+        except Exceeded:
             return None
         finally:
             self._spent += perf_counter() - started

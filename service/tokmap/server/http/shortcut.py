@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from tokmap.server import metrics
-from tokmap.server.api.call import BINARY, JSON, Call, Headers, Reply, Route, error_reply
+from tokmap.server.api.call import BINARY, JSON, Allowance, Call, Headers, Reply, Route, error_reply
 from tokmap.server.api.routes import ROUTES
 from tokmap.server.catalog import Catalog
 from tokmap.server.dispatch import fan_out
@@ -188,7 +188,13 @@ class ShortCut:
     async def _answer_inline(self, route: Route, request: _Request) -> Reply | None:
         if not route.inline or request.size >= self._settings.inline_below:
             return None
-        call = Call(b"".join(request.chunks), request.headers, self._settings, self._models, True)
+        call = Call(
+            b"".join(request.chunks),
+            request.headers,
+            self._settings,
+            self._models,
+            Allowance(0.005, 4 << 20, accepting=True),
+        )
         if self._inline.has_time():
             return self._inline.run_now(route, call)
         if request.size >= _WORTH_A_TRIP_BYTES and self.pool.has_free_worker():
