@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tokmap import loading
 from tokmap.errors import FileError, InputError
@@ -14,6 +15,9 @@ from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.model import CompiledModel
 from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import Ids
+
+if TYPE_CHECKING:
+    from tokmap.runtime.chats import Chats
 
 
 class Tokenizer:
@@ -118,12 +122,16 @@ class Tokenizer:
 
     def render_chat(self, messages: list[dict[str, Any]], **options: Any) -> str:
         """The prompt that vLLM would build. docs/chat.md lists the options."""
-        from tokmap import chat
-
-        return chat.render(self._model.info, messages, **options)
+        return self._chats.text(messages, **options)
 
     def encode_chat(self, messages: list[dict[str, Any]], **options: Any) -> Ids:
-        return self.encode(self.render_chat(messages, **options), add_special_tokens=False)
+        return self._chats.ids(messages, **options)
+
+    @cached_property
+    def _chats(self) -> "Chats":
+        from tokmap.runtime.chats import Chats
+
+        return Chats(self._model)
 
 
 def _reopen(path: str, cache: bool, checksum: int) -> Tokenizer:

@@ -2,9 +2,12 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import support
-from tokmap.chat.request import ChatOptions, render_request
+from tokmap.chat.choice import choose
+from tokmap.chat.options import ChatOptions
+from tokmap.chat.values import as_chat
 from tokmap.spec import ModelInfo
 
 QWEN2 = "Qwen-Qwen2.5-7B-Instruct"
@@ -24,7 +27,7 @@ def template(name):
 
 def render(source, request, **options):
     info = ModelInfo(roles=ROLES, chat_templates={"default": source})
-    return "".join(render_request(info, request, ChatOptions(**options)))
+    return "".join(choose(SimpleNamespace(info=info), ChatOptions(**options)).render(as_chat(request)))
 
 
 def said(role, content, **more):

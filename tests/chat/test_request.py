@@ -11,31 +11,40 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chat.samples import HELLO, REQUESTS, WEATHER, call, render, said, text
-from tokmap import chat
 from tokmap.errors import InputError, TokmapError, UnsupportedError
+from tokmap.runtime.chats import Chats
 from tokmap.spec import ModelInfo
 
 NAMED = ModelInfo(chat_templates={"default": "plain", "tool_use": "with tools", "rag": "with documents"})
 CONTINUE = {"add_generation_prompt": False, "continue_final_message": True}
 
 
+class Described:
+    def __init__(self, info):
+        self.info = info
+
+
+def prompt_of(info, messages, **options):
+    return "".join(Chats(Described(info)).prompt(messages, **options))
+
+
 def test_named_templates():
-    assert chat.render(NAMED, HELLO) == "plain"
-    assert chat.render(NAMED, HELLO, tools=[]) == "plain"
-    assert chat.render(NAMED, HELLO, tools=[WEATHER]) == "with tools"
-    assert chat.render(NAMED, HELLO, tools=[WEATHER], chat_template="rag") == "with documents"
-    assert chat.render(NAMED, HELLO, chat_template="{{ 1 + 1 }}") == "2"
+    assert prompt_of(NAMED, HELLO) == "plain"
+    assert prompt_of(NAMED, HELLO, tools=[]) == "plain"
+    assert prompt_of(NAMED, HELLO, tools=[WEATHER]) == "with tools"
+    assert prompt_of(NAMED, HELLO, tools=[WEATHER], chat_template="rag") == "with documents"
+    assert prompt_of(NAMED, HELLO, chat_template="{{ 1 + 1 }}") == "2"
 
 
 def test_a_mistyped_name_is_not_taken_for_a_template():
     with pytest.raises(InputError, match="neither Jinja nor"):
-        chat.render(NAMED, HELLO, chat_template="templates/rag.jinja")
+        prompt_of(NAMED, HELLO, chat_template="templates/rag.jinja")
 
 
 @pytest.mark.parametrize(("templates", "cause"), [({}, "no chat template"), ({"rag": ""}, "one of rag")])
 def test_no_template_to_use(templates, cause):
     with pytest.raises(InputError, match=cause):
-        chat.render(ModelInfo(chat_templates=templates), HELLO)
+        prompt_of(ModelInfo(chat_templates=templates), HELLO)
 
 
 @pytest.mark.parametrize(
@@ -74,27 +83,12 @@ def test_the_operator_can_leave_out_tools_that_may_not_be_used():
     assert render("{{ tools is none }}", request, exclude_tools_when_tool_choice_none=True) == "True"
 
 
-@pytest.mark.parametrize(
-    ("facts", "name"),
-    [
-        ({"model_type": "deepseek_v32"}, "DeepSeek V3.2"),
-        ({"model_type": "deepseek_v4"}, "DeepSeek V4"),
-        ({"model_type": "kimi_k3"}, "Kimi K3"),
-        ({"model_type": "shieldgemma2"}, "shieldgemma2"),
-        ({"source_format": "tekken"}, "Mistral"),
-        ({"tokenizer_config": {"mistral_format": True}}, "Mistral"),
-    ],
-)
-def test_models_that_vllm_renders_its_own_way_need_an_explicit_template(facts, name):
-    info = ModelInfo(chat_templates={"default": "stored"}, **facts)
-    with pytest.raises(UnsupportedError, match=name):
-        chat.render(info, HELLO)
-    assert chat.render(info, HELLO, chat_template="default") == "stored"
-
-
-def test_gpt_oss_is_refused_with_any_template():
-    with pytest.raises(UnsupportedError, match="Harmony"):
-        chat.render(ModelInfo(model_type="gpt_oss"), HELLO, chat_template="{{ 1 }}")
+@pytest.mark.parametrize("model_type", ["kimi_k3", "shieldgemma2"])
+def test_models_that_vllm_renders_its_own_way_need_an_explicit_template(model_type):
+    info = ModelInfo(chat_templates={"default": "stored"}, model_type=model_type)
+    with pytest.raises(UnsupportedError, match=model_type):
+        prompt_of(info, HELLO)
+    assert prompt_of(info, HELLO, chat_template="default") == "stored"
 
 
 @pytest.mark.parametrize(
@@ -119,7 +113,7 @@ def test_gpt_oss_is_refused_with_any_template():
         ({"tools": [{"function": {}}]}, "tools[0].function.name"),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tools": [WEATHER], "tool_choice": {"function": {"name": "other"}}}, "tool_choice"),
-        ({"documents": [{"title": 1}]}, "documents[0]"),
+        ({"documents": [{"title": 1}]}, "documents[0][...]"),
         ({"reasoning_effort": "heroic"}, "reasoning_effort"),
         ({"chat_template_kwargs": {"tokenize": True}}, "chat_template_kwargs"),
         ({"chat_template_kwargs": {"files": [Path()]}}, "chat_template_kwargs"),
@@ -187,5 +181,5 @@ def test_any_value_in_any_place_gives_a_prompt_or_our_error(request_fields, draw
 
 
 def test_jinja_is_not_imported_before_a_chat_is_rendered():
-    script = "import sys, tokmap.chat.request; assert 'jinja2' not in sys.modules"
+    script = "import sys, tokmap.chat.renderers.jinja.renderer; assert 'jinja2' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -9,8 +9,9 @@ import orjson
 from numpy.typing import NDArray
 
 from tokmap._kernels import ids_to_json
+from tokmap.chat.renderer import Chat
 from tokmap.errors import InputError
-from tokmap.runtime import encode
+from tokmap.runtime import encode, prompts
 from tokmap.runtime.encoding import Encoding
 from tokmap.server.api.bodies import has_more_items, parse
 from tokmap.server.api.call import BINARY, Call, Reply, json_reply
@@ -216,7 +217,8 @@ def _prompt(
         return request.text, request.add_special_tokens is not False
     if request.text is not None:
         raise Malformed("Give `text` or `messages`, not both", "messages")
-    return "".join(chat_prompt(call, model, request)), request.add_special_tokens is True
+    prompt = chat_prompt(call, model, Chat(messages=request.messages, tools=request.tools))
+    return prompts.text(model.compiled, prompt), request.add_special_tokens is True
 
 
 def _encode_options(options: schemas.EncodeOptions, model: Model) -> dict[str, Any]:

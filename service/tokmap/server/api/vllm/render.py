@@ -1,17 +1,18 @@
 """vLLM's render routes: a whole OpenAI request in, the ids that the engine would run out."""
 
 import os
-from typing import Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from tokmap.chat.renderer import Chat
 from tokmap.runtime import encode
 from tokmap.server.api.bodies import parse
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.chats import ChatFields, chat_prompt
+from tokmap.server.api.chats import chat_prompt
 from tokmap.server.api.native.handlers import check_details
 from tokmap.server.api.vllm.tokenize import json_ids
 from tokmap.server.catalog import Model
@@ -63,13 +64,18 @@ class _RenderChatOptions(RenderFields, kw_only=True):
     return_prompt_text: bool | None = None
 
 
-# Adds the ChatFields, as a Struct cannot inherit fields from two others.
-RenderChat = msgspec.defstruct(
-    "RenderChat",
-    [(field.name, field.type, field.default) for field in msgspec.structs.fields(ChatFields)],
-    bases=(_RenderChatOptions,),
-    kw_only=True,
-)
+if TYPE_CHECKING:
+
+    class RenderChat(Chat, _RenderChatOptions, kw_only=True): ...
+
+else:
+    # A Struct cannot inherit fields from two others.
+    RenderChat = msgspec.defstruct(
+        "RenderChat",
+        [(field.name, field.type, field.default) for field in msgspec.structs.fields(_RenderChatOptions)],
+        bases=(Chat,),
+        kw_only=True,
+    )
 
 
 class SamplingParams(msgspec.Struct):
@@ -91,14 +97,18 @@ class Rendered(msgspec.Struct, kw_only=True):
 
 
 def chat(call: Call) -> Reply:
-    request = cast(_RenderChatOptions, parse(call.body, RenderChat))
-    model = call.model(request.model)
+    request = parse(call.body, RenderChat)
+    return render_chat(call, call.model(request.model), request)
+
+
+def render_chat(call: Call, model: Model, request: RenderChat) -> Reply:
+    """The reply of the chat render route, which the other protocols' render routes share."""
     if request.max_completion_tokens is None:
         _check(request, model, "max_tokens")
     else:
         request.max_tokens = request.max_completion_tokens
         _check(request, model, "max_completion_tokens")
-    prompt: Prompt = chat_prompt(call, model, request)
+    prompt: Any = chat_prompt(call, model, request)
     # A decode pod runs the ids that its prefill pod sent along.
     sent = request.kv_transfer_params.prompt_token_ids if request.kv_transfer_params else None
     if sent and not (request.echo or request.return_prompt_text):

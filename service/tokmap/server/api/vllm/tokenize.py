@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import _kernels
+from tokmap.chat.renderer import Chat, Prompt
 from tokmap.errors import InputError
+from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.bodies import convert, parse
 from tokmap.server.api.call import Call, ErrorDetail, ErrorReply, Reply
-from tokmap.server.api.chats import ChatFields, chat_prompt
+from tokmap.server.api.chats import chat_prompt
 from tokmap.server.api.native.handlers import check_details
 from tokmap.server.catalog import ANY_NAME, Model
 from tokmap.server.failure import Failure, Malformed
@@ -31,7 +33,9 @@ class TokenizePrompt(msgspec.Struct):
     return_token_strs: bool | None = False
 
 
-class TokenizeChat(ChatFields, kw_only=True):
+class TokenizeChat(Chat, kw_only=True):
+    route = "tokenize"
+
     model: str | None = None
     add_special_tokens: bool = False
     return_token_strs: bool | None = False
@@ -86,12 +90,12 @@ def tokenize(call: Call, body: dict[str, Any]) -> Reply:
     if body.get("messages") is None:
         request = convert(body, TokenizePrompt)
         model = call.model(request.model)
-        parts = [request.prompt]
+        parts: Prompt = [request.prompt]
     else:
         request = convert(body, TokenizeChat)
         model = call.model(request.model)
         parts = chat_prompt(call, model, _as_tokenize_reads(request))
-    ids = model.compiled.encode_joined(parts, request.add_special_tokens)
+    ids = prompts.ids(model.compiled, parts, request.add_special_tokens)
     spellings = None
     if request.return_token_strs:
         check_details(call, len(ids), "return_token_strs")

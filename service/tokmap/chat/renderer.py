@@ -1,0 +1,85 @@
+"""What every chat format has in common: a chat goes in, and a prompt of spans comes out."""
+
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+import msgspec
+
+from tokmap.chat.options import ChatOptions
+from tokmap.spec import ModelInfo
+
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+class Text(NamedTuple):
+    """Encoded on its own. Without `parse`, the special tokens spelled in it stay text."""
+
+    text: str
+    parse: bool = False
+
+
+class Typed(NamedTuple):
+    """Joins the text around it as a string does, but no special token is read from any part of it."""
+
+    text: str
+
+
+# Neighbouring strings are one text, in which added tokens are parsed. An integer is a control id.
+Span = str | Text | Typed | int
+Prompt = list[Span]
+
+
+class Chat(msgspec.Struct, kw_only=True):
+    """The fields of an OpenAI-style chat request that can change its prompt. A renderer only reads them."""
+
+    # The kind of vLLM route that it came by, since some formats are not the same on each.
+    route: ClassVar[Literal["chat", "tokenize", "responses"]] = "chat"
+
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    documents: list[dict[str, str]] | None = None
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+    chat_template: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    response_format: dict[str, Any] | None = None
+
+
+class Vocabulary(Protocol):
+    """What a renderer may know of its model."""
+
+    @property
+    def info(self) -> ModelInfo: ...
+
+    def token_to_id(self, token: str) -> int | None: ...
+
+
+class NotQuick(Exception):
+    """Rendering was to be quick, and is not certain to be."""
+
+
+class Renderer:
+    """One model's chat format. Servers make one for each model at start-up, so that must cost little."""
+
+    name: str
+    # Whether the engine renders to text and then encodes it. Otherwise it has no offsets to give, and
+    # `add_special_tokens` adds nothing to a chat.
+    makes_text = False
+    # Whether the special tokens spelled in a plain prompt, which is no chat, become their ids.
+    parses_plain_prompts = True
+
+    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+        """Raises UnsupportedError if the model cannot have this format."""
+        self.model, self.options = model, options
+
+    def render(self, chat: Chat, untrusted: bool = False, quick: bool = False) -> Prompt:
+        """With `untrusted`, no special token comes from the chat's own strings.
+
+        With `quick`, raises NotQuick rather than take time or memory out of proportion to the chat's size.
+        """
+        raise NotImplementedError
+
+    def fill_in_the_middle(self, prompt: str, suffix: str) -> Prompt | None:
+        """A completion with a suffix, if the format has one."""
+        return None

@@ -1,0 +1,38 @@
+"""Chats through a Jinja template. Jinja2 is imported when the first one is rendered."""
+
+from tokmap.chat import messages, request
+from tokmap.chat.options import ChatOptions
+from tokmap.chat.renderer import Chat, NotQuick, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderers.jinja import selection
+
+
+class JinjaRenderer(Renderer):
+    name = "jinja"
+    makes_text = True
+
+    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+        super().__init__(model, options)
+        selection.check_renderable(model.info, template_given=options.template is not None)
+        tokens = {f"{role}_token": token for role, token in model.info.roles.items()}
+        self._variables = {**tokens, "tools": None, "documents": None}
+
+    def render(self, chat: Chat, untrusted: bool = False, quick: bool = False) -> Prompt:
+        if quick:
+            raise NotQuick
+        from tokmap.chat.renderers.jinja import template
+
+        options = self.options
+        variables = self._variables | request.template_arguments(chat, options)
+        open_ended = variables.pop("continue_final_message")
+        sent = request.template_sent(chat, options)
+        source = selection.template_source(
+            self.model.info, sent or options.template, has_tools=variables["tools"] is not None
+        )
+        compiled = template.from_request(source) if sent else template.configured(source)
+        detect = options.content_format == "auto"
+        conversation = messages.conversation(
+            chat.messages,
+            as_parts=compiled.wants_parts if detect else options.content_format == "openai",
+            knows_developer=compiled.knows_developer,
+        )
+        return [*(compiled.render_open_ended if open_ended else compiled.render)(conversation, variables)]

@@ -1,0 +1,24 @@
+"""Chats that are given as Python values, which unlike a request's could be anything."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from tokmap.chat.checks import plain
+from tokmap.chat.renderer import Chat
+from tokmap.errors import InputError
+
+_FIELD = re.compile(r"at `\$\.([^`]*)`$|field `(\w+)`")
+
+
+def as_chat(fields: Mapping[str, Any]) -> Chat:
+    """A field that is None has its default."""
+    try:
+        chat = msgspec.convert({name: value for name, value in fields.items() if value is not None}, Chat)
+    except msgspec.ValidationError as error:
+        named = _FIELD.search(str(error))
+        raise InputError(str(error), named and (named[1] or named[2])) from None
+    plain(chat.chat_template_kwargs, "chat_template_kwargs")
+    return chat

@@ -1,0 +1,61 @@
+"""Chats from Python. docs/chat.md describes the options."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tokmap.chat.checks import required
+from tokmap.chat.choice import choose
+from tokmap.chat.options import ChatOptions
+from tokmap.chat.renderer import Prompt, Renderer
+from tokmap.chat.values import as_chat
+from tokmap.runtime import prompts
+from tokmap.runtime.model import CompiledModel
+from tokmap.spec import Ids
+
+
+class Chats:
+    """Keeps a model's renderers from one chat to the next."""
+
+    def __init__(self, engine_side: CompiledModel) -> None:
+        self._model = engine_side
+        self._renderer = functools.lru_cache(maxsize=8)(self._choose)
+
+    def text(self, messages: Sequence[dict[str, Any]], **options: Any) -> str:
+        return prompts.text(self._model, self.prompt(messages, **options))
+
+    def ids(self, messages: Sequence[dict[str, Any]], **options: Any) -> Ids:
+        return prompts.ids(self._model, self.prompt(messages, **options))
+
+    def prompt(
+        self,
+        messages: Sequence[dict[str, Any]],
+        *,
+        tools: Sequence[dict[str, Any]] | None = None,
+        documents: Sequence[dict[str, str]] | None = None,
+        add_generation_prompt: bool = True,
+        continue_final_message: bool = False,
+        chat_template: str | None = None,
+        chat_template_kwargs: dict[str, Any] | None = None,
+        reasoning_effort: str | None = None,
+        tokenizer_mode: str = "auto",
+        parse_special_tokens: bool = True,
+    ) -> Prompt:
+        if chat_template is not None:
+            required(chat_template, str, "chat_template")
+        chat = as_chat(
+            {
+                "messages": messages,
+                "tools": tools,
+                "documents": documents,
+                "add_generation_prompt": add_generation_prompt,
+                "continue_final_message": continue_final_message,
+                "chat_template_kwargs": chat_template_kwargs,
+                "reasoning_effort": reasoning_effort,
+            }
+        )
+        renderer = self._renderer(chat_template, required(tokenizer_mode, str, "tokenizer_mode"))
+        return renderer.render(chat, not parse_special_tokens)
+
+    def _choose(self, template: str | None, mode: str) -> Renderer:
+        return choose(self._model, ChatOptions(template, trust_request_template=True, tokenizer_mode=mode))
