@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 import tokmap
 from chat import recording
+from tokmap.cli.common import first_difference
 
 _KEPT = Path(tempfile.gettempdir()) / "tokmap-suites"
 
@@ -72,7 +73,7 @@ def show(tokenizer, request, ours, theirs):
         [] if each == recording.REFUSED else each[0].get("token_ids") or each[0].get("tokens")
         for each in both
     ]
-    at = len(os.path.commonprefix([each or [] for each in ids]))
+    at = first_difference(ids[0] or [], ids[1] or [])
     for name, answer, essence, each in zip(("tokmap", "vLLM"), (ours, theirs), both, ids, strict=True):
         if answer[0] != 200:
             print(f"  {name}: {answer[0]} {answer[1][:400].decode(errors='replace')}")

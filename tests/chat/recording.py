@@ -107,5 +107,4 @@ def answerer(file, **flags):
 
 
 def suite_answerer(suite, file, engine_model):
-    named = {"engine_model": engine_model} if hasattr(Settings, "engine_model") else {}
-    return answerer(file, **named, **suite.settings)
+    return answerer(file, engine_model=engine_model, **suite.settings)

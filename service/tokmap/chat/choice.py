@@ -3,7 +3,7 @@
 import importlib
 
 from tokmap.chat.options import TOKENIZER_MODES, ChatOptions
-from tokmap.chat.renderer import Chat, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Vocabulary
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import ModelInfo
 
@@ -36,7 +36,7 @@ class Refusal(Renderer):
         super().__init__(model, options)
         self.reason = reason
 
-    def render(self, chat: Chat, untrusted: bool = False, quick: bool = False) -> Prompt:
+    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
         raise UnsupportedError(self.reason)
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 # vLLM's values. `choice` says which of them have a format here.
-TOKENIZER_MODES = (
-    *("auto", "hf", "mistral", "deepseek_v32", "deepseek_v4", "deepseek_v41", "glm5_next"),
-    *("alpamayo2_super", "cohere", "hy_v4", "inkling", "kimi_audio", "kimi_k3"),
-)
+TokenizerMode = Literal[
+    "auto", "hf", "mistral", "deepseek_v32", "deepseek_v4", "deepseek_v41", "glm5_next",
+    "alpamayo2_super", "cohere", "hy_v4", "inkling", "kimi_audio", "kimi_k3",
+]  # fmt: skip
+TOKENIZER_MODES = get_args(TokenizerMode)
 
 
 @dataclass(frozen=True)

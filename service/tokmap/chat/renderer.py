@@ -55,8 +55,15 @@ class Vocabulary(Protocol):
     def token_to_id(self, token: str) -> int | None: ...
 
 
-class NotQuick(Exception):
-    """Rendering was to be quick, and is not certain to be."""
+class Budget(NamedTuple):
+    """What one rendering may cost. `bytes` covers the prompt and every value made on the way."""
+
+    seconds: float
+    bytes: int
+
+
+class OverBudget(Exception):
+    """The rendering has to be done again without a budget."""
 
 
 class Renderer:
@@ -73,10 +80,10 @@ class Renderer:
         """Raises UnsupportedError if the model cannot have this format."""
         self.model, self.options = model, options
 
-    def render(self, chat: Chat, untrusted: bool = False, quick: bool = False) -> Prompt:
+    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
         """With `untrusted`, no special token comes from the chat's own strings.
 
-        With `quick`, raises NotQuick rather than take time or memory out of proportion to the chat's size.
+        A format whose cost is in proportion to the chat's size may ignore `budget`.
         """
         raise NotImplementedError
 

@@ -5,8 +5,12 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from tokmap.chat.choice import choose
+from tokmap.chat.options import ChatOptions
+from tokmap.chat.renderer import Renderer
 from tokmap.errors import InputError
 from tokmap.loading import load
 from tokmap.runtime.model import CompiledModel
@@ -33,6 +37,23 @@ class Model:
         self.max_length = self.settings.max_model_len or self.compiled.info.max_length
         # The pipelines for callers that stand in for the tokenizer's file, and for the engine.
         self.for_file = self.for_engine = self.compiled
+
+    @cached_property
+    def chat(self) -> ChatOptions:
+        settings = self.settings
+        return ChatOptions(
+            template=settings.chat_template,
+            default_kwargs=settings.default_chat_template_kwargs,
+            content_format=settings.chat_template_content_format,
+            trust_request_template=settings.trust_request_chat_template,
+            exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
+            tokenizer_mode=settings.tokenizer_mode,
+            engine_model=settings.engine_model or self.name,
+        )
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        return choose(self.for_engine, self.chat)
 
     def take_cache_counts(self) -> tuple[int, int]:
         """This process's hits and misses since the last call."""

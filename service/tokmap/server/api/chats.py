@@ -1,7 +1,5 @@
 """A request's chat as a prompt or as ids, under the operator's settings."""
 
-from tokmap.chat.choice import choose
-from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Chat, Prompt
 from tokmap.chat.renderers.jinja.limits import memory_cap, memory_for
 from tokmap.runtime import prompts
@@ -12,7 +10,7 @@ from tokmap.spec import Ids
 
 
 def chat_ids(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Ids:
-    return prompts.ids(model.compiled, chat_prompt(call, model, chat, untrusted))
+    return prompts.ids(model.for_engine, chat_prompt(call, model, chat, untrusted))
 
 
 def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Prompt:
@@ -24,13 +22,5 @@ def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -
     limit_depth(nested, "messages")
     limit_depth(chat.tools, "tools")
     limit_depth(chat.chat_template_kwargs, "chat_template_kwargs")
-    settings = call.settings
-    options = ChatOptions(
-        template=settings.chat_template,
-        default_kwargs=settings.default_chat_template_kwargs,
-        content_format=settings.chat_template_content_format,
-        trust_request_template=settings.trust_request_chat_template,
-        exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
-    )
     with memory_cap(memory_for(len(call.body))):
-        return choose(model.compiled, options).render(chat, untrusted)
+        return model.renderer.render(chat, untrusted)

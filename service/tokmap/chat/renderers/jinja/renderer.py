@@ -2,7 +2,7 @@
 
 from tokmap.chat import messages, request
 from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Chat, NotQuick, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer, Vocabulary
 from tokmap.chat.renderers.jinja import selection
 
 
@@ -16,9 +16,9 @@ class JinjaRenderer(Renderer):
         tokens = {f"{role}_token": token for role, token in model.info.roles.items()}
         self._variables = {**tokens, "tools": None, "documents": None}
 
-    def render(self, chat: Chat, untrusted: bool = False, quick: bool = False) -> Prompt:
-        if quick:
-            raise NotQuick
+    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
+        if budget:
+            raise OverBudget
         from tokmap.chat.renderers.jinja import template
 
         options = self.options
