@@ -58,6 +58,17 @@ def load(
     source: str, *, revision: str | None = None, progress: Progress | None = None, beside: bool = True
 ) -> Loaded:
     """With `beside` false, a folder's model.tok is used when it is current, but never written."""
+    loaded = _load(source, revision, progress, beside)
+    if loaded.model.lacks_engine_side:
+        logger.warning(
+            "%s lacks the engine's pipeline, so chats and vLLM's routes may get other ids than the engine's; "
+            "compile it again from the model's folder or Hub id",
+            loaded.model.file.path,
+        )
+    return loaded
+
+
+def _load(source: str, revision: str | None, progress: Progress | None, beside: bool) -> Loaded:
     if revision is None and _is_compiled(Path(source)):
         model = open_compiled(source)
         return Loaded(model, Path(source).stem, model.is_rebuilt)
@@ -140,7 +151,7 @@ def _folders(origin: "Origin", own_folder: Path | None) -> Iterator[Path]:
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
     cache = Path(os.environ.get("TOKMAP_CACHE_DIR") or Path(caches, "tokmap"))
     if not str(cache).startswith("~"):
-        yield cache / f"{origin.digest}-{_compiler_version()}"
+        yield cache / f"{origin.cache_key}-{_compiler_version()}"
     with suppress(OSError):
         folder = scratch.folder()
         logger.warning("using a temporary file, so the next start will compile again")

@@ -12,6 +12,9 @@ MAX_MERGES = 2**22 - 1
 
 Ids = NDArray[np.uint32]
 
+# The further pipelines that a source may have: AutoTokenizer's, and that of Mistral's own library.
+ENGINE, MISTRAL = SIDES = "engine", "mistral"
+
 # A component as tokenizers 0.23 writes it in tokenizer.json: a "type" and every field, none defaulted.
 # A Split whose pattern is written for tiktoken's engine also has "dialect": "tiktoken".
 Step = dict[str, Any]
@@ -31,6 +34,30 @@ class AddedToken:
 
 
 @dataclass
+class EngineInfo:
+    """How an engine's AutoTokenizer reads the source."""
+
+    # None where there is no folder for it to read.
+    tokenizer_class: str | None = None
+    # The parts in which its pipeline is not the file's.
+    differences: list[str] = field(default_factory=list)
+    # Why its pipeline cannot be reproduced.
+    refusal: str | None = None
+
+
+@dataclass
+class MistralInfo:
+    """The source's tokenizer file in Mistral's own format."""
+
+    version: int
+    # Whether consolidated*.safetensors is there too, which makes vLLM choose this format by itself.
+    weights: bool = False
+    model_settings_builder: dict[str, Any] | None = None
+    # Why the file cannot be used; the version is then 0.
+    refusal: str | None = None
+
+
+@dataclass
 class ModelInfo:
     """What a model's config files say beside the pipeline. None of it changes the ids of a text."""
 
@@ -46,6 +73,19 @@ class ModelInfo:
     # The kind of source, such as "tokenizer.json" or "tekken", and a digest of the files read.
     source_format: str = ""
     source_digest: str = ""
+    # The first release wrote none of the fields from here on.
+    hub_id: str | None = None
+    architectures: list[str] = field(default_factory=list)
+    engine: EngineInfo | None = None
+    mistral: MistralInfo | None = None
+    # The sampling defaults of generation_config.json.
+    generation: dict[str, Any] = field(default_factory=dict)
+    # The template that vLLM prefers for a chat without tools, where it is not the default one above.
+    processor_template: str | None = None
+    # processor_config.json, with preprocessor_config.json as its "image_processor" if it has none.
+    processor: dict[str, Any] = field(default_factory=dict)
+    # config.json's "vision_config" and its top-level scalars, if it has the first.
+    vision: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -67,3 +107,7 @@ class Spec:
     # None joins tokens with spaces; an empty list joins them with nothing.
     decoders: list[Step] | None = None
     info: ModelInfo = field(default_factory=ModelInfo)
+    # Where this is false, a special token in a text is always plain text.
+    parses_special_tokens: bool = True
+    # Those of SIDES that are not this pipeline. Of their `info`, only the roles are their own.
+    sides: dict[str, "Spec"] = field(default_factory=dict)

@@ -38,6 +38,7 @@ def _facts(model: CompiledModel) -> dict[str, Any]:
     spec = model.read_spec()
     return {
         "path": click.format_filename(model.file.path),
+        "digest": model.digest,
         "source_format": spec.info.source_format,
         "source_digest": spec.info.source_digest,
         "max_length": spec.info.max_length,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import orjson
@@ -29,10 +30,41 @@ def write(spec: Spec, output: str | os.PathLike[str], progress: Progress | None 
 def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, container.Sections]:
     """The bytes of a .tok file, and where its sections are."""
     report = progress or (lambda _: None)
+    tables = Tables()
+    plans = {"": _plan(spec, tables, report)}
+    for side, other in spec.sides.items():
+        report(f"Building the {side} pipeline")
+        shared = plans[""] if _encode_alike(spec, other) else None
+        try:
+            plans[side] = _plan(other, tables, report, shared)
+        except UnsupportedError as error:
+            # The file's ids do not depend on a side's, whose facts are in the field of its name.
+            refused = replace(getattr(spec.info, side), refusal=str(error))
+            sides = {name: kept for name, kept in spec.sides.items() if name != side}
+            spec = replace(spec, info=replace(spec.info, **{side: refused}), sides=sides)
+    documents = {container.section_name(side, "plan"): orjson.dumps(plan) for side, plan in plans.items()}
+    return container.pack(spec_sections.to_sections(spec), documents | tables.used_by(plans))
+
+
+def _encode_alike(first: Spec, second: Spec) -> bool:
+    """Whether they differ only in what `_plan` adds to `_encoder`."""
+    parts = "model", "added_tokens", "normalizers", "pre_tokenizers", "decoders", "vocab"
+    return (
+        all(getattr(first, part) == getattr(second, part) for part in parts)
+        and np.array_equal(first.merges, second.merges)
+        and np.array_equal(first.scores, second.scores)
+    )
+
+
+def _plan(spec: Spec, tables: Tables, report: Progress, shared: Plan | None = None) -> Plan:
+    own = _template(spec, tables) | {"parses_special_tokens": spec.parses_special_tokens}
+    return (shared or _encoder(spec, tables, report)) | own
+
+
+def _encoder(spec: Spec, tables: Tables, report: Progress) -> Plan:
     highest_id = max([len(spec.vocab) - 1, *(token.id for token in spec.added_tokens)])
     if highest_id >= MAX_IDS or len(spec.merges) > MAX_MERGES:
         raise UnsupportedError(f"a tokenizer may have at most {MAX_IDS} ids and {MAX_MERGES} merges")
-    tables = Tables()
 
     report("Building the text pipeline")
     normalizers.check_order(spec.normalizers, spec.pre_tokenizers)
@@ -45,16 +77,13 @@ def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, containe
         raise UnsupportedError(f"a pipeline may have at most {_kernels.MAX_STEPS} steps")
     spellings = added.spell(spec.added_tokens, plan["normalizers"], tables)
     plan |= added.lower(spec.added_tokens, spellings, tables)
-    plan |= _template(spec, tables)
 
     report(f"Building the {spec.model['type']} tables for {len(spec.vocab):,} tokens")
     plan["model"], plan["names"] = kinds.lower(spec, front, tables)
 
     report("Building the decoder")
     plan["decoder"] = decoders.lower(spec, spellings, tables)
-    return container.pack(
-        spec_sections.to_sections(spec), {"plan": orjson.dumps(plan), **tables.used_by(plan)}
-    )
+    return plan
 
 
 def _template(spec: Spec, tables: Tables) -> Plan:

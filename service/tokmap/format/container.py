@@ -14,7 +14,7 @@ from tokmap.errors import FileError
 MAGIC = b"\x89TOKMAP\n"
 FORMAT_VERSION = 1
 # Raise this with any change to a derived table or to the plan; files with another are rebuilt on opening.
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 
 REQUIRED = 1
 DERIVED = 2
@@ -49,7 +49,7 @@ def pack(spec: Mapping[str, bytes], derived: Mapping[str, bytes]) -> Image:
     image += bytes(_ALIGNMENT)
 
     for index, name in enumerate(contents):
-        flags = REQUIRED if name in spec else DERIVED
+        flags = DERIVED if name in derived else REQUIRED if name in SPEC_SECTIONS else 0
         _SECTION.pack_into(image, _HEADER.size + index * _SECTION.size, name.encode(), *places[name], flags)
     _HEADER.pack_into(image, 0, MAGIC, 0, FORMAT_VERSION, LAYOUT_VERSION, len(image), len(contents))
     struct.pack_into("<Q", image, len(MAGIC), _checksum(image))
@@ -77,6 +77,11 @@ def write(path: str | os.PathLike[str], data: bytes) -> None:
 
 def _checksum(image: bytearray | mmap.mmap) -> int:
     return xxh3_64_intdigest(memoryview(image)[_CHECKED_FROM:])
+
+
+def section_name(side: str, name: str) -> str:
+    """The file's own pipeline is the side with no name."""
+    return f"{side}.{name}" if side else name
 
 
 class TokFile:
@@ -109,10 +114,13 @@ class TokFile:
             raise self.damaged("its checksum does not match its contents")
 
     def section(self, name: str) -> bytes:
+        return bytes(self.view(name))
+
+    def view(self, name: str) -> memoryview:
         if name not in self.sections:
             raise self.damaged(f"it has no {name} section")
         offset, size = self.sections[name]
-        return self.image[offset : offset + size]
+        return memoryview(self.image)[offset : offset + size]
 
     def damaged(self, reason: str) -> FileError:
         return FileError(f"{self.path} is damaged: {reason}")

@@ -7,9 +7,10 @@ import json
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import xxhash
 
-from tokmap.format.container import TokFile
-from tokmap.spec import AddedToken, ModelInfo, Spec, Step
+from tokmap.format.container import SPEC_SECTIONS, TokFile, section_name
+from tokmap.spec import SIDES, AddedToken, ModelInfo, Spec, Step
 
 
 @dataclasses.dataclass
@@ -23,6 +24,7 @@ class Settings:
     post_processors: list[Step]
     decoders: list[Step] | None
     info: ModelInfo
+    parses_special_tokens: bool = True
 
 
 def joined(strings: Sequence[bytes]) -> tuple[bytes, bytes]:
@@ -32,6 +34,14 @@ def joined(strings: Sequence[bytes]) -> tuple[bytes, bytes]:
 
 
 def to_sections(spec: Spec) -> dict[str, bytes]:
+    sections = _pipeline_sections(spec)
+    for side, other in spec.sides.items():
+        bare = dataclasses.replace(other, info=ModelInfo(roles=other.info.roles))
+        sections |= {section_name(side, name): data for name, data in _pipeline_sections(bare).items()}
+    return sections
+
+
+def _pipeline_sections(spec: Spec) -> dict[str, bytes]:
     settings = Settings(*(getattr(spec, field.name) for field in dataclasses.fields(Settings)))
     offsets, text = joined([(token or "").encode() for token in spec.vocab])
     return {
@@ -55,26 +65,53 @@ def trusting(file: TokFile, part: str) -> Iterator[None]:
         raise file.damaged(f"its {part} cannot be used ({type(error).__name__}: {error})") from error
 
 
-def read_settings(file: TokFile) -> Settings:
+def sides(file: TokFile) -> list[str]:
+    return [side for side in SIDES if section_name(side, "settings") in file.sections]
+
+
+def read_settings(file: TokFile, side: str = "") -> Settings:
     import msgspec
 
     with trusting(file, "settings"):
-        return msgspec.convert(json.loads(file.section("settings")), Settings)
+        settings = msgspec.convert(json.loads(file.section(section_name(side, "settings"))), Settings)
+    if side:
+        settings.info = dataclasses.replace(read_settings(file).info, roles=settings.info.roles)
+    return settings
 
 
-def read_spec(file: TokFile) -> Spec:
+def read_spec(file: TokFile, side: str = "") -> Spec:
+    """One side alone, or else the file's own pipeline with all its sides."""
+
+    def section(name: str) -> bytes:
+        return file.section(section_name(side, name))
+
     with trusting(file, "vocabulary"):
-        text, offsets = file.section("vocab.text"), np.frombuffer(file.section("vocab.offsets"), np.uint32)
+        text, offsets = section("vocab.text"), np.frombuffer(section("vocab.offsets"), np.uint32)
         if (offsets[1:] < offsets[:-1]).any():
             raise ValueError("the offsets go backwards")
         vocab: list[str | None] = [
             text[start:end].decode() for start, end in itertools.pairwise(offsets.tolist())
         ]
-        for id in np.frombuffer(file.section("vocab.gaps"), np.uint32):
+        for id in np.frombuffer(section("vocab.gaps"), np.uint32):
             vocab[id] = None
         return Spec(
             vocab=vocab,
-            merges=np.frombuffer(file.section("merges"), np.uint32).reshape(-1, 2),
-            scores=np.frombuffer(file.section("scores"), np.float64),
-            **vars(read_settings(file)),
+            merges=np.frombuffer(section("merges"), np.uint32).reshape(-1, 2),
+            scores=np.frombuffer(section("scores"), np.float64),
+            sides={} if side else {name: read_spec(file, name) for name in sides(file)},
+            **vars(read_settings(file, side)),
         )
+
+
+def digest(file: TokFile, settings: Settings) -> str:
+    """Of every pipeline, the roles and the chat templates; not of the tables or of where the source was."""
+    import msgspec
+
+    state = xxhash.xxh3_64()
+    for side in "", *sides(file):
+        own = read_settings(file, side) if side else settings
+        templates = own.info.roles, own.info.chat_templates, own.info.processor_template
+        state.update(msgspec.json.encode([side, vars(own) | {"info": templates}], order="sorted"))
+        for name in sorted(SPEC_SECTIONS - {"settings"}):
+            state.update(xxhash.xxh3_64_digest(file.view(section_name(side, name))))
+    return state.hexdigest()[:12]

@@ -1,5 +1,6 @@
 """A compiled model: the one type through which the server, the commands and `Tokenizer` use a .tok file."""
 
+import copy
 import operator
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -9,24 +10,29 @@ from typing import Any
 import orjson
 
 from tokmap import _kernels
-from tokmap.errors import UnsupportedError
+from tokmap.errors import InputError, UnsupportedError
 from tokmap.format import spec_sections
-from tokmap.format.container import Image, TokFile
+from tokmap.format.container import Image, TokFile, section_name
 from tokmap.runtime import postprocess
 from tokmap.runtime.stream import DecodeStream
-from tokmap.spec import MAX_IDS, Ids, ModelInfo, Spec
+from tokmap.spec import ENGINE, MAX_IDS, MISTRAL, Ids, ModelInfo, Spec
 
 
 class CompiledModel:
     """It trusts its arguments' types. `loading` opens one, and `encoding` pairs, cuts and pads its ids."""
 
-    def __init__(self, file: TokFile, cache: bool, rebuilt: Image | None = None) -> None:
+    def __init__(self, file: TokFile, cache: bool, rebuilt: Image | None = None, side: str = "") -> None:
         """`rebuilt` takes the place of the file's own tables, where those are of another layout."""
         self.file, self.cache, self.is_rebuilt = file, cache, rebuilt is not None
+        self._rebuilt, self._side = rebuilt, side
+        self._opened_sides: dict[str, CompiledModel] = {}
+        self._tokenizer_mode = "auto"
+        # Whether every caller gets this pipeline.
+        self._is_fixed = bool(side)
         self._layouts: dict[tuple[bool, bool], list[postprocess.Part]] = {}
         with spec_sections.trusting(file, "tables"):
             image, sections = rebuilt or (file.image, file.sections)
-            offset, size = sections["plan"]
+            offset, size = sections[section_name(side, "plan")]
             self.plan: dict[str, Any] = orjson.loads(image[offset : offset + size])
             self.kernels = _kernels.Engine(image, sections, self.plan, cache)
             # Whether the kernels can add the post-processor's ids themselves.
@@ -34,7 +40,50 @@ class CompiledModel:
 
     @cached_property
     def settings(self) -> spec_sections.Settings:
-        return spec_sections.read_settings(self.file)
+        return spec_sections.read_settings(self.file, self._side)
+
+    @cached_property
+    def engine_side(self) -> "CompiledModel":
+        """The pipeline for chats and engines' routes. Raises UnsupportedError if it cannot be reproduced."""
+        if self._is_fixed:
+            return self
+        mistral, engine, mode = self.info.mistral, self.info.engine, self._tokenizer_mode
+        native = mistral is not None and (mode == MISTRAL or (mode == "auto" and mistral.weights))
+        facts = mistral if native else engine
+        if facts and facts.refusal:
+            raise UnsupportedError(
+                f"the engine's ids are not supported for this model: {facts.refusal}. "
+                "--ids-of file gives the ids of its tokenizer file, which may differ"
+            )
+        return self._open_side(MISTRAL if native else ENGINE)
+
+    def side(self, ids_of: str | None, tokenizer_mode: str = "auto") -> "CompiledModel":
+        """A model that gives every caller the "file"'s or the "engine"'s ids, or with None each its own."""
+        if ids_of not in (None, "file", ENGINE):
+            raise InputError(f"ids_of must be 'file' or 'engine', not {ids_of!r}", "ids_of")
+        if ids_of is None and tokenizer_mode == self._tokenizer_mode:
+            return self
+        if ids_of == ENGINE:
+            return self.side(None, tokenizer_mode).engine_side.side("file")
+        view = copy.copy(self)
+        vars(view).pop("engine_side", None)
+        view._tokenizer_mode, view._is_fixed = tokenizer_mode, self._is_fixed or ids_of == "file"
+        return view
+
+    @property
+    def lacks_engine_side(self) -> bool:
+        """Whether `engine_side` is the file's pipeline only because the file does not hold the engine's."""
+        info = self.info
+        if info.engine is None:
+            return info.source_format == "tokenizer.json" and bool(info.tokenizer_config or info.model_type)
+        stated = info.engine.differences and not info.engine.refusal
+        return bool(stated) and ENGINE not in spec_sections.sides(self.file)
+
+    @cached_property
+    def digest(self) -> str:
+        """Twelve hex digits that are equal wherever the tokenizer and the chat templates are."""
+        own = spec_sections.read_settings(self.file) if self._side else self.settings
+        return spec_sections.digest(self.file, own)
 
     @property
     def info(self) -> ModelInfo:
@@ -50,7 +99,7 @@ class CompiledModel:
         return MappingProxyType({role: id for role, id in ids.items() if id is not None})
 
     def read_spec(self) -> Spec:
-        return spec_sections.read_spec(self.file)
+        return spec_sections.read_spec(self.file, self._side)
 
     def token_to_id(self, token: str) -> int | None:
         if token in self._added_ids:
@@ -113,6 +162,13 @@ class CompiledModel:
                 "bytes": len(self.file.image),
                 "sections": {name: size for name, (_, size) in self.file.sections.items()},
             }
+
+    def _open_side(self, side: str) -> "CompiledModel":
+        if side not in spec_sections.sides(self.file):
+            return self
+        if side not in self._opened_sides:
+            self._opened_sides[side] = CompiledModel(self.file, self.cache, self._rebuilt, side)
+        return self._opened_sides[side]
 
     @cached_property
     def _added_ids(self) -> dict[str, int]:

@@ -7,16 +7,17 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from tokmap.errors import SourceError
+from tokmap.errors import SourceError, UnsupportedError
+from tokmap.sources import mistral
 from tokmap.sources.documents import checked, reading, strict_json
 from tokmap.sources.formats import detect, flat, plain, ranks, sentencepiece, tekken, tokenizer_json
 from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin, locate
-from tokmap.sources.transformers import auto, roles
+from tokmap.sources.transformers import auto, processor, roles
 from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import CLASSES
 from tokmap.sources.transformers.config import Config
-from tokmap.spec import Spec
+from tokmap.spec import MISTRAL, MistralInfo, Spec
 
 Source = str | os.PathLike[str]
 
@@ -65,7 +66,11 @@ def read_origin(origin: Origin, options: Options = _NO_OPTIONS) -> Spec:
                         f"is in the {found.source_format} format; {option.name} is for {needed} files"
                     )
             spec = _read(found, origin, config, options)
-    if origin.has_mistral_files:
+        _add_mistral(spec, found, origin, config)
+        if origin.folder:
+            processor.describe(config, spec.info)
+    spec.info.hub_id = origin.hub_id or spec.info.hub_id
+    if origin.mistral:
         spec.info.tokenizer_config["mistral_format"] = True
     spec.info.source_format, spec.info.source_digest = found.source_format, origin.digest
     return spec
@@ -99,6 +104,22 @@ def merges_file(origin: Origin) -> bytes:
                 detect.check_content(data)
             return data
     raise SourceError("is a vocabulary without merges; it needs its merges.txt beside it")
+
+
+def _add_mistral(spec: Spec, found: detect.Found, origin: Origin, config: Config) -> None:
+    own = found.source_format == "tekken" or (
+        found.source_format == "sentencepiece"
+        and (file_names.mistral_version(found.name) or config.model_type in ("mistral", "mixtral"))
+    )
+    if not own and not origin.mistral:
+        return
+    name, data = origin.mistral or (found.name, found.data)
+    try:
+        with reading(name):
+            file = found if name == found.name else detect.identify(name, data)
+            spec.sides[MISTRAL], spec.info.mistral = mistral.read(file, weights=origin.has_mistral_weights)
+    except (SourceError, UnsupportedError) as error:
+        spec.info.mistral = MistralInfo(0, origin.has_mistral_weights, refusal=str(error))
 
 
 def _read(found: detect.Found, origin: Origin, config: Config, options: Options) -> Spec:

@@ -223,7 +223,7 @@ def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
         reader.read(tmp_path / "weights")
 
 
-@pytest.mark.parametrize("name", ["tokenizer.json", "models/tokenizer.model", "./missing", "a/b/c", "a\0b"])
+@pytest.mark.parametrize("name", ["tokenizer.json", "models/tokenizer.model", "./missing", "./a/b/c", "a\0b"])
 def test_a_missing_path_is_not_taken_for_a_hub_id(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SourceError, match="cannot read"):

@@ -49,6 +49,12 @@ def choose(origin: Origin, wanted: str | None) -> str:
         raise SourceError(
             f"holds several tokenizers ({', '.join(map(documents.show, names))}); name one file"
         )
+    if not names and (subfolders := origin.tokenizer_subfolders()):
+        listed = ", ".join(map(documents.show, subfolders[:20]))
+        raise SourceError(
+            f"holds no tokenizer itself, but its subfolders do ({listed}); "
+            f"name one, as in {origin.label.rstrip('/') + '/' + subfolders[0]!r}"
+        )
     if not names:
         raise SourceError(
             "holds no tokenizer file: no tokenizer.json, SentencePiece model, rank file, tekken.json, "

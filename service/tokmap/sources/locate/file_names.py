@@ -1,5 +1,7 @@
 """The names of the files that a source may have."""
 
+import re
+
 MODEL_CONFIG = "config.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 SPECIAL_TOKENS = "special_tokens_map.json"
@@ -7,7 +9,7 @@ ADDED_TOKENS = "added_tokens.json"
 TEMPLATE = "chat_template.jinja"
 PROCESSOR_TEMPLATE = "chat_template.json"
 TEMPLATE_FOLDER = "additional_chat_templates/"
-CONFIGS = (
+FIRST_RELEASE_CONFIGS = (
     MODEL_CONFIG,
     TOKENIZER_CONFIG,
     SPECIAL_TOKENS,
@@ -16,6 +18,15 @@ CONFIGS = (
     PROCESSOR_TEMPLATE,
     f"{TEMPLATE_FOLDER}*.jinja",
 )
+GENERATION_CONFIG = "generation_config.json"
+PROCESSOR_CONFIG = "processor_config.json"
+PICTURE_CONFIG = "preprocessor_config.json"
+# sentence-transformers' settings; vLLM reads the first that it finds.
+SENTENCE_CONFIGS = tuple(
+    f"sentence_{model}_config.json"
+    for model in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
+CONFIGS = (*FIRST_RELEASE_CONFIGS, GENERATION_CONFIG, PROCESSOR_CONFIG, PICTURE_CONFIG, *SENTENCE_CONFIGS)
 
 PIPELINE = "tokenizer.json"
 TEKKEN = "tekken.json"
@@ -34,14 +45,21 @@ VOCABULARIES = ("*.model", "*.model.v[0-9]*", "*.tiktoken", "tekken*.json", VOCA
 # Where a folder has several, transformers reads the first of these, then the one that its class asks for.
 PREFERRED = (PIPELINE, TEKKEN, MODEL, RANKS)
 CUSTOMARY = (SPM, SPIECE, SENTENCEPIECE_BPE, VOCAB, WORD_LIST, FLAT)
-# Their presence alone matters: engines render such a model's chats with Mistral's code, not with Jinja.
+# vLLM uses Mistral's own library where a model has one of these and such weights.
 MISTRAL = (TEKKEN, f"{MODEL}.v[0-9]*")
+MISTRAL_WEIGHTS = "consolidated*.safetensors"
 
 # The two halves of a GPT-2 style vocabulary, under their usual and their original names.
 _HALVES = {VOCAB: MERGES, "encoder.json": "vocab.bpe"}
 PARTNERS = _HALVES | {merges: vocab for vocab, merges in _HALVES.items()}
 # A source that ends in one of these is a file, and never a Hub id.
 SUFFIXES = {".bin", ".json", MODEL_SUFFIX, ".tiktoken", ".tok", ".txt"}
+
+
+def mistral_version(name: str) -> int | None:
+    """Only its name tells the version of Mistral's SentencePiece model."""
+    found = re.search(r"\.model\.v([0-9]{1,4})(m[0-9]+)?$", name)
+    return int(found[1]) if found else None
 
 
 def is_merges(name: str) -> bool:

@@ -1,12 +1,15 @@
 """Fetches a Hub model's tokenizer files into the Hub cache, or finds them there when offline."""
 
 import errno
+import json
+from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import errors, snapshot_download
+from huggingface_hub import cached_assets_path, errors, list_repo_files, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from tokmap.errors import SourceError
+from tokmap.errors import FileError, SourceError
+from tokmap.format import container
 from tokmap.sources.locate import file_names, scratch
 
 # In the Hub's patterns * also matches a slash, and subfolders hold other models' files.
@@ -14,20 +17,42 @@ _SUBFOLDERS = ["*/*.model*", "*/*.tiktoken", "*/*.json"]
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.ENOTDIR)
 
 
-def download(repo_id: str, revision: str | None) -> Path:
+def download(repo_id: str, revision: str | None, subfolder: str = "") -> Path:
     """The snapshot's folder. Weights are never fetched, nor vocabularies that tokenizer.json replaces."""
     try:
         try:
-            return _download(repo_id, revision, None)
+            return _download(repo_id, revision, subfolder, None)
         except OSError as error:
             if error.errno not in _UNWRITABLE:
                 raise
-            return _download(repo_id, revision, scratch.folder())
+            return _download(repo_id, revision, subfolder, scratch.folder())
     except Exception as error:  # The HTTP client's errors share no base with the library's own.
-        raise SourceError(f"{repo_id}: {_cause(error, revision)}") from error
+        meant = f"cannot read {repo_id}/{subfolder} here or as a subfolder of " if subfolder else ""
+        raise SourceError(f"{meant}{repo_id}: {_cause(error, revision)}") from error
 
 
-def _download(repo_id: str, revision: str | None, cache: Path | None) -> Path:
+def listing(repo_id: str, snapshot: Path, subfolder: str = "") -> list[str]:
+    """The paths under `subfolder` at the snapshot's commit. They are kept, for a start with no network."""
+    kept, paths = None, None
+    with suppress(OSError, ValueError):
+        kept = cached_assets_path("tokmap", repo_id, snapshot.name) / "files.json"
+        paths = json.loads(kept.read_bytes())
+    if paths is None:
+        try:
+            paths = list_repo_files(repo_id, revision=snapshot.name)
+        except Exception:  # As in `download`. An engine with no network sees only the snapshot, too.
+            paths = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
+        else:
+            with suppress(FileError):
+                if kept:
+                    container.write(kept, json.dumps(paths).encode())
+    prefix = f"{subfolder}/" if subfolder else ""
+    return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
+
+def _download(repo_id: str, revision: str | None, subfolder: str, cache: Path | None) -> Path:
+    prefix = f"{subfolder}/" if subfolder else ""
+
     def fetch(revision: str | None, *patterns: str) -> Path:
         with disable_progress_bars():
             return Path(
@@ -35,14 +60,16 @@ def _download(repo_id: str, revision: str | None, cache: Path | None) -> Path:
                     repo_id,
                     revision=revision,
                     cache_dir=cache,
-                    allow_patterns=list(patterns),
-                    ignore_patterns=_SUBFOLDERS,
+                    allow_patterns=[prefix + pattern for pattern in patterns],
+                    ignore_patterns=[prefix + pattern for pattern in _SUBFOLDERS],
                 )
             )
 
-    folder = fetch(revision, file_names.PIPELINE, *file_names.CONFIGS, *file_names.MISTRAL)
+    snapshot = fetch(revision, file_names.PIPELINE, *file_names.CONFIGS, *file_names.MISTRAL)
+    if (snapshot / subfolder / file_names.PIPELINE).exists():
+        return snapshot
     # The folder is named after its commit, which keeps both halves on one even if the branch moves.
-    return folder if (folder / file_names.PIPELINE).exists() else fetch(folder.name, *file_names.VOCABULARIES)
+    return fetch(snapshot.name, *file_names.VOCABULARIES)
 
 
 def _cause(error: BaseException, revision: str | None) -> str:

@@ -1,9 +1,11 @@
 """Finds the files of a source and digests them. It parses nothing, so serving may import it."""
 
-import fnmatch
+import itertools
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import xxhash
@@ -13,8 +15,9 @@ from tokmap.sources.locate import file_names
 
 # The largest published tokenizer files are under 40 MB.
 MAX_FILE_BYTES = 128 * 2**20
+_MAX_LISTED = 20_000
 
-_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_HUB_ID = re.compile(r"(?P<repo>(\w[\w.-]*/)?\w[\w.-]*)(?P<subfolder>(/\w[\w.-]*)*)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -25,33 +28,58 @@ class Origin:
     files: dict[str, bytes]
     # None for a source that is a file.
     folder: Path | None = None
-    has_mistral_files: bool = False
+    hub_id: str | None = None
+    # Mistral's own tokenizer file, by name, which may be among `files` too.
+    mistral: tuple[str, bytes] | None = None
+    has_mistral_weights: bool = False
+    # Every path of the model, read or not.
+    listing: Callable[[], list[str]] = list
+
+    def tokenizer_subfolders(self) -> list[str]:
+        paths = [Path(path) for path in self.listing() if "/" in path and "/." not in f"/{path}"]
+        wanted = file_names.PIPELINE, *file_names.VOCABULARIES
+        return sorted({path.parent.as_posix() for path in paths if _matches(path.name, wanted)})
 
     @property
     def vocabularies(self) -> dict[str, bytes]:
         """The files that define tokens, as opposed to config files."""
         if self.folder is None:
             return self.files
-        return {name: data for name, data in self.files.items() if not _is_config(name)}
+        return {name: data for name, data in self.files.items() if not _matches(name, file_names.CONFIGS)}
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Depends on contents, and on names only inside a folder, where they have a meaning."""
+        if self.mistral is None:
+            return self._digest(self.files, False)
+        return self._digest(self.files | dict([self.mistral]), ("mistral", self.has_mistral_weights))
+
+    @property
+    def first_release_digest(self) -> str:
+        """The first release read fewer files."""
+        read = {name for name in self.files if _matches(name, file_names.FIRST_RELEASE_CONFIGS)}
+        files = {name: self.files[name] for name in read} | self.vocabularies
+        return self._digest(files, self.mistral is not None)
+
+    @property
+    def cache_key(self) -> str:
+        """The digest, and the names that bear on how the files are read."""
+        versions = [file_names.mistral_version(name) for name in self.files]
+        return xxhash.xxh3_128_hexdigest(ascii((self.digest, self.hub_id, versions)).encode())
+
+    def _digest(self, files: dict[str, bytes], mistral: object) -> str:
         parts = sorted(
-            (name if self.folder else "", xxhash.xxh3_128_hexdigest(data))
-            for name, data in self.files.items()
+            (name if self.folder else "", xxhash.xxh3_128_hexdigest(data)) for name, data in files.items()
         )
-        return xxhash.xxh3_128_hexdigest(ascii((parts, self.has_mistral_files)).encode())
+        return xxhash.xxh3_128_hexdigest(ascii((parts, mistral)).encode())
 
 
 def is_hub_id(source: str | os.PathLike[str]) -> bool:
     """A local path wins over a Hub id, and a mistyped file name is not looked for on the Hub."""
-    return (
-        isinstance(source, str)
-        and _HUB_ID.fullmatch(source) is not None
-        and Path(source).suffix not in file_names.SUFFIXES
-        and not os.path.lexists(source)
-    )
+    if not isinstance(source, str) or not (found := _HUB_ID.fullmatch(source)):
+        return False
+    local = source.partition("/")[0] if found["subfolder"] else source
+    return Path(source).suffix not in file_names.SUFFIXES and not os.path.lexists(local)
 
 
 def model_name(source: str) -> str:
@@ -66,16 +94,20 @@ def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origi
     """Reads a file, the tokenizer files of a folder, or those of a Hub model."""
     label = os.fspath(source)
     if is_hub_id(source):
-        from tokmap.sources.locate.hub import download
+        from tokmap.sources.locate import hub
 
-        return _read_folder(label, download(label, revision))
+        repo_id, subfolder = "/".join(label.split("/")[:2]), "/".join(label.split("/")[2:])
+        snapshot = hub.download(repo_id, revision, subfolder)
+        return _read_folder(
+            label, snapshot / subfolder, lambda: hub.listing(repo_id, snapshot, subfolder), repo_id
+        )
     if not label:
         raise SourceError("the source is an empty string; name a file, a model folder or a Hub id")
     if revision is not None:
         raise SourceError(f"{label}: a revision applies only to a Hub id, and this is a local path")
     path = Path(source)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        return _read_folder(label, path)
+        return _read_folder(label, path, lambda: _listing(path))
     files = {path.name: read_file(path)}
     for ending, other in file_names.PARTNERS.items():
         partner = path.with_name(path.name.removesuffix(ending) + other)
@@ -98,13 +130,22 @@ def read_file(path: Path) -> bytes:
     return data
 
 
-def _is_config(name: str) -> bool:
-    return any(Path(name).match(pattern) for pattern in file_names.CONFIGS)
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(Path(name).match(pattern) for pattern in patterns)
 
 
-def _read_folder(label: str, folder: Path) -> Origin:
+def _listing(folder: Path) -> list[str]:
+    """The paths in a folder, two subfolders deep."""
+    found = (path.relative_to(folder) for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth))
+    return [path.as_posix() for path in itertools.islice(found, _MAX_LISTED)]
+
+
+def _read_folder(
+    label: str, folder: Path, listing: Callable[[], list[str]], hub_id: str | None = None
+) -> Origin:
+    """`listing` gives every path of the model, fetched or not."""
     try:
-        names = {entry.name for entry in folder.iterdir()}
+        names = set() if hub_id and not folder.exists() else {entry.name for entry in folder.iterdir()}
         wanted = (file_names.PIPELINE,) if file_names.PIPELINE in names else file_names.VOCABULARIES
         paths = {path for pattern in (*wanted, *file_names.CONFIGS) for path in folder.glob(pattern)}
         paths = {path for path in paths if not path.is_dir() and not path.name.startswith(".")}
@@ -115,4 +156,11 @@ def _read_folder(label: str, folder: Path) -> Origin:
         folder / name for name in names & {*wanted, *file_names.CONFIGS} if not (folder / name).exists()
     }
     files = {path.relative_to(folder).as_posix(): read_file(path) for path in sorted(paths)}
-    return Origin(label, files, folder, any(fnmatch.filter(names, pattern) for pattern in file_names.MISTRAL))
+    origin = Origin(label, files, folder, hub_id, listing=listing)
+    own = sorted(name for name in names if _matches(name, file_names.MISTRAL))
+    if not own:
+        return origin
+    name = file_names.TEKKEN if file_names.TEKKEN in own else own[-1]
+    weights = any(_matches(path, [file_names.MISTRAL_WEIGHTS]) for path in listing())
+    data = files[name] if name in files else read_file(folder / name)
+    return replace(origin, mistral=(name, data), has_mistral_weights=weights)

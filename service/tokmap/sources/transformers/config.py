@@ -11,6 +11,7 @@ from tokmap.spec import AddedToken, ModelInfo
 
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 
+_SAMPLING = ("repetition_penalty", "temperature", "top_k", "top_p", "min_p", "max_new_tokens")
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
 # These models number positions from the padding id up, so the first rows of their table hold no token.
 _POSITIONS_AFTER_PADDING = {"camembert", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
@@ -51,9 +52,9 @@ class Config:
     """Built from no files, it is the config of a source that is a single file."""
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
-        self._files = files
-        self.model = self._json(file_names.MODEL_CONFIG)
-        self.settings = self._json(file_names.TOKENIZER_CONFIG)
+        self.files = files
+        self.model = self.json(file_names.MODEL_CONFIG)
+        self.settings = self.json(file_names.TOKENIZER_CONFIG)
         # A role set to null has no token, whatever the tokenizer class's default is.
         self.roles: dict[str, Token | None] = {}
         # Further special tokens. Where `extra` is a list, even an empty one, it hides `additional`.
@@ -82,17 +83,23 @@ class Config:
     def info(self) -> ModelInfo:
         """Everything but the roles, which depend on the tokenizer too."""
         bulky = ("chat_template", "added_tokens_decoder")
+        listed = self.model.get("architectures")
+        generation = self.json(file_names.GENERATION_CONFIG)
         return ModelInfo(
+            generation={key: generation[key] for key in _SAMPLING if generation.get(key) is not None},
             max_length=self._model_length()
             or usable_length(self.settings.get("model_max_length", self.settings.get("max_len"))),
             chat_templates=self._templates,
             model_type=self.model_type,
+            architectures=[name for name in listed if isinstance(name, str)]
+            if isinstance(listed, list)
+            else [],
             tokenizer_config={key: self.settings[key] for key in sorted(self.settings) if key not in bulky},
         )
 
-    def _json(self, name: str) -> dict[str, Any]:
+    def json(self, name: str) -> dict[str, Any]:
         with reading(name):
-            return config_json(self._files[name]) if name in self._files else {}
+            return config_json(self.files[name]) if name in self.files else {}
 
     def _read_settings(self) -> None:
         settings = dict(self.settings)
@@ -105,13 +112,13 @@ class Config:
         self.added = dict(sorted(decoder.items()))
 
     def _read_legacy_files(self) -> None:
-        special_tokens = self._json(file_names.SPECIAL_TOKENS)
+        special_tokens = self.json(file_names.SPECIAL_TOKENS)
         with reading(file_names.SPECIAL_TOKENS):
             self._read_tokens(special_tokens, special=True)
         named = [self.roles.get(role) for role in ROLES]
         specials = {content(token) for token in [*named, *(self.extra or [])] if token}
         ids: dict[str, int] = checked(
-            dict[str, int], self._json(file_names.ADDED_TOKENS), file_names.ADDED_TOKENS
+            dict[str, int], self.json(file_names.ADDED_TOKENS), file_names.ADDED_TOKENS
         )
         self.added = {
             token_id: Declared(content=token, special=token in specials, normalized=token not in specials)
@@ -150,7 +157,7 @@ class Config:
 
     def _chat_templates(self) -> dict[str, str]:
         templates = {}
-        for name, data in sorted(self._files.items(), reverse=True):
+        for name, data in sorted(self.files.items(), reverse=True):
             if name.endswith(".jinja"):
                 key = name.removeprefix(file_names.TEMPLATE_FOLDER).removesuffix(".jinja")
                 with reading(name):
@@ -160,7 +167,7 @@ class Config:
         if templates:
             return dict(sorted(templates.items()))
         # A multimodal model may keep its only template with its processor, in chat_template.json.
-        stored = self.settings.get("chat_template") or self._json(file_names.PROCESSOR_TEMPLATE).get(
+        stored = self.settings.get("chat_template") or self.json(file_names.PROCESSOR_TEMPLATE).get(
             "chat_template"
         )
         if isinstance(stored, list):
