@@ -17,14 +17,15 @@ class JinjaRenderer(Renderer):
         self._variables = {**tokens, "tools": None, "documents": None}
 
     def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
-        if budget:
-            raise OverBudget
         from tokmap.chat.renderers.jinja import template
 
         options = self.options
         variables = self._variables | request.template_arguments(chat, options)
         open_ended = variables.pop("continue_final_message")
         sent = request.template_sent(chat, options)
+        # Neither compiling nor following typed text is metered.
+        if budget and (sent or untrusted):
+            raise OverBudget
         source = selection.template_source(
             self.model.info, sent or options.template, has_tools=variables["tools"] is not None
         )
@@ -35,4 +36,5 @@ class JinjaRenderer(Renderer):
             as_parts=compiled.wants_parts if detect else options.content_format == "openai",
             knows_developer=compiled.knows_developer,
         )
-        return [*(compiled.render_open_ended if open_ended else compiled.render)(conversation, variables)]
+        render = compiled.render_open_ended if open_ended else compiled.render
+        return [*render(conversation, variables, budget)]

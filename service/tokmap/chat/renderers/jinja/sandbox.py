@@ -2,10 +2,9 @@
 
 import json
 from datetime import datetime
-from types import BuiltinMethodType
 from typing import Any, NoReturn
 
-from jinja2 import Template, TemplateError, nodes
+from jinja2 import TemplateError, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
@@ -13,7 +12,6 @@ from jinja2.runtime import Context, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
-from tokmap.chat.renderers.jinja import shortcuts
 from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS
 
 
@@ -31,7 +29,7 @@ class _GenerationTag(Extension):
         return caller()
 
 
-class _Namespace(Namespace):
+class ChatNamespace(Namespace):
     """Takes no name with a leading underscore, which Python's own protocols would look up."""
 
     # Names are ordinary attributes, which read several times faster than Jinja's.
@@ -60,7 +58,7 @@ class _DictMaker:
         return dict.fromkeys(*args)
 
 
-def _tojson(
+def tojson(
     value: Any,
     ensure_ascii: bool = False,
     indent: int | str | None = None,
@@ -80,51 +78,18 @@ def _strftime_now(format: str) -> str:
     return datetime.now().strftime(format)
 
 
-_DATA = frozenset({str, int, float, bool, list, dict, type(None)})
-# What the full checks always allow on exactly these types. str.format is not here: the sandbox wraps it.
-_HARMLESS_ATTRIBUTES: dict[type, frozenset[str]] = {
-    str: frozenset({"startswith", "endswith", "split", "rsplit", "strip", "lstrip", "rstrip", "replace"}),
-    dict: frozenset({"get", "items", "keys", "values"}),
-}
-
-
 class ChatEnvironment(ImmutableSandboxedEnvironment):
-    """Each short cut answers cases whose outcome is known, and leaves the rest to Jinja's checks."""
-
-    code_generator_class = shortcuts.InliningGenerator
-    context_class = shortcuts.FlatContext
     intercepted_binops = frozenset({"*"})
 
     def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols])
-        self.filters["tojson"] = _tojson
+        self.filters["tojson"] = tojson
         self.globals.update(
             raise_exception=_raise_exception,
             strftime_now=_strftime_now,
             dict=_DictMaker(),
-            namespace=_Namespace,
+            namespace=ChatNamespace,
         )
-
-    def compile_tree(self, tree: nodes.Template) -> Template:
-        template = self.from_string(tree)
-        template.root_render_func.__globals__.update(shortcuts.names_for(tree), namespace_type=_Namespace)
-        return template
-
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        if attribute in _HARMLESS_ATTRIBUTES.get(type(obj), ()):
-            return getattr(obj, attribute)
-        return super().getattr(obj, attribute)
-
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        kind = type(function)
-        if kind is Macro:
-            args = (context.eval_ctx, *args)
-        elif kind is not BuiltinMethodType or type(function.__self__) not in _DATA:
-            return super().call(context, function, *args, **kwargs)
-        # Compiled templates pass these to every call, for the few functions that take the context.
-        kwargs.pop("_loop_vars", None)
-        kwargs.pop("_block_vars", None)
-        return function(*args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         for items, times in ((left, right), (right, left)):
@@ -132,3 +97,6 @@ class ChatEnvironment(ImmutableSandboxedEnvironment):
                 if len(items) * times > MAX_PROMPT_CHARACTERS:
                     raise SecurityError(f"a repetition is longer than {MAX_PROMPT_CHARACTERS:,} items")
         return super().call_binop(context, operator, left, right)
+
+
+ENVIRONMENT = ChatEnvironment()
