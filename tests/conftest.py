@@ -1,5 +1,8 @@
 """Fixtures for the whole suite."""
 
+import os
+import tempfile
+
 import pytest
 from hypothesis import settings
 
@@ -7,6 +10,14 @@ import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """xdist's workers inherit the folder in which `support.made_once` keeps its files."""
+    if not hasattr(config, "workerinput"):
+        scratch = tempfile.TemporaryDirectory(prefix="tokmap-tests-")
+        config.add_cleanup(scratch.cleanup)
+        os.environ["TOKMAP_TEST_SCRATCH"] = scratch.name
 
 
 @pytest.fixture(scope="session")

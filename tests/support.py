@@ -1,10 +1,10 @@
 """Real tokenizers and text for the tests, and the reference's view of them."""
 
+import fcntl
 import functools
 import itertools
 import json
 import os
-import tempfile
 from pathlib import Path
 
 import huggingface_hub
@@ -13,6 +13,8 @@ import tokenizers
 
 import tokmap
 
+ROOT = Path(__file__).parents[1]
+FULL = bool(os.environ.get("TOKMAP_TEST_FULL"))
 HUB_MODELS = {
     "gpt2": "openai-community/gpt2",
     "roberta": "FacebookAI/roberta-base",
@@ -44,9 +46,10 @@ def unavailable(reason):
 
 
 def data_folder():
-    if not os.environ.get("TOKMAP_TEST_DATA"):
-        unavailable("TOKMAP_TEST_DATA does not name a folder of tokenizers and corpora")
-    return Path(os.environ["TOKMAP_TEST_DATA"])
+    folder = Path(os.environ.get("TOKMAP_TEST_DATA") or ROOT / ".data").absolute()
+    if not folder.is_dir():
+        pytest.fail(f"there is no test data in {folder}: run `make data`", pytrace=False)
+    return folder
 
 
 @functools.cache
@@ -56,17 +59,23 @@ def tokenizer_json(name):
     return data_folder() / "tokenizers" / f"{name}.json"
 
 
-@functools.cache
-def _scratch():
-    return tempfile.TemporaryDirectory(prefix="tokmap-tests-")
-
-
-@functools.cache
-def compiled(name):
-    """The path of NAME.tok, compiled once per test process."""
-    path = Path(_scratch().name) / f"{name}.tok"
-    tokmap.compile(HUB_MODELS.get(name) or tokenizer_json(name), path)
+def made_once(name, make):
+    """The path of a file or folder that `make(path)` writes once for all the processes of a run."""
+    path = Path(os.environ["TOKMAP_TEST_SCRATCH"], name)
+    with path.with_name(f"{name}.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        # Whatever a failed attempt left behind must not pass for the result.
+        if not os.fstat(lock.fileno()).st_size:
+            make(path)
+            lock.write("made")
     return path
+
+
+def compiled(name):
+    """The path of NAME.tok. Other tests read it too, so change only a copy."""
+    return made_once(
+        f"{name}.tok", lambda path: tokmap.compile(HUB_MODELS.get(name) or tokenizer_json(name), path)
+    )
 
 
 def reference(name):

@@ -3,15 +3,34 @@
 import contextlib
 import os
 import random
+import re
 
 import pytest
 from tokenizers import normalizers
 
+import support
 import tokmap
 from pipeline import compare, generate_models
 
 ROUNDS = int(os.environ.get("TOKMAP_TEST_ROUNDS", "1"))
 PER_TEST = 50
+# What each refusal's message says, and the words in which docs/compatibility.md names it.
+REFUSALS = {
+    "normalize to the same text": "two added tokens that normalize to the same text",
+    "normalizes to nothing": "An added token that normalizes to nothing",
+    r"TemplateProcessing step is given \d+ sequences": "leaves it more than two sequences",
+    "a Replace that can match nothing": "a Replace that inserts at an empty match",
+    "empty suffix or word delimiter": "An empty BPEDecoder suffix",
+}
+
+
+@contextlib.contextmanager
+def allowing_refusals(*patterns):
+    try:
+        yield
+    except tokmap.UnsupportedError as refusal:
+        if not any(re.search(pattern, str(refusal)) for pattern in patterns):
+            raise
 
 
 def random_options(rng, texts):
@@ -40,15 +59,15 @@ def check_text(ours, reference, text, options, rng):
     known = sorted(reference.get_vocab().values())
     for some in ids, rng.choices(rng.choices(known, k=4) + ids, k=rng.randint(1, 12)):
         # Only the stream may be refused, after the whole decode has been compared.
-        with contextlib.suppress(tokmap.UnsupportedError):
+        with allowing_refusals("cannot stream"):
             compare.check_stream(ours, reference, some, rng.random() < 0.5, rng)
 
 
 def check_tokenizer(seed, folder):
-    """Returns how many texts were compared."""
+    """Returns how many texts were compared: all that the reference has an answer to, or none if refused."""
     rng = random.Random(seed)
     compared = 0
-    with contextlib.suppress(compare.ReferenceFailure, tokmap.UnsupportedError):
+    with contextlib.suppress(compare.ReferenceFailure), allowing_refusals(*REFUSALS):
         ours, reference, texts = compare.random_tokenizer(rng, folder)
         for text in texts:
             with contextlib.suppress(compare.ReferenceFailure):
@@ -63,7 +82,13 @@ def test_random_tokenizers(first, tmp_path):
     for seed in range(first, first + PER_TEST):
         print("seed", seed)
         counts.append(check_tokenizer(seed, tmp_path))
+    # The generator must not drift to what the reference fails on, or to what is refused.
     assert sum(count > 20 for count in counts) > 0.7 * PER_TEST
+
+
+@pytest.mark.parametrize("words", REFUSALS.values())
+def test_each_allowed_refusal_is_documented(words):
+    assert words in (support.ROOT / "docs" / "compatibility.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("first", range(0, ROUNDS * PER_TEST, PER_TEST))

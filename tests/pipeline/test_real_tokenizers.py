@@ -1,16 +1,18 @@
 """Real tokenizers against the reference. TOKMAP_TEST_FULL=1 gives each one all text and every character."""
 
-import os
+import json
 import random
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import support
 from pipeline import compare, generate
+from support import FULL
 from tokmap import Tokenizer, unicode
+from tokmap.cli import main
 
-FULL = bool(os.environ.get("TOKMAP_TEST_FULL"))
 NAMES = [*support.HUB_MODELS, *support.DATA_MODELS]
 # Beside a letter, a digit, a blank and itself, a character shows its class to every grammar.
 CONTEXT = "a{0} {0}{0}1"
@@ -42,6 +44,13 @@ def check_many(both, texts):
         else:
             [expected] = reference.encode_batch_fast([text])
             compare.assert_same(ours.encode(text).tolist(), expected.ids, f"ids of {text[:40]!a}")
+
+
+def test_splitting_takes_the_simd_path(name):
+    inspected = CliRunner().invoke(main, ["inspect", "--json", str(support.compiled(name))])
+    facts = json.loads(inspected.stdout)
+    assert all(path.startswith("simd") for path in facts["split"].split(", ")), facts["split"]
+    assert not facts["uses_regex"]
 
 
 def test_cases(both):
