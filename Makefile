@@ -3,14 +3,22 @@ MODEL ?= openai-community/gpt2
 VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(shell find ext -type f)
+INSTALL := $(BIN)/pip install --quiet --no-compile
+REQUIREMENTS := $(BIN)/python scripts/requirements.py
+PARALLEL_PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+export TOKMAP_TEST_DATA ?= $(abspath .data)
 
-.PHONY: serve test lint bench
+.PHONY: serve data test lint bench
 
-serve: $(VENV)/.built
+serve: $(VENV)/.runtime
+	@echo "Starting the server. The first start fetches and compiles $(MODEL)"
 	$(BIN)/tokmap serve $(MODEL) $(FLAGS)
 
-test: $(VENV)/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 $(FLAGS)
+data: $(VENV)/.packages-test
+	$(BIN)/python -m scripts.data $(TOKMAP_TEST_DATA)
+
+test: $(VENV)/.test data
+	$(PARALLEL_PYTEST) $(FLAGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -19,7 +27,7 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: $(VENV)/.test
+bench: $(VENV)/.test data
 	$(BIN)/python -m loadtests.bench $(TOKMAP_TEST_DATA) $(FLAGS)
 
 # Slow checks of what is shipped; docs/deploy.md says what each needs. With CI set, a missing program fails.
@@ -37,15 +45,39 @@ load-test: $(VENV)/.test $(VENV)/.ship
 sizing: $(VENV)/.test $(VENV)/.ship
 	@$(BIN)/python -m loadtests.sizing $(FLAGS)
 
-$(VENV)/.built: pyproject.toml $(KERNELS)
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
-	touch $@
+$(VENV)/.created:
+	@echo "Creating a Python environment in $(VENV)"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@touch $@
 
-# An extra's packages, without building the kernels again.
-$(VENV)/.test $(VENV)/.lint $(VENV)/.ship: $(VENV)/.%: $(VENV)/.built
-	$(BIN)/pip install --quiet $$($(BIN)/python -c 'import tomllib; \
-		print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["$*"])')
+# The kernels and the packages are installed apart, so that both can go on at once.
+$(VENV)/.built: pyproject.toml $(KERNELS) | $(VENV)/.created
+	@echo "Building the kernels, which takes a minute or two"
+	@$(INSTALL) --no-deps --editable .
+	@touch $@
+
+$(addprefix $(VENV)/.packages-,runtime test lint ship): $(VENV)/.packages-%: pyproject.toml | $(VENV)/.created
+	@echo "Installing the $* packages"
+	@flock $(VENV) $(INSTALL) $$($(REQUIREMENTS) runtime) $$($(REQUIREMENTS) $*)
+	@touch $@
+
+$(VENV)/.runtime $(VENV)/.test $(VENV)/.lint $(VENV)/.ship: $(VENV)/.%: $(VENV)/.packages-% $(VENV)/.built
+	@touch $@
+
+# The lowest versions that pyproject.toml allows go in front of the environment's, and share its kernels.
+.PHONY: test-lowest
+LOWEST := build/lowest
+LOWEST_TESTS := tests/cli tests/sources/locate/test_hub.py tests/chat/test_templates.py \
+	tests/server/api/test_native.py tests/server/http/test_access.py \
+	'tests/pipeline/test_random_tokenizers.py::test_random_tokenizers[0]' \
+	'tests/sources/transformers/test_auto_tokenizer.py::test_a_model_file_alone_gives_the_ids_of_sentencepiece[mistral_v1.model]'
+
+test-lowest: $(VENV)/.test $(LOWEST)/.installed data
+	PYTHONPATH=$(abspath $(LOWEST)) $(BIN)/pytest $(LOWEST_TESTS) $(FLAGS)
+
+$(LOWEST)/.installed: pyproject.toml | $(VENV)/.created
+	rm -rf $(LOWEST)
+	$(INSTALL) --no-warn-conflicts --target $(LOWEST) $$($(REQUIREMENTS) lowest)
 	touch $@
 
 # Slower checks. Those under the sanitizers need gcc on Linux.
@@ -62,31 +94,31 @@ KERNEL_TESTS := $(FUZZERS) 'tests/pipeline/test_random_tokenizers.py::test_rando
 	tests/kernels/test_words.py \
 	tests/kernels/test_grammars.py::test_grammar_equals_its_regex
 
-test-full: $(VENV)/.test
-	TOKMAP_TEST_FULL=1 TOKMAP_TEST_ROUNDS=20 $(BIN)/pytest tests/pipeline tests/patterns $(FLAGS)
+test-full: $(VENV)/.test data
+	TOKMAP_TEST_FULL=1 TOKMAP_TEST_ROUNDS=20 $(PARALLEL_PYTEST) $(FLAGS)
 
-test-sanitized: $(SANITIZED)/.built
+test-sanitized: $(VENV)/.test $(SANITIZED)/.built data
 	$(SANITIZED_PYTEST) $(KERNEL_TESTS) $(FLAGS)
 
-fuzz: $(SANITIZED)/.built
+fuzz: $(VENV)/.test $(SANITIZED)/.built data
 	TOKMAP_FUZZ_SECONDS=$(FUZZ_SECONDS) $(SANITIZED_PYTEST) --capture=no $(FUZZERS) $(FLAGS)
 
 check-unicode: $(VENV)/.test
 	$(BIN)/python scripts/probe_unicode.py | diff - service/tokmap/unicode/tables.txt
 
-$(SANITIZED)/.built: $(VENV)/.test $(KERNELS) $(shell find service -name '*.py')
-	$(BIN)/pip install --quiet --no-deps --upgrade --target $(SANITIZED) . \
+$(SANITIZED)/.built: pyproject.toml $(KERNELS) $(shell find service -name '*.py') | $(VENV)/.created
+	$(INSTALL) --no-deps --upgrade --target $(SANITIZED) . \
 		-C cmake.define.TOKMAP_SANITIZE=ON -C install.strip=false -C build-dir=$(SANITIZED)-cmake
 	grep -q __asan_init $(SANITIZED)/tokmap/_kernels*.so
 	touch $@
 
-# Load and fault tests of the service. The first two need TOKMAP_TEST_DATA.
+# Load and fault tests of the service.
 .PHONY: overload soak fuzz-http
 
-overload: $(VENV)/.test
+overload: $(VENV)/.test data
 	$(BIN)/python -m loadtests.overload $(TOKMAP_TEST_DATA) $(FLAGS)
 
-soak: $(VENV)/.test
+soak: $(VENV)/.test data
 	nice $(BIN)/python -m loadtests.soak $(TOKMAP_TEST_DATA) $(FLAGS)
 
 fuzz-http: $(VENV)/.test build/schemathesis/bin/schemathesis
