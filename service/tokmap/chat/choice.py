@@ -11,6 +11,8 @@ from tokmap.spec import ModelInfo
 _RENDERERS = {
     "hf": ("jinja.renderer", "JinjaRenderer"),
     "glm5_next": ("jinja.renderer", "JinjaRenderer"),
+    "harmony": ("harmony.renderer", "HarmonyRenderer"),
+    "mistral": ("mistral.renderer", "MistralRenderer"),
 }
 _MODE_BY_MODEL_TYPE = {
     "deepseek_v32": "deepseek_v32",
@@ -66,8 +68,11 @@ def _mode(info: ModelInfo, options: ChatOptions) -> str:
         return "harmony"
     if options.tokenizer_mode != "auto":
         return options.tokenizer_mode
+    if info.mistral is not None and info.mistral.weights:
+        return "mistral"
     if options.template is not None:
         return "hf"
-    if info.source_format == "tekken" or info.tokenizer_config.get("mistral_format"):
+    # A released file says only that a Mistral file was there, so its chats stay refused.
+    if info.engine is None and (info.source_format == "tekken" or "mistral_format" in info.tokenizer_config):
         return "mistral"
     return _MODE_BY_MODEL_TYPE.get(info.model_type or "", "hf")

@@ -1,0 +1,75 @@
+"""An OpenAI-style chat in Harmony's messages."""
+
+from typing import Any
+
+from tokmap.chat.checks import optional
+from tokmap.chat.renderer import Chat, Prompt
+from tokmap.chat.renderers import turns
+from tokmap.chat.renderers.harmony import content
+from tokmap.chat.renderers.harmony.writer import ROLES, Writer
+from tokmap.errors import InputError
+
+Message = dict[str, Any]
+
+
+def prompt(chat: Chat, functions: list[dict[str, Any]] | None) -> Prompt:
+    messages, instructions = chat.messages, None
+    if messages and messages[0].get("role") in ("system", "developer"):
+        instructions = content.joined(_content(messages[0], chat.route), "messages")
+        messages = messages[1:]
+    writer = Writer(instructions, functions, chat.reasoning_effort)
+    calls = {index: turns.calls(message) for index, message in enumerate(messages) if "tool_calls" in message}
+    # An id that is used twice names the later call, even for a result that comes before it.
+    names = {call.id: call.name for group in calls.values() for call in group}
+
+    for index, message in enumerate(messages):
+        role, given = message.get("role"), message.get("content")
+        if role not in ROLES:
+            raise InputError(f"a role for gpt-oss must be one of {', '.join(ROLES)}", "messages")
+        if type(given) is not str:
+            given = _content(message, chat.route)
+        if role == "user":
+            writer.user(content.separate(given or "", "messages"))
+        elif role == "assistant":
+            _assistant(writer, given, turns.reasoning(message), calls.get(index))
+        elif role == "tool":
+            call_id = (
+                optional(message, "tool_call_id", str, "messages: ") if "tool_call_id" in message else ""
+            )
+            name = "" if call_id is None else names.get(call_id, "")
+            writer.result(f"functions.{name}", content.joined(given, "messages") or "")
+        elif (text := content.joined(given, "messages")) is not None:
+            writer.instruct(role, text)
+    return writer.prompt()
+
+
+def _content(message: Message, route: str) -> object:
+    given, role = message.get("content"), message["role"]
+    if (
+        given is None
+        and "content" in message
+        and (role != "assistant" or message.get("tool_calls", ()) is None)
+    ):
+        raise InputError(
+            "content may be null only in an assistant's message, and not with null tool_calls", "messages"
+        )
+    if not (given and isinstance(given, list) and turns.has_iterators(message, route)):
+        return given
+    if route == "tokenize" or role not in ("user", "assistant"):
+        return None
+    for part in given:
+        if not (isinstance(part, dict) and part.get("type") in ("text", "refusal") and part["type"] in part):
+            raise InputError('for gpt-oss, a part of text is {"type": "text", "text": ...}', "messages")
+    return given
+
+
+def _assistant(writer: Writer, given: object, reasoning: str | None, calls: list[turns.Call] | None) -> None:
+    if calls and (preamble := content.joined(given, "messages")):
+        writer.message("assistant", [preamble], channel="commentary")
+    if reasoning:
+        writer.reasoning(reasoning)
+    if calls:
+        for call in calls:
+            writer.call(call.name, call.arguments)
+    elif (texts := content.separate(given or "", "messages"))[0]:
+        writer.answer(texts)

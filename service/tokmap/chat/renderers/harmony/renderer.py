@@ -1,0 +1,38 @@
+"""Chats and Responses requests for gpt-oss."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tokmap.chat import request
+from tokmap.chat.options import ChatOptions
+from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderers.harmony import chats, responses
+from tokmap.chat.renderers.harmony.writer import CONTROL_IDS, WORD_IDS
+from tokmap.errors import InputError, UnsupportedError
+
+
+class HarmonyRenderer(Renderer):
+    name = "harmony"
+    truncates_chats = False
+
+    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+        super().__init__(model, options)
+        for token, token_id in (CONTROL_IDS | WORD_IDS).items():
+            if model.token_to_id(token) != token_id:
+                raise UnsupportedError(
+                    "vLLM renders a gpt-oss model's chats in the o200k_harmony vocabulary, "
+                    f"and this tokenizer is another: {token} is not {token_id}"
+                )
+
+    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
+        # Neither changes the prompt, which always ends by opening the assistant's message.
+        if chat.add_generation_prompt and chat.continue_final_message:
+            raise InputError(
+                "continue_final_message excludes add_generation_prompt", "continue_final_message"
+            )
+        tools = request.tool_definitions(chat, self.options)
+        functions = [tool["function"] for tool in tools] if tools else None
+        return chats.prompt(chat, functions)
+
+    def render_responses(self, body: Mapping[str, Any]) -> Prompt:
+        return responses.prompt(body)

@@ -1,0 +1,106 @@
+"""A Responses request in Harmony's messages. vLLM does not make a chat of it first, as for other models."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tokmap.chat.checks import array, optional, required
+from tokmap.chat.renderer import Prompt
+from tokmap.chat.renderers.harmony import content
+from tokmap.chat.renderers.harmony.writer import Writer
+from tokmap.errors import InputError
+
+Item = dict[str, Any]
+
+# The engine describes these only if it has a tool server.
+_BUILT_IN_TOOLS = ("web_search_preview", "code_interpreter", "container")
+_EARLIER = "previous_input_messages"
+
+
+def prompt(body: Mapping[str, Any]) -> Prompt:
+    instructions, items = body.get("instructions"), body["input"]
+    if instructions is None and isinstance(items, list) and items and _instructs(items[0]):
+        instructions = content.joined(items[0].get("content"), "input")
+        items = items[1:]
+    effort = (body.get("reasoning") or {}).get("effort")
+    writer = Writer(instructions, _functions(body.get("tools") or []), effort)
+    earlier = body.get(_EARLIER) or []
+    for message in earlier:
+        _earlier_message(writer, required(message, dict, _EARLIER))
+
+    if isinstance(items, list):
+        names: dict[str, str] = {}
+        for item in items:
+            _item(writer, item, names)
+    elif items or not earlier:
+        writer.user([items])
+    return writer.prompt()
+
+
+def _instructs(item: Item) -> bool:
+    return item.get("role") in ("system", "developer")
+
+
+def _functions(tools: list[Item]) -> list[Item] | None:
+    if all(tool["type"] in (*_BUILT_IN_TOOLS, "mcp") for tool in tools):
+        return None
+    for tool in tools:
+        if tool["type"] not in (*_BUILT_IN_TOOLS, "function"):
+            raise InputError(
+                "beside functions, gpt-oss takes only web_search_preview and code_interpreter", "tools"
+            )
+    return [tool for tool in tools if tool["type"] == "function"]
+
+
+def _item(writer: Writer, item: Item, names: dict[str, str]) -> None:
+    kind = item.get("type")
+    if kind == "message":
+        if _instructs(item):
+            if text := content.joined(item.get("content"), "input"):
+                writer.instruct(item["role"], text)
+        elif item.get("role") == "assistant":
+            writer.answer(content.separate(item.get("content"), "input"))
+        else:
+            writer.user(content.separate(item.get("content"), "input"))
+    elif kind == "function_call":
+        name = names[_string(item, "call_id")] = _string(item, "name")
+        writer.call(name, _string(item, "arguments"))
+    elif kind == "function_call_output":
+        if (call_id := _string(item, "call_id")) not in names:
+            raise InputError("a function_call_output must follow the function_call with its call_id", "input")
+        writer.result(f"functions.{names[call_id]}", _string(item, "output"))
+    elif kind == "reasoning":
+        if parts := item.get("content"):
+            writer.reasoning("\n".join(content.separate(parts, "input")))
+        else:
+            writer.message("assistant", [])
+    else:
+        raise InputError("gpt-oss takes only messages, reasoning, function calls and their outputs", "input")
+
+
+def _string(item: Item, key: str) -> str:
+    if not isinstance(value := item.get(key), str):
+        raise InputError(f"the {key} of a {item['type']} must be a string", "input")
+    return value
+
+
+def _earlier_message(writer: Writer, message: Item) -> None:
+    """In Harmony's own shape, or in a chat's. Instructions are dropped."""
+    within = f"{_EARLIER}: "
+    given = message.get("content", "")
+    if isinstance(author := message.get("author"), dict):
+        if not _instructs(author):
+            header = {
+                key: optional(message, key, str, within) for key in ("channel", "recipient", "content_type")
+            }
+            texts = content.separate(given, _EARLIER) if isinstance(given, str | list) else []
+            writer.message(author.get("role"), texts, name=optional(author, "name", str, within), **header)
+    elif message.get("role") == "assistant" and message.get("tool_calls"):
+        for call in array(message["tool_calls"], _EARLIER):
+            function = required(required(call, dict, _EARLIER).get("function", {}), dict, _EARLIER)
+            writer.call(str(function.get("name", "")), optional(function, "arguments", str, within) or "")
+    elif message.get("role") == "tool":
+        name = required(message.get("name", ""), str, f"{within}name")
+        author = name and "functions." + name.removeprefix("functions.")
+        writer.result(author, content.joined(given, _EARLIER) or "")
+    elif not _instructs(message):
+        writer.message(message.get("role"), content.separate(given, _EARLIER))

@@ -1,0 +1,111 @@
+"""Chats in Mistral mode, in which vLLM leaves the prompt to mistral-common."""
+
+from typing import Any
+
+from tokmap.chat import request
+from tokmap.chat.checks import optional, plain
+from tokmap.chat.options import ChatOptions
+from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderers.mistral import conversation, schemas
+from tokmap.chat.renderers.mistral.writer import CONTROL_TOKENS, THINKING_TOKENS, Writer
+from tokmap.errors import InputError, UnsupportedError
+
+_VERSIONS = (1, 2, 3, 7, 11, 13, 15)
+_ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
+
+
+class MistralRenderer(Renderer):
+    name = "mistral"
+    parses_plain_prompts = False
+
+    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+        super().__init__(model, options)
+        if (facts := model.info.mistral) is None:
+            raise UnsupportedError(
+                "vLLM renders these chats in Mistral's own format, which needs a file that this version of "
+                "tokmap compiled from a tekken.json or a tokenizer.model.v*"
+            )
+        if facts.refusal is not None:
+            raise UnsupportedError(facts.refusal)
+        self._version = facts.version
+        if self._version not in _VERSIONS:
+            raise UnsupportedError(f"version {self._version} of Mistral's format is unknown")
+        self._settings: dict[str, Any] | None = facts.model_settings_builder
+        if self._version >= 15 and self._settings is None:
+            raise UnsupportedError(
+                "vLLM renders no chat with a version 15 file that has no model_settings_builder"
+            )
+
+        needed = [
+            token for since, tokens in CONTROL_TOKENS.items() if since <= self._version for token in tokens
+        ]
+        found = {token: model.token_to_id(token) for token in (*needed, *THINKING_TOKENS)}
+        ids = {token: token_id for token, token_id in found.items() if token_id is not None}
+        if missing := [token for token in needed if token not in ids]:
+            raise UnsupportedError(
+                f"version {self._version} of Mistral's format needs the token {missing[0]}"
+            )
+        self._writer = Writer(self._version, ids)
+
+    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
+        if chat.route in conversation.COMPLETION_ROUTES and (
+            chat.chat_template is not None or chat.chat_template_kwargs is not None
+        ):
+            raise InputError(
+                "Mistral's format takes no chat_template or chat_template_kwargs", "chat_template"
+            )
+        request.template_sent(chat, self.options)
+        arguments = request.template_arguments(chat, self.options)
+        turns = conversation.read(chat.messages, self._version, chat.route)
+        if (turns[-1].role == "assistant") != chat.continue_final_message:
+            raise InputError(
+                "in Mistral's format, a chat ends with the assistant's message "
+                "exactly when continue_final_message is true",
+                "messages",
+            )
+        tools = [_tool(tool["function"]) for tool in arguments.get("tools") or ()]
+        settings = self._model_settings(
+            arguments.get("reasoning_effort"), _reply_schema(chat.response_format)
+        )
+        try:
+            turns = conversation.merged(turns, self._version)
+            return self._writer.prompt(turns, tools, settings, chat.continue_final_message)
+        except RecursionError:
+            raise InputError("a call or its result holds JSON that is nested too deep", "messages") from None
+
+    def _model_settings(self, effort: object, schema: dict[str, Any] | None) -> dict[str, Any]:
+        """What the file asks to have stated in the prompt."""
+        if self._settings is None:
+            if effort is not None:
+                raise InputError(
+                    "Mistral's format takes a reasoning_effort from version 15 on", "reasoning_effort"
+                )
+            return {}
+        settings: dict[str, Any] = {}
+        if schema is not None and self._settings.get("json_schema") is not None:
+            settings["json_schema"] = schema
+        if (efforts := self._settings.get("reasoning_effort")) is not None:
+            if effort is not None and effort not in efforts["values"]:
+                choices = ", ".join(efforts["values"])
+                raise InputError(
+                    f"reasoning_effort must be one of {choices} for this model", "reasoning_effort"
+                )
+            settings["reasoning_effort"] = effort or efforts["default"]
+        return settings
+
+
+def _tool(function: dict[str, Any]) -> dict[str, Any]:
+    name, parameters = conversation.function_name(function["name"], "tools"), function.get("parameters") or {}
+    schemas.check(parameters, "tools")
+    described = {"name": name, "description": function.get("description") or "", "parameters": parameters}
+    return {"type": "function", "function": described}
+
+
+def _reply_schema(response_format: dict[str, Any] | None) -> dict[str, Any] | None:
+    if response_format is None:
+        return None
+    named = optional(response_format, "json_schema", dict, "response_format.") or {}
+    if (schema := optional(named, "schema", dict, "response_format.json_schema.")) is not None:
+        schemas.check(plain(schema, "response_format"), "response_format")
+    kind = response_format.get("type")
+    return _ANY_JSON if kind == "json_object" else schema if kind == "json_schema" else None

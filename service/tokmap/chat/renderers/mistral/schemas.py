@@ -1,0 +1,119 @@
+"""Whether a JSON Schema is well formed by draft 7, which Mistral requires of tools and response formats."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
+
+from tokmap.errors import InputError
+
+MAX_PATTERN = 2**14
+_TYPE_NAMES = frozenset({"array", "boolean", "integer", "null", "number", "object", "string"})
+
+# A rule says whether a keyword's value is right, and adds the schemas within it to the pending ones.
+Rule = Callable[[Any, list[Any]], bool]
+
+
+def check(schema: dict[str, Any], param: str) -> None:
+    pending: list[Any] = [schema]
+    for current in pending:
+        if type(current) is dict:
+            for keyword, value in current.items():
+                if (rule := _RULES.get(keyword)) and not rule(value, pending):
+                    raise InputError(
+                        f"{param} is not a JSON Schema: one of its {keyword!r} is invalid", param
+                    )
+        elif type(current) is not bool:
+            raise InputError(f"{param} is not a JSON Schema: a schema in it is not an object", param)
+
+
+def _of_kind(*kinds: type) -> Rule:
+    return lambda value, _: type(value) in kinds
+
+
+def _count(value: Any, _: list[Any]) -> bool:
+    return (type(value) is int or (type(value) is float and value.is_integer())) and value >= 0
+
+
+def _names(value: Any, _: list[Any]) -> bool:
+    return type(value) is list and len({name for name in value if type(name) is str}) == len(value)
+
+
+def _types(value: Any, pending: list[Any]) -> bool:
+    if type(value) is str:
+        return value in _TYPE_NAMES
+    return bool(value) and _names(value, pending) and _TYPE_NAMES.issuperset(value)
+
+
+def _schema(value: Any, pending: list[Any]) -> bool:
+    pending.append(value)
+    return True
+
+
+def _schema_list(value: Any, pending: list[Any]) -> bool:
+    if type(value) is not list:
+        return False
+    pending += value
+    return bool(value)
+
+
+def _schema_map(value: Any, pending: list[Any]) -> bool:
+    if type(value) is not dict:
+        return False
+    pending += value.values()
+    return True
+
+
+def _dependencies(value: Any, pending: list[Any]) -> bool:
+    return type(value) is dict and all(
+        _names(item, pending) or _schema(item, pending) for item in value.values()
+    )
+
+
+def _pattern(value: Any, _: list[Any]) -> bool:
+    if type(value) is str and len(value) > MAX_PATTERN:
+        raise InputError(f"a pattern in a JSON Schema has more than {MAX_PATTERN:,} characters")
+    return type(value) is str and _compiles(value)
+
+
+@functools.lru_cache(256)
+def _compiles(pattern: str) -> bool:
+    """Whether Python's `re` takes it. It is only parsed: compiling takes milliseconds for a wide class."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = [_parser.parse(pattern)]
+        # The one check that the compiler adds: what is looked behind at has a fixed width.
+        for node in nodes:
+            if type(node) is tuple and (node[0] is _parser.ASSERT or node[0] is _parser.ASSERT_NOT):
+                direction, body = node[1]
+                if direction < 0 and len(set(body.getwidth())) > 1:
+                    return False
+            if isinstance(node, tuple | list | _parser.SubPattern):
+                nodes.extend(node)
+    except (_parser.error, OverflowError, RecursionError, ValueError):
+        return False
+    return True
+
+
+_RULES: dict[str, Rule] = {
+    **dict.fromkeys(("$id", "$schema", "$ref", "$comment", "title", "description"), _of_kind(str)),
+    **dict.fromkeys(("format", "contentMediaType", "contentEncoding"), _of_kind(str)),
+    **dict.fromkeys(("readOnly", "uniqueItems"), _of_kind(bool)),
+    **dict.fromkeys(("examples", "enum"), _of_kind(list)),
+    **dict.fromkeys(("maximum", "exclusiveMaximum", "minimum", "exclusiveMinimum"), _of_kind(int, float)),
+    **{f"{end}{what}": _count for end in ("min", "max") for what in ("Length", "Items", "Properties")},
+    **dict.fromkeys(("additionalItems", "additionalProperties", "contains", "propertyNames"), _schema),
+    **dict.fromkeys(("if", "then", "else", "not"), _schema),
+    **dict.fromkeys(("allOf", "anyOf", "oneOf"), _schema_list),
+    **dict.fromkeys(("definitions", "properties"), _schema_map),
+    "dependencies": _dependencies,
+    "items": lambda value, pending: (_schema_list if type(value) is list else _schema)(value, pending),
+    "multipleOf": lambda value, _: type(value) in (int, float) and value > 0,
+    "pattern": _pattern,
+    "patternProperties": lambda value, pending: (
+        _schema_map(value, pending) and all(_pattern(key, pending) for key in value)
+    ),
+    "required": _names,
+    "type": _types,
+}
