@@ -67,13 +67,12 @@ $(VENV)/.runtime $(VENV)/.test $(VENV)/.lint $(VENV)/.ship: $(VENV)/.%: $(VENV)/
 # The lowest versions that pyproject.toml allows go in front of the environment's, and share its kernels.
 .PHONY: test-lowest
 LOWEST := build/lowest
-LOWEST_TESTS := tests/cli tests/sources/locate/test_hub.py tests/chat/test_templates.py \
+LOWEST_TESTS := tests/project/test_first_use.py tests/cli/test_commands.py tests/sources/locate/test_hub.py \
 	tests/server/api/test_native.py tests/server/http/test_access.py \
-	'tests/pipeline/test_random_tokenizers.py::test_random_tokenizers[0]' \
-	'tests/sources/transformers/test_auto_tokenizer.py::test_a_model_file_alone_gives_the_ids_of_sentencepiece[mistral_v1.model]'
+	'tests/pipeline/test_random_tokenizers.py::test_random_tokenizers[0]'
 
 test-lowest: $(VENV)/.test $(LOWEST)/.installed data
-	PYTHONPATH=$(abspath $(LOWEST)) $(BIN)/pytest $(LOWEST_TESTS) $(FLAGS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(abspath $(LOWEST)) $(BIN)/pytest $(LOWEST_TESTS) $(FLAGS)
 
 $(LOWEST)/.installed: pyproject.toml | $(VENV)/.created
 	rm -rf $(LOWEST)
