@@ -91,7 +91,7 @@ SANITIZED_PYTEST = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:quarantine_si
 FUZZERS := tests/fuzz/test_fuzz_kernels.py tests/fuzz/test_fuzz_loader.py
 KERNEL_TESTS := $(FUZZERS) 'tests/pipeline/test_random_tokenizers.py::test_random_tokenizers[0]' \
 	tests/kernels/test_words.py \
-	tests/kernels/test_grammars.py::test_grammar_equals_its_regex
+	tests/kernels/test_splits.py::test_splits_equal_the_references tests/kernels/test_splits.py::test_random_sequences
 
 test-full: $(VENV)/.test data
 	TOKMAP_TEST_FULL=1 TOKMAP_TEST_ROUNDS=20 $(PARALLEL_PYTEST) $(FLAGS)

@@ -5,7 +5,7 @@ from core.buffers cimport reserve
 from core.tables cimport Strings, string_at
 from core.text cimport Text
 from core.types cimport u8, u32
-from core.words cimport Words
+from core.words cimport WordBuffers, Words
 from decode.steps cimport Pieces, list_tokens, piece_at, run_steps
 from encode.batches cimport BatchBuffers
 from models.bpe cimport merge_word
@@ -14,11 +14,10 @@ from models.model cimport Model, Tokens, most_tokens
 from models.word cimport encode_word
 from normalize.rewrite cimport normalize
 from normalize.step cimport Step
-from split.grammars cimport find_words
-from split.step cimport Split
+from split.chain cimport Chain, pass_whole
+from split.matches cimport Pattern, find_matches
 
 cimport core.codes as codes
-cimport split.codes as split_codes
 
 from numpy import full
 
@@ -83,14 +82,43 @@ def decode_tokens(file, dict sections, list plans, names):
     return [piece_at(&pieces, index).data[:piece_at(&pieces, index).size] for index in range(1, pieces.count, 2)]
 
 
-def split_words(file, dict sections, dict plan, str text not None):
-    """One grammar alone, for tests and benchmarks: the starts and the ends of the words, in bytes."""
+cdef struct Listing:
+    const u8* text
+    WordBuffers* buffers
+    Words words
+
+
+cdef int list_taken(void* taker, Text text, Words words) except -1 nogil:
+    cdef Listing* listing = <Listing*>taker
+    cdef size_t index, first = listing.words.count
+    cdef u32 offset = text.data - listing.text
+    cdef u32* starts = <u32*>reserve(&listing.buffers.starts, (first + words.count) * sizeof(u32))
+    cdef u32* ends = <u32*>reserve(&listing.buffers.ends, (first + words.count) * sizeof(u32))
+    for index in range(words.count):
+        starts[first + index], ends[first + index] = words.starts[index] + offset, words.ends[index] + offset
+    listing.words = Words(starts, ends, first + words.count)
+    return 0
+
+
+def split_words(file, dict sections, list plans, str text not None):
+    """Splits alone, with no step that rewrites: the starts and the ends of the words, in bytes."""
     cdef Loader loader = Loader(file, sections)
-    cdef Scratch scratch = Scratch(0, 1)
-    cdef Split* step = read_splits(loader, [plan])
-    cdef Words words = Words(NULL, NULL, 0)
+    cdef Scratch scratch = Scratch(0, len(plans) + 1)
     cdef Text input
     to_utf8(chars_of(text), &scratch.encoding.input.data, &input)
-    if input.size and step.kind == split_codes.SPLIT_GRAMMAR:
-        find_words(&step.rules, input, &scratch.splits.words, &words)
-    return new_array(words.starts, words.count), new_array(words.ends, words.count)
+    cdef Listing listing = Listing(input.data, &scratch.splits[len(plans)].words, Words(NULL, NULL, 0))
+    cdef Chain chain = Chain(read_splits(loader, plans), len(plans), scratch.splits, input.data, list_taken, &listing, 0)
+    pass_whole(&chain, 0, input)
+    return new_array(listing.words.starts, listing.words.count), new_array(listing.words.ends, listing.words.count)
+
+
+def find_spans(file, dict sections, dict plan, str text not None):
+    """A pattern alone: the start and the end of each match, in bytes."""
+    cdef Loader loader = Loader(file, sections)
+    cdef Scratch scratch = Scratch(1)
+    cdef Pattern* pattern = <Pattern*>loader.zeroed(sizeof(Pattern))
+    cdef Text input
+    read_pattern(loader, plan, pattern)
+    to_utf8(chars_of(text), &scratch.encoding.input.data, &input)
+    cdef size_t count = find_matches(pattern, input, &scratch.steps.scan)
+    return new_array(<u32*>scratch.steps.scan.matches.data, 2 * count)

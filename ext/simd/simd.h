@@ -88,6 +88,8 @@ static inline uint16_t tm_load16(const void *at) {
     return value;
 }
 
+static inline int tm_highest_bit(uint64_t mask) { return 63 - __builtin_clzll(mask); }
+
 static inline void tm_store64(void *at, uint64_t value) { memcpy(at, &value, 8); }
 
 static inline void tm_store32(void *at, uint32_t value) { memcpy(at, &value, 4); }

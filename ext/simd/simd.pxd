@@ -38,5 +38,6 @@ cdef extern from "simd.h" nogil:
     size_t write_char "tm_write_char"(u8* out, u32 char)
     u64 fold "tm_fold"(u64 a, u64 b)
     int lowest_bit "__builtin_ctzll"(u64 mask)
+    int highest_bit "tm_highest_bit"(u64 mask)
     void prefetch "__builtin_prefetch"(const void* at)
     bint rarely "tm_rarely"(bint condition)

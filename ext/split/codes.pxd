@@ -4,6 +4,7 @@ cpdef enum SplitKind:
     # A pre-tokenizer that changes its text and does not split it.
     REWRITE
     SPLIT_GRAMMAR
+    SPLIT_AUTOMATON
     SPLIT_PATTERN
     SPLIT_LENGTH
     SPLIT_SCRIPTS
@@ -35,6 +36,21 @@ cpdef enum:
     KIND_B = 32
     HAN = 64
     CONTINUES = 128
+
+cpdef enum:
+    # The same bits in RUNS.
+    FIRST_KIND = 1
+    SECOND_KIND = 2
+    OPENS = 4
+    CLOSES = 8
+    DROPPED = 16
+
+cpdef enum:
+    # What an automaton finds just before a byte, in this order, and whether the byte is part of a match.
+    MATCH_ENDS = 1
+    EMPTY_MATCH = 2
+    MATCH_STARTS = 4
+    IN_MATCH = 8
 
 cpdef enum:
     # The classes of a CHAR_RUN pattern such as \s{2,}|[\n\r\t].

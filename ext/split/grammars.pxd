@@ -7,39 +7,16 @@
 #     letter   1 1 0 1 1 0
 #     starts   1 0 1 0 0 1     letter & ~after(letter) & ~after(blank), and so on
 #
-# The few rules that count or look far ahead mark their places in `doubts`; a second pass settles those.
+# The few rules that count or look far ahead mark their places in `doubts`; doubts.pxd settles those.
 
-from libc.string cimport memset
-
-from core.buffers cimport reserve
-from core.tables cimport CharTable, block_index, char_class
-from core.text cimport Text, char_at
-from core.types cimport u8, u32, u64
-from core.words cimport WordBuffers, Words
-from simd.simd cimport lowest_bit, simd
-from split.codes cimport CONTINUES, DEEPSEEK, DIGIT, GPT2, KIND_A, KIND_B, LETTER, O200K, RUNS, WHITE, Grammar
-
-
-cdef struct Block:
-    u64 letter
-    u64 digit
-    u64 white
-    u64 other
-    u64 a
-    u64 b
-    u64 han
-    u64 continues
-
-
-cdef struct RunBlock:
-    # The same bits as the RUNS grammar reads them.
-    u64 first_kind
-    u64 second_kind
-    u64 opens
-    u64 closes
-    u64 dropped
-    u64 unused[2]
-    u64 continues
+from core.buffers cimport Buffer
+from core.tables cimport CharTable
+from core.text cimport Text
+from core.types cimport u64
+from split.codes cimport DEEPSEEK, GPT2, O200K, RUNS, Grammar
+from split.cuts cimport Cuts, after
+from split.doubts cimport join_last_space, settle_doubts, settle_han_numerals
+from split.masks cimport Block, RunBlock, Window, before, just_before, onward, open_window, solid
 
 
 cdef struct Rules:
@@ -49,103 +26,30 @@ cdef struct Rules:
     size_t digit_group
     # tiktoken's spelling keeps the whitespace that ends a text in one word.
     bint whole_last_space
+    # CL100K: punctuation leaves the newlines after it to the rules for whitespace.
+    bint leaves_newlines
+    # O200K: runs of Han are words of their own.
+    bint han_apart
     # RUNS: some characters belong to no word.
     bint drops
 
 
-cdef struct Window:
-    const u8* text
-    size_t size
-    size_t count
-    u8* classes
-    Block* blocks
-    u64* starts
-    u64* doubts
-
-
-cdef inline u64 after(u64 mask, u64 previous) noexcept nogil:
-    return mask << 1 | previous >> 63
-
-
-cdef inline u64 before(u64 mask, u64 following, int distance) noexcept nogil:
-    return mask >> distance | following << 64 - distance
-
-
-cdef inline u64 onward(u64 seeds, u64 run, u64 previous) noexcept nogil:
-    """The part of each run from its first seed on. `previous` is the last block's result."""
-    seeds = (seeds | previous >> 63) & run
-    return ((seeds + run) ^ run | seeds) & run
-
-
-cdef inline u64 just_before(u64 mask, u64 following, const Block* block) noexcept nogil:
-    """The first byte of each character that is followed by one of `mask`."""
-    cdef u64 inner = block.continues, next_inner = block[1].continues
-    mask &= ~inner
-    following &= ~next_inner
-    if inner | next_inner == 0:
-        return before(mask, following, 1)
-    cdef u64 found = before(mask, following, 4)
-    cdef int distance
-    for distance in range(3, 0, -1):
-        found = before(mask, following, distance) | before(inner, next_inner, distance) & found
-    return found & ~inner
-
-
-cdef inline u64 solid(const Block* block) noexcept nogil:
-    return block.letter | block.digit | block.other
-
-
-cdef inline void set_start(Window* window, size_t at) noexcept nogil:
-    if at < window.size:
-        window.starts[at >> 6] |= 1ULL << (at & 63)
-
-
-cdef inline void clear_start(Window* window, size_t at) noexcept nogil:
-    window.starts[at >> 6] &= ~(1ULL << (at & 63))
-
-
-cdef inline void classify(const CharTable* table, Window* window) noexcept nogil:
-    cdef const u8* text = window.text
-    cdef u8* classes = window.classes
-    cdef size_t index, at
-    cdef u64 leads
-    cdef u8 kind
-    cdef CharTable local = table[0]
-    cdef const u8* values = <const u8*>table.values
-    simd.translate(text, window.count, values, classes, window.doubts)
-    for index in range(window.count):
-        leads = window.doubts[index]
-        while leads:
-            at = index * 64 + lowest_bit(leads)
-            leads &= leads - 1
-            if text[at] < 0xE0:
-                kind = values[block_index(&local, text[at] & 31, text[at + 1])]
-            elif text[at] < 0xF0:
-                kind = values[block_index(&local, (text[at] & 15) << 6 | text[at + 1] & 63, text[at + 2])]
-                classes[at + 2] = kind | CONTINUES
-            else:
-                kind = char_class(&local, char_at(text + at))
-                classes[at + 2] = classes[at + 3] = kind | CONTINUES
-            classes[at] = kind
-            classes[at + 1] = kind | CONTINUES
-    memset(classes + window.size, 0, 128)
-    simd.bit_planes(classes, window.count + 1, <u64*>window.blocks)
-
-
-cdef inline void gpt2_starts(Window* window) noexcept nogil:
+cdef inline void gpt2_starts(Window* window, const u64* edges) noexcept nogil:
     cdef size_t index
     cdef const Block* block
     cdef const Block* last
-    cdef u64 starts
+    cdef u64 starts, edge, next_edge
     for index in range(window.count):
         block = window.blocks + index
         last = block - 1
+        edge = edges[index] if edges != NULL else 0
+        next_edge = edges[index + 1] if edges != NULL else 0
         starts = block.letter & ~after(block.letter, last.letter)
         starts |= block.digit & ~after(block.digit, last.digit)
         starts |= block.other & ~after(block.other, last.other)
         starts &= ~after(block.white & block.b, last.white & last.b)
         starts |= block.white & ~after(block.white, last.white)
-        starts |= block.white & just_before(solid(block), solid(block + 1), block)
+        starts |= block.white & just_before(solid(block) & ~edge, solid(block + 1) & ~next_edge, block) | edge
         window.starts[index] = starts
         window.doubts[index] = starts & block.other & block.a
 
@@ -179,15 +83,16 @@ cdef inline u64 digit_starts(const Block* block, size_t group, u64* doubts) noex
     return starts
 
 
-cdef inline void prefixed_starts(const Rules* rules, Window* window, bint cased) noexcept nogil:
-    """cl100k, and with the rules for case, marks and slashes, o200k and Tekken."""
+cdef inline void prefixed_starts(const Rules* rules, Window* window, bint cased, bint han_apart) noexcept nogil:
+    """cl100k, and with the rules for case, marks and slashes, o200k and Tekken; with those for Han, Kimi."""
     cdef size_t index
     cdef const Block* block
     cdef const Block* last
     cdef Spacing spacing = Spacing(0, 0)
-    cdef u64 starts, doubts, lead, after_space, marks, trailing, guess, upper, lower, lone
+    cdef u64 starts, doubts, lead, after_space, marks, trailing, guess, upper, lower, lone, radicals, caught, han = 0
     cdef u64 symbols = 0, swallowing = 0, tail = 0, letters = 0, prefixes = 0, lowered = 0
     cdef u64 last_symbols, last_swallowing, last_tail, last_letters, last_prefixes, last_lowered
+    cdef u64 newlines = 0 if rules.leaves_newlines else ~0ULL
     for index in range(window.count):
         block = window.blocks + index
         last = block - 1
@@ -199,18 +104,22 @@ cdef inline void prefixed_starts(const Rules* rules, Window* window, bint cased)
         # Punctuation takes the newlines and slashes after it, and swallows marks unless it is a word's
         # one-character prefix. Each rule feeds the other, but only left to right, so repeating settles both.
         marks = block.letter & block.other if cased else 0
-        trailing = block.white & block.a | (block.other & block.b if cased else 0)
-        swallowing = 0
+        # It also catches the Han symbols that it runs into; others belong to a run of Han.
+        radicals = block.han & block.other if han_apart else 0
+        trailing = block.white & block.a & newlines | (block.other & block.b if cased else 0)
+        swallowing = caught = 0
         while True:
-            guess = swallowing & marks
-            tail = after(block.other & ~marks | guess, last_symbols | last_swallowing) & block.white
+            guess = swallowing & marks | caught
+            symbols = block.other & ~marks & ~radicals | caught
+            tail = after(symbols | guess, last_symbols | last_swallowing) & block.white
             tail = onward(tail, trailing, last_tail)
-            symbols = block.other & ~marks & ~tail
+            symbols &= ~tail
             if not cased:
                 break
             swallowing = symbols & lead & (after(symbols, last_symbols) | after_space)
             swallowing = onward(swallowing, symbols | marks, last_swallowing)
-            if swallowing & marks == guess:
+            caught = onward(after(symbols | swallowing, last_symbols | last_swallowing) | after_space, radicals, 0)
+            if swallowing & marks | caught == guess:
                 break
         letters = block.letter & ~swallowing
 
@@ -219,6 +128,9 @@ cdef inline void prefixed_starts(const Rules* rules, Window* window, bint cased)
         starts = letters & ~after(letters, last_letters) & ~after(prefixes, last_prefixes)
         starts = starts & ~after(block.white & ~block.a, last.white & ~last.a) | lone
 
+        if han_apart:
+            starts |= block.han & ~caught & ~after(block.han & ~caught, han)
+            han = block.han & ~caught
         if cased:
             upper = letters & block.a
             lower = letters & block.b
@@ -285,152 +197,44 @@ cdef inline void deepseek_starts(const Rules* rules, Window* window) noexcept no
 
 
 cdef inline void run_starts(Window* window) noexcept nogil:
-    """Runs of a kind, and characters that open or close a word or are dropped. Ends go in `doubts`."""
+    """Runs of a kind, and characters that open or close a word or are dropped. Those go in `doubts`."""
     cdef size_t index
     cdef const RunBlock* block
     cdef const RunBlock* last
-    cdef u64 starts, kept = 0, last_kept
+    cdef u64 starts
     for index in range(window.count):
         block = <RunBlock*>window.blocks + index
         last = block - 1
-        last_kept, kept = kept, ~block.dropped
         starts = block.opens | after(block.closes, last.closes)
         starts |= block.first_kind & ~after(block.first_kind, last.first_kind)
         starts |= block.second_kind & ~after(block.second_kind, last.second_kind)
-        # Whatever the classes, a word starts after each gap, so that starts and ends pair up.
-        starts = (starts & ~block.continues | ~after(kept, last_kept)) & kept
-        window.starts[index] = starts
-        window.doubts[index] = (starts | block.dropped) & after(kept, last_kept)
+        window.starts[index] = starts & ~block.continues | block.dropped ^ after(block.dropped, last.dropped)
+        window.doubts[index] = block.dropped
 
 
-cdef inline size_t contraction_end(Window* window, size_t at, bint any_case) noexcept nogil:
-    """Where the 's, 't, 're, 've, 'm, 'll or 'd at an apostrophe ends; 0 if there is none."""
-    cdef u8 case = 0x20 if any_case else 0
-    cdef u8 first = window.text[at + 1], second = window.text[at + 2]
-    if any_case and first == 0xC5 and second == 0xBF:  # U+017F, the long s
-        at += 3
-    elif first | case in b"stmd":
-        at += 2
-    elif first | case in b"rv" and second | case == c"e" or first | case == c"l" and second | case == c"l":
-        at += 3
-    else:
-        return 0
-    return at if at <= window.size else 0
-
-
-cdef inline void settle_capitals(Window* window, size_t at) noexcept nogil:
-    """Capitals after a caseless letter stay with it only if other letters follow them."""
-    cdef size_t end = at
-    while window.classes[end] & ~CONTINUES == LETTER | KIND_A:
-        end += 1
-    if window.classes[end] & LETTER:
-        clear_start(window, at)
-    else:
-        set_start(window, at)
-
-
-cdef inline void attach_contraction(Window* window, size_t at, size_t end) noexcept nogil:
-    """o200k: the contraction ends its word, so the lower-case run that the masks saw ends too."""
-    for at in range(at, end):
-        clear_start(window, at)
-    set_start(window, end)
-    at = end
-    while window.classes[at] & (LETTER | KIND_A | KIND_B) == LETTER:
-        at += 1
-    if at > end and window.classes[at] & ~CONTINUES == LETTER | KIND_A:
-        settle_capitals(window, at)
-
-
-cdef inline void group_digits(Window* window, size_t at, size_t group) noexcept nogil:
-    cdef size_t count = 0
-    while window.classes[at] & DIGIT:
-        if not window.classes[at] & CONTINUES:
-            if count == group:
-                set_start(window, at)
-                count = 0
-            count += 1
-        at += 1
-
-
-cdef inline void settle_doubts(const Rules* rules, Window* window) noexcept nogil:
-    cdef size_t index, at, end, attached_until = 0
-    cdef u64 doubts
-    cdef u8 kind
-    for index in range(window.count):
-        doubts = window.doubts[index]
-        while doubts:
-            at = index * 64 + lowest_bit(doubts)
-            doubts &= doubts - 1
-            kind = window.classes[at]
-            if kind & DIGIT:
-                group_digits(window, at, rules.digit_group)
-            elif kind & WHITE:
-                # Another newline follows, so these blanks were no indent.
-                while at > 0 and window.classes[at - 1] & (WHITE | KIND_A) == WHITE:
-                    at -= 1
-                clear_start(window, at)
-            elif kind & LETTER:
-                settle_capitals(window, at)
-            else:
-                end = contraction_end(window, at, rules.grammar != GPT2)
-                if end and rules.grammar != O200K:
-                    clear_start(window, at + 1)
-                    set_start(window, end)
-                elif end and at != attached_until:
-                    attach_contraction(window, at, end)
-                    attached_until = end
-
-
-cdef inline void join_last_space(Window* window) noexcept nogil:
-    cdef size_t at = window.size, later = 0
-    while at > 0 and window.classes[at - 1] & WHITE:
-        at -= 1
-        if window.starts[at >> 6] >> (at & 63) & 1:
-            if later:
-                clear_start(window, later)
-            later = at
-
-
-cdef inline int find_words(const Rules* rules, Text text, WordBuffers* buffers, Words* words) except -1 nogil:
-    """Splits a text that is not empty. Unless the rules drop characters, `ends` is `starts + 1`."""
-    cdef size_t count = (text.size + 63) // 64
+cdef inline int cut_by_grammar(const Rules* rules, Text text, const u64* edges, Buffer* memory, Cuts* cuts) except -1 nogil:
+    """Cuts a text that is not empty. Only GPT2 heeds the `edges` of earlier splits, and RUNS has no need to."""
     cdef Window window
-    window.text = text.data
-    window.size = text.size
-    window.count = count
-    # An empty block on each side lets every rule look at its neighbours.
-    window.blocks = <Block*>reserve(&buffers.masks, (count + 2) * (sizeof(Block) + 16 + 64)) + 1
-    memset(window.blocks - 1, 0, sizeof(Block))
-    window.starts = <u64*>(window.blocks + count + 1)
-    window.doubts = window.starts + count + 1
-    window.classes = <u8*>(window.doubts + count + 1)
-
-    classify(&rules.classes, &window)
+    open_window(&rules.classes, text, memory, &window)
+    window.edges = edges
+    cuts[0] = Cuts(window.starts, window.doubts, rules.drops)
     if rules.grammar == RUNS:
         run_starts(&window)
+        return 0
+    if rules.grammar == GPT2 and edges == NULL:
+        gpt2_starts(&window, NULL)
+    elif rules.grammar == GPT2:
+        gpt2_starts(&window, edges)
+    elif rules.grammar == DEEPSEEK:
+        deepseek_starts(rules, &window)
+    elif rules.han_apart:
+        settle_han_numerals(&window, rules.digit_group)
+        prefixed_starts(rules, &window, True, True)
+    elif rules.grammar == O200K:
+        prefixed_starts(rules, &window, True, False)
     else:
-        if rules.grammar == GPT2:
-            gpt2_starts(&window)
-        elif rules.grammar == DEEPSEEK:
-            deepseek_starts(rules, &window)
-        elif rules.grammar == O200K:
-            prefixed_starts(rules, &window, True)
-        else:
-            prefixed_starts(rules, &window, False)
-        settle_doubts(rules, &window)
-        if rules.whole_last_space:
-            join_last_space(&window)
-
-    cdef u64 inside = ~0ULL >> (-text.size & 63)
-    window.starts[count - 1] &= inside
-    words.starts = <u32*>reserve(&buffers.starts, (text.size + 1) * sizeof(u32))
-    words.count = simd.bit_positions(window.starts, count, words.starts)
-    if rules.drops:
-        window.doubts[count - 1] &= inside
-        words.ends = <u32*>reserve(&buffers.ends, (text.size + 1) * sizeof(u32))
-        count = simd.bit_positions(window.doubts, count, words.ends)
-        words.ends[count] = text.size
-    else:
-        words.starts[words.count] = text.size
-        words.ends = words.starts + 1
+        prefixed_starts(rules, &window, False, False)
+    settle_doubts(&window, rules.grammar, rules.digit_group)
+    if rules.whole_last_space:
+        join_last_space(&window)
     return 0

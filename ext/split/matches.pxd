@@ -8,6 +8,7 @@ from core.scan cimport Filter, Scan, ScanBuffers, advance, start_scan
 from core.tables cimport char_class
 from core.text cimport Span, Text, add_span, char_at, char_end
 from core.types cimport u8
+from split.automaton cimport Automaton, list_matches
 from split.codes cimport ALONE, IN_RUN
 
 cdef extern from "<string.h>" nogil:
@@ -16,6 +17,7 @@ cdef extern from "<string.h>" nogil:
 cdef enum PatternKind:
     LITERAL
     CHAR_RUN
+    AUTOMATON
     REGEX
 
 cdef struct Pattern:
@@ -25,6 +27,7 @@ cdef struct Pattern:
     size_t shortest_run
     # Every match starts with two bytes that the filter marks.
     bint starts_in_pairs
+    Automaton automaton
     PyObject* regex
 
 
@@ -84,4 +87,6 @@ cdef inline Py_ssize_t find_matches(const Pattern* pattern, Text text, ScanBuffe
         return find_literal(pattern.literal, text, &buffers.matches)
     if pattern.kind == CHAR_RUN:
         return find_runs(pattern, text, buffers)
+    if pattern.kind == AUTOMATON:
+        return list_matches(&pattern.automaton, text, &buffers.mapped, &buffers.matches)
     return find_regex(pattern.regex, text, &buffers.matches)

@@ -4,17 +4,10 @@ from core.tables cimport char_class
 from core.text cimport Span, Text, char_at, char_end
 from core.types cimport u8
 from core.words cimport WordBuffers, Words, add_word
-from split.codes cimport CONTIGUOUS, MERGED_WITH_NEXT, MERGED_WITH_PREVIOUS, REMOVED, Behavior
+from split.behaviors cimport joins
+from split.codes cimport REMOVED
 from split.matches cimport find_matches
 from split.step cimport Split, SplitBuffers
-
-
-cdef inline bint joins(Behavior behavior, bint last_matched, bint matched) noexcept nogil:
-    if behavior == CONTIGUOUS:
-        return matched == last_matched
-    if behavior == MERGED_WITH_PREVIOUS:
-        return matched and not last_matched
-    return behavior == MERGED_WITH_NEXT and last_matched and not matched
 
 
 cdef inline int split_pattern(const Split* step, Text text, SplitBuffers* buffers, Words* words) except -1 nogil:

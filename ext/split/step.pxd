@@ -12,6 +12,8 @@ from split.matches cimport Pattern
 
 cdef struct Split:
     SplitKind kind
+    # How many of the next steps cut this one's windows further, instead of taking its words one by one.
+    size_t followers
     Step rewrite
     Rules rules
     # SPLIT_GRAMMAR: when not NULL, a word starts only between two bytes whose bit is set here.

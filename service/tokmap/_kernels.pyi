@@ -10,6 +10,24 @@ _Sections = dict[str, tuple[int, int]]
 _Plan = dict[str, Any]
 
 MAX_STEPS: int
+LETTER: int
+DIGIT: int
+WHITE: int
+OTHER: int
+KIND_A: int
+KIND_B: int
+HAN: int
+FIRST_KIND: int
+SECOND_KIND: int
+OPENS: int
+CLOSES: int
+DROPPED: int
+MATCH_ENDS: int
+EMPTY_MATCH: int
+MATCH_STARTS: int
+IN_MATCH: int
+IN_RUN: int
+ALONE: int
 
 @final
 class Engine:
@@ -44,4 +62,5 @@ def place_pairs(
 def prove_words(file: bytes, sections: _Sections, plan: _Plan) -> tuple[NDArray[np.uint8], _Ids]: ...
 def normalize_texts(file: bytes, sections: _Sections, plans: list[_Plan], texts: list[str]) -> list[str]: ...
 def decode_tokens(file: bytes, sections: _Sections, plans: list[_Plan], names: list[str]) -> list[bytes]: ...
-def split_words(file: bytes, sections: _Sections, plan: _Plan, text: str) -> tuple[_Ids, _Ids]: ...
+def split_words(file: bytes, sections: _Sections, plans: list[_Plan], text: str) -> tuple[_Ids, _Ids]: ...
+def find_spans(file: bytes, sections: _Sections, plan: _Plan, text: str) -> _Ids: ...

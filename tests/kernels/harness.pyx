@@ -1,16 +1,21 @@
 """The split kernel without an interpreter, so that it can be built for another CPU and run in an emulator."""
 
-from libc.string cimport memset
-
 from core.buffers cimport Buffer, reserve
-from core.text cimport Text
+from core.text cimport Span, Text
 from core.types cimport u8, u16, u32
-from core.words cimport WordBuffers, Words
+from core.words cimport Words
 from simd.simd cimport simd, simd_tier
-from split.grammars cimport Rules, find_words
+from split.automaton cimport Automaton
+from split.behaviors cimport mark_by_behavior
+from split.chain cimport Chain, count_followers, pass_whole
+from split.grammars cimport Rules
+from split.step cimport Split, SplitBuffers
 
 from libc.stdio cimport fread, fwrite, stdin, stdout
 cimport split.codes as codes
+
+cdef enum:
+    MOST_STEPS = 8
 
 
 cdef u8* read_item(Buffer* buffer, u32* size) noexcept nogil:
@@ -19,25 +24,51 @@ cdef u8* read_item(Buffer* buffer, u32* size) noexcept nogil:
     return buffer.data if fread(reserve(buffer, size[0]), 1, size[0], stdin) == size[0] else NULL
 
 
+cdef void read_step(Split* step, Buffer* inputs) noexcept nogil:
+    """The numbers that test_splits.py lists, a class table, and two transducers that only an automaton fills."""
+    cdef u32 size
+    cdef u32* numbers = <u32*>read_item(inputs, &size)
+    cdef Rules* rules = &step.rules
+    cdef Automaton* automaton = &step.pattern.automaton
+    rules.grammar, rules.digit_group, rules.whole_last_space = <codes.Grammar>numbers[0], numbers[2], numbers[3]
+    rules.leaves_newlines, rules.han_apart, rules.drops = numbers[4], numbers[5], numbers[6]
+    mark_by_behavior(automaton, <codes.Behavior>numbers[1], numbers[7])
+    automaton.class_count, automaton.backward_states = numbers[8], numbers[9]
+    step.kind = codes.SPLIT_AUTOMATON if automaton.class_count else codes.SPLIT_GRAMMAR
+    rules.classes.blocks = <u16*>read_item(inputs + 1, &size)
+    rules.classes.values = read_item(inputs + 2, &size)
+    rules.classes.last_block = size // 64 - 1
+    automaton.classes = rules.classes
+    automaton.backward.cells = <u32*>read_item(inputs + 3, &size)
+    automaton.backward.mask = size // 4 - 1
+    automaton.forward.cells = <u32*>read_item(inputs + 4, &size)
+    automaton.forward.mask = size // 4 - 1
+
+
+cdef int write_words(void* taker, Text text, Words words) except -1 nogil:
+    cdef size_t index, offset = text.data - (<Buffer*>taker).data
+    cdef Span word
+    for index in range(words.count):
+        word = Span(offset + words.starts[index], offset + words.ends[index])
+        fwrite(&word, sizeof(Span), 1, stdout)
+    return 0
+
+
+cdef Split steps[MOST_STEPS]
+cdef SplitBuffers buffers[MOST_STEPS]
+cdef Buffer inputs[5 * MOST_STEPS]
+cdef Buffer text
+
+
 cdef public void split_input() noexcept nogil:
-    """Reads rules, a class table and texts, each after its length. Writes counts, starts and ends of words."""
+    """Reads a count, as many steps, and texts, each item after its length. Writes each word's start and end."""
     global simd
     simd = simd_tier(0)
-    cdef Buffer inputs[4]
-    cdef WordBuffers buffers
-    cdef Words words
-    cdef Rules rules
     cdef u32 size
-    memset(inputs, 0, sizeof(inputs))
-    memset(&buffers, 0, sizeof(buffers))
-    cdef u8* options = read_item(&inputs[0], &size)
-    rules.grammar = <codes.Grammar>options[0]
-    rules.digit_group, rules.whole_last_space, rules.drops = options[1], options[2], options[3]
-    rules.classes.blocks = <u16*>read_item(&inputs[1], &size)
-    rules.classes.values = read_item(&inputs[2], &size)
-    rules.classes.last_block = size // 64 - 1
-    while read_item(&inputs[3], &size) != NULL:
-        find_words(&rules, Text(inputs[3].data, size, NULL), &buffers, &words)
-        fwrite(&words.count, 4, 1, stdout)
-        fwrite(words.starts, 4, words.count, stdout)
-        fwrite(words.ends, 4, words.count, stdout)
+    cdef size_t index, count = read_item(&text, &size)[0]
+    for index in range(count):
+        read_step(steps + index, inputs + 5 * index)
+    count_followers(steps, count)
+    cdef Chain chain = Chain(&steps[0], count, &buffers[0], NULL, write_words, &text, False)
+    while read_item(&text, &size) != NULL:
+        pass_whole(&chain, 0, Text(text.data, size, NULL))

@@ -1,5 +1,6 @@
-"""The regex path against Oniguruma, through tokenizers, and fancy-regex, through tiktoken."""
+"""Automata and the regex path against Oniguruma, through tokenizers, and fancy-regex, through tiktoken."""
 
+import functools
 import os
 import random
 
@@ -8,8 +9,11 @@ import pytest
 import tiktoken
 from tokenizers import Regex, normalizers
 
-from tokmap import patterns, unicode
+from tokmap import _kernels, unicode
+from tokmap.compiler import matching
+from tokmap.compiler.tables import Tables
 from tokmap.errors import SourceError, UnsupportedError
+from tokmap.patterns import backtracking, charsets, parser
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 BLANKS = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -44,6 +48,9 @@ IN_BOTH_DIALECTS = {
 ONIGURUMA_ONLY = {
     "superbpe": r"(?=(\d{3})+(?!\d))",
     "first_digits": r"\G\p{Nd}{1,2}(?=\p{Nd}{3}+\z)|\p{Nd}{1,510}(?=(?>\p{Nd}{3})*(?:\P{Nd}|\z))",
+    "powers_of_two": "|".join(rf"\s{{{2**power}}}(?!\S)" for power in range(9, 1, -1)) + r"|\s{1,2}(?!\S)|\s",
+    "exaone": CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?(?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n/]?|\s*[\r\n]|\s+(?!\S)|\s+",
     "line_start": r"(?<!\n)^",
 }
 LETTERS = "aabbsStKkſKßé́1٣²_ \n\n\r\t-]&.'漢あ😀\u200d\x85"
@@ -61,8 +68,20 @@ REPEATS = ["?", "*", "+", "+", "??", "*?", "+?", "?+", "*+", "++", "{2}", "{1,2}
 ROUNDS = int(os.environ.get("TOKMAP_TEST_ROUNDS", "1"))
 
 
+@functools.lru_cache(maxsize=1)
+def lowered(pattern, dialect):
+    tables = Tables()
+    plan = matching.lower_regex(pattern, dialect, tables)
+    return *tables.image(plan), plan
+
+
 def spans(pattern, dialect, text):
-    return np.frombuffer(patterns.compile(pattern, dialect)(text.encode()), np.uint32).reshape(-1, 2).tolist()
+    found = _kernels.find_spans(*lowered(pattern, dialect), text)
+    assert not text or found.tobytes() == backtracking.compile(pattern, dialect)(text.encode()), (
+        pattern,
+        text,
+    )
+    return found.reshape(-1, 2).tolist()
 
 
 def check_oniguruma(pattern, texts):
@@ -133,6 +152,7 @@ def test_patterns_of_real_models(name, dialect):
         "𐐀",
     ]
     CHECKS[dialect]((IN_BOTH_DIALECTS | ONIGURUMA_ONLY)[name], random_texts(random.Random(0), 300, words, 20))
+    assert "forward" in lowered((IN_BOTH_DIALECTS | ONIGURUMA_ONLY)[name], dialect)[2]
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
@@ -143,7 +163,7 @@ def test_random_patterns(dialect, seed):
     for _ in range(500):
         pattern, texts = random_pattern(rng), random_texts(rng, 30)
         try:
-            patterns.compile(pattern, dialect)
+            parser.parse(pattern, dialect)
         except UnsupportedError:
             continue
         except SourceError:
@@ -160,7 +180,7 @@ def test_every_named_class_at_its_edges(dialect):
     names = [*"LMNPSZC", *unicode.CATEGORIES, *unicode.SCRIPTS, *unicode.PROPERTIES]
     edges = np.flatnonzero(np.any([np.diff(unicode.members(name)) for name in names], axis=0)).tolist()
     points = sorted({*range(256), *edges, *(edge + 1 for edge in edges)} - {*range(0xD800, 0xE001)})
-    names += [*patterns.charsets._LONG_NAMES, "Any", "ASCII", "Alnum", "Blank", "tai le"]
+    names += [*charsets._LONG_NAMES, "Any", "ASCII", "Alnum", "Blank", "tai le"]
     posix = "alnum alpha ascii blank cntrl digit lower punct space upper word xdigit"
     classes = [rf"\p{{{name}}}" for name in names] + [f"[[:{name}:]]" for name in posix.split()]
     for pattern in [*classes, r"\w", r"[\w]", r"\W", r"[\W]", r"\s", r"\d", r"\h", r"\b.", r"(?i)[^\p{Lu}]"]:
@@ -194,7 +214,7 @@ def test_ignoring_case(dialect):
 )
 def test_refusals_name_the_construct(pattern, named):
     with pytest.raises(UnsupportedError) as refusal:
-        patterns.compile(pattern, "oniguruma")
+        parser.parse(pattern, "oniguruma")
     assert named in str(refusal.value).partition(" has ")[2]
 
 
@@ -204,4 +224,4 @@ def test_invalid_patterns(pattern, dialect):
     with pytest.raises(Exception, match=r"(?i)error"):
         BUILDERS[dialect](pattern)
     with pytest.raises(SourceError, match="is invalid"):
-        patterns.compile(pattern, dialect)
+        parser.parse(pattern, dialect)

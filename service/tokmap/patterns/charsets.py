@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import unicode
+from tokmap.errors import UnsupportedError
 
 EVERYTHING = (1 << unicode.CODE_POINTS) - 1
 
+_MAX_CLASSES = 1024
 _LONG_NAMES = {
     "Letter": "L",
     "Mark": "M",
@@ -47,6 +49,41 @@ def mask(members: int) -> NDArray[np.bool_]:
     """One flag per code point, up to the set's last."""
     packed = np.frombuffer(members.to_bytes(-(-members.bit_length() // 8), "little"), np.uint8)
     return np.unpackbits(packed, bitorder="little").view(np.bool_)
+
+
+class Alphabet:
+    """The fewest numbered classes of characters such that each of some sets is a union of classes."""
+
+    def __init__(self, sets: Iterable[int]) -> None:
+        groups = [EVERYTHING]
+        distinct = dict.fromkeys(sets)
+        for members in distinct:
+            for index in range(len(groups)):
+                inside = groups[index] & members
+                if inside and inside != groups[index]:
+                    groups[index] ^= inside
+                    groups.append(inside)
+            if len(groups) > _MAX_CLASSES:
+                raise UnsupportedError(f"a regex may tell at most {_MAX_CLASSES} kinds of character apart")
+        self._groups = groups
+        self._within = {
+            members: tuple(number for number, group in enumerate(groups) if group & members)
+            for members in distinct
+        }
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def within(self, members: int) -> tuple[int, ...]:
+        return self._within[members]
+
+    def classes(self) -> NDArray[np.uint16]:
+        """The class of every code point."""
+        classes = np.zeros(unicode.CODE_POINTS, np.uint16)
+        for number, group in enumerate(self._groups):
+            flags = mask(group)
+            classes[: len(flags)][flags] = number
+        return classes
 
 
 @functools.cache

@@ -1,30 +1,29 @@
-"""Parses a pattern into the syntax of the `regex` package, with every character set spelled out."""
+"""Parses a pattern into a tree, with every character set spelled out."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from tokmap.patterns import charsets
+from tokmap.errors import UnsupportedError
+from tokmap.patterns import charsets, tree
 from tokmap.patterns.scanner import Scanner
+from tokmap.patterns.tree import Ahead, Anchor, Behind, Chars, choice, series
 
 _MAX_SIZE = 20_000
-_NEWLINE = charsets.of("\n")
+_NEWLINE = Chars(charsets.of("\n"))
 _INTERVAL = r"\{(?=,?[0-9])([0-9]*)(,?)([0-9]*)\}"
 _SYMBOLS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 
 
 @dataclass
 class Fragment:
-    """A translated subpattern. In `parts`, a string is syntax and an integer is a set of characters."""
+    """A subpattern, and what decides whether it may be repeated."""
 
-    parts: list[str | int] = field(default_factory=list)
+    node: tree.Node
     may_be_empty: bool = True
     # Whether it holds an anchor, a look-around or an atomic group.
     asserts: bool = False
     ends_lazily: bool = False
     # The engine unrolls counted repeats, so this counts each copy.
     size: int = 0
-
-    def wrapped(self, before: str, after: str = ")") -> "Fragment":
-        return replace(self, parts=[before, *self.parts, after])
 
 
 @dataclass(frozen=True)
@@ -35,24 +34,30 @@ class _Flags:
 
 
 def _one_of(members: int) -> Fragment:
-    return Fragment([members], may_be_empty=False, size=1)
+    return Fragment(Chars(members), may_be_empty=False, size=1)
 
 
-def _assertion(*parts: str | int) -> Fragment:
-    return Fragment(["(?:", *parts, ")"], asserts=True, size=1)
+def _assertion(node: tree.Node) -> Fragment:
+    return Fragment(node, asserts=True, size=1)
 
 
-def _joined(fragments: list[Fragment], separator: str) -> Fragment:
+def _joined(fragments: list[Fragment], kind: type[tree.Series | tree.Choice]) -> Fragment:
     return Fragment(
-        [part for fragment in fragments for part in (separator, *fragment.parts)][1:],
-        may_be_empty=(any if separator else all)(fragment.may_be_empty for fragment in fragments),
+        fragments[0].node if len(fragments) == 1 else kind(tuple(fragment.node for fragment in fragments)),
+        may_be_empty=(any if kind is tree.Choice else all)(fragment.may_be_empty for fragment in fragments),
         asserts=any(fragment.asserts for fragment in fragments),
         ends_lazily=any(fragment.ends_lazily for fragment in fragments),
         size=sum(fragment.size for fragment in fragments),
     )
 
 
-class Parser(Scanner):
+def parse(pattern: str, dialect: str) -> Fragment:
+    if dialect not in ("oniguruma", "tiktoken"):
+        raise UnsupportedError(f"the regex dialect {dialect!r} is not supported")
+    return _Parser(pattern, oniguruma=dialect == "oniguruma").parse()
+
+
+class _Parser(Scanner):
     """Accepts only what it can translate exactly."""
 
     # The last few letters read while ignoring case, and how many capturing groups have opened.
@@ -72,7 +77,7 @@ class Parser(Scanner):
         while self.take(r"\|"):
             self._folded_run = ""
             branches.append(self._sequence(flags))
-        whole = _joined(branches, "|")
+        whole = _joined(branches, tree.Choice)
         if whole.size > _MAX_SIZE:
             raise self.unsupported(f"repeats that add up to more than {_MAX_SIZE} characters")
         return whole
@@ -81,7 +86,7 @@ class Parser(Scanner):
         items = []
         while not self.peek(r"[|)]|\Z"):
             items.append(self._repeated(self._atom(flags)))
-        return _joined(items, "")
+        return _joined(items, tree.Series)
 
     def _repeated(self, atom: Fragment) -> Fragment:
         while found := self.take(r"[?*+]|" + _INTERVAL):
@@ -94,8 +99,8 @@ class Parser(Scanner):
             # To Oniguruma, a + after any count, or a ? after an exact one, is a second repeat.
             lazy = not (self.oniguruma and counted and not found[2]) and bool(self.take(r"\?"))
             possessive = not (lazy or (self.oniguruma and counted)) and bool(self.take(r"\+"))
-            count = f"{{{least},{'' if most is None else most}}}{'?' * lazy}"
-            atom = atom.wrapped("(?>(?:", f"){count})") if possessive else atom.wrapped("(?:", f"){count}")
+            repeat = tree.Repeat(atom.node, least, most, lazy)
+            atom.node = tree.Atomic(repeat) if possessive else repeat
             atom.may_be_empty |= least == 0
             atom.asserts |= possessive
             atom.ends_lazily |= lazy
@@ -119,9 +124,9 @@ class Parser(Scanner):
         if self.peek("[?*+]|" + _INTERVAL) or (not self.oniguruma and self.peek(r"\{")):
             raise self.unsupported("a repeat with nothing to repeat")
         if found := self.take(r"[$^]|\\[AzZGbB]"):
-            return self._anchor(found[0], flags)
+            return _assertion(self._anchor(found[0], flags))
         if self.take(r"\."):
-            return _one_of(charsets.EVERYTHING ^ (0 if flags.dot_matches_newline else _NEWLINE))
+            return _one_of(charsets.EVERYTHING ^ (0 if flags.dot_matches_newline else _NEWLINE.members))
         if self.take(r"\["):
             return _one_of(self._class(flags))
         if flags.ignore_case and not self.oniguruma and self.peek(r"\\[pP]"):
@@ -144,26 +149,27 @@ class Parser(Scanner):
                 raise self.unsupported("a class that ignores case and has letters that fold to several")
         return members ^ charsets.EVERYTHING if negated else members
 
-    def _anchor(self, anchor: str, flags: _Flags) -> Fragment:
+    def _anchor(self, anchor: str, flags: _Flags) -> tree.Node:
         match anchor:
             case "^" if flags.line_anchors:
                 # Oniguruma sees no line after a final newline.
-                return _assertion(r"\A|(?<=", _NEWLINE, r")(?!\Z)" if self.oniguruma else ")")
+                more = [Ahead(Anchor.TEXT_END, negated=True)] if self.oniguruma else []
+                return choice(Anchor.TEXT_START, series(Behind(_NEWLINE), *more))
             case "$" if flags.line_anchors:
-                return _assertion(r"\Z|(?=", _NEWLINE, ")")
+                return choice(Anchor.TEXT_END, Ahead(_NEWLINE))
             case "^" | r"\A":
-                return _assertion(r"\A")
+                return Anchor.TEXT_START
             case "$" | r"\z":
-                return _assertion(r"\Z")
+                return Anchor.TEXT_END
             case r"\Z" if self.oniguruma:
-                return _assertion("(?=", _NEWLINE, r"?\Z)")
+                return Ahead(series(tree.Repeat(_NEWLINE, 0, 1), Anchor.TEXT_END))
             case r"\G" if self.oniguruma:
-                return _assertion(r"\G")
+                return Anchor.SEARCH_START
             case r"\b" | r"\B":
-                word = charsets.shorthand("w", self.oniguruma, in_brackets=False)
-                after_word, after_other = ("(?!", "(?=") if anchor == r"\b" else ("(?=", "(?!")
-                return _assertion(
-                    "(?<=", word, ")", after_word, word, ")|(?<!", word, ")", after_other, word, ")"
+                word = Chars(charsets.shorthand("w", self.oniguruma, in_brackets=False))
+                return choice(
+                    series(Behind(word), Ahead(word, negated=anchor == r"\b")),
+                    series(Behind(word, negated=True), Ahead(word, negated=anchor == r"\B")),
                 )
         raise self.unsupported(f"the anchor {anchor}")
 
@@ -180,7 +186,7 @@ class Parser(Scanner):
                 # Oniguruma applies them to the rest of the enclosing group as one, | included.
                 if not (self.oniguruma or at_start):
                     raise self.unsupported("flags without a group after the start")
-                return self._alternatives(flags).wrapped(opening)
+                return self._alternatives(flags)
         elif not self.take(r"\?<[A-Za-z][A-Za-z0-9_]*>") and (found := self.peek(r"[?*].?")):
             raise self.unsupported(f"the group ({found[0]}")
         else:
@@ -192,10 +198,12 @@ class Parser(Scanner):
             raise self.unsupported("a look-behind that can be empty or holds an assertion")
         if opening == "(?<!" and self._captures > captures_before:
             raise self.unsupported("a capturing group in a negative look-behind")
-        group = inner.wrapped(opening)
-        group.asserts |= opening != "(?:"
-        group.may_be_empty |= opening not in ("(?:", "(?>")
-        return group
+        if opening == "(?>":
+            return replace(inner, node=tree.Atomic(inner.node), asserts=True)
+        if opening != "(?:":
+            look = Behind if "<" in opening else Ahead
+            return replace(inner, node=look(inner.node, "!" in opening), asserts=True, may_be_empty=True)
+        return inner
 
     def _with_flags(self, flags: _Flags, letters: str, on: bool) -> _Flags:
         names = {"i": "ignore_case", "m": "dot_matches_newline"}

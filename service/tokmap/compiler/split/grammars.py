@@ -1,4 +1,4 @@
-"""The split patterns that have a SIMD grammar, and the character classes that ext/grammars.pxi reads."""
+"""The split patterns that have a SIMD grammar, and the character classes that ext/split/grammars.pxd reads."""
 
 import functools
 import string
@@ -7,12 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokmap import unicode
+from tokmap._kernels import DIGIT, DROPPED, HAN, KIND_A, KIND_B, LETTER, OTHER, WHITE
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
 from tokmap.spec import Step
-
-_LETTER, _DIGIT, _WHITE, _OTHER, _KIND_A, _KIND_B, _HAN = (1 << bit for bit in range(7))
-# The same bits in the grammar of runs.
-FIRST_KIND, SECOND_KIND, OPENS, CLOSES, DROPPED = (1 << bit for bit in range(5))
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,9 @@ class Grammar:
     whole_last_space: bool = False
     contractions: bool = True
     marks_are_letters: bool = False
+    # What punctuation takes after it.
+    tail: str = "\r\n"
+    han_apart: bool = False
 
 
 GPT2 = Grammar("gpt2")
@@ -54,20 +54,23 @@ def known_patterns(dialect: str) -> dict[str, Grammar]:
         r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": GPT2,
         # To Oniguruma, {1,3}+ repeats the group.
         _TIKTOKEN_CL100K: Grammar("cl100k", 3 if dialect == "tiktoken" else 0, whole_last_space=True),
-        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*"
-        r"|\s*[\r\n]|\s+(?!\S)|\s+": Grammar("cl100k", 3),
     }
     for digits, group in _DIGIT_GROUPS.items():
+        possessive = rf"{_PREFIX}+\p{{L}}+|{digits}| ?[^\s\p{{L}}\p{{N}}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+        known["'(?i:[sdmt]|ll|ve|re)|" + possessive] = Grammar("cl100k", group)
         for marks in ("", r"\p{M}"):
             letters = rf"[\p{{L}}{marks}]" if marks else r"\p{L}"
-            pattern = (
-                rf"{_SUFFIXES}|{_PREFIX}{letters}+|{digits}| ?[^\s\p{{L}}{marks}\p{{N}}]+[\r\n]*|{_SPACES}"
-            )
-            known[pattern] = Grammar("cl100k", group, marks_are_letters=bool(marks))
+            for tail, symbols_end in (("\r\n", r"]+[\r\n]*"), ("", r"\r\n]+")):
+                symbols = rf" ?[^\s\p{{L}}{marks}\p{{N}}{symbols_end}"
+                pattern = f"{_SUFFIXES}|{_PREFIX}{letters}+|{digits}|{symbols}|{_SPACES}"
+                known[pattern] = Grammar("cl100k", group, marks_are_letters=bool(marks), tail=tail)
         for suffix in ("", _SUFFIXES + "?"):
             words = f"{_PREFIX}{_UPPER}*{_LOWER}+{suffix}|{_PREFIX}{_UPPER}+{_LOWER}*{suffix}"
-            pattern = rf"{words}|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
-            known[pattern] = Grammar("o200k", group, contractions=bool(suffix))
+            rest = rf"{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
+            known[f"{words}|{rest}"] = Grammar("o200k", group, contractions=bool(suffix), tail="\r\n/")
+            without_han = words.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]")
+            pattern = rf"[\p{{Han}}]+|{without_han}|{rest.replace('/', '')}"
+            known[pattern] = Grammar("o200k", group, contractions=bool(suffix), han_apart=True)
     return known
 
 
@@ -89,6 +92,8 @@ def lower(grammar: Grammar, tables: Tables) -> Plan:
         "grammar": grammar.name,
         "digit_group": grammar.digit_group,
         "whole_last_space": grammar.whole_last_space,
+        "leaves_newlines": not grammar.tail,
+        "han_apart": grammar.han_apart,
         "classes": tables.chars("grammar", _classes(grammar)),
     }
 
@@ -115,21 +120,24 @@ def _regex(step: Step) -> str:
 
 @functools.cache
 def _classes(grammar: Grammar) -> Classes:
-    classes = classes_of(Lu=_LETTER, Ll=_LETTER, Lt=_LETTER, Lm=_LETTER, Lo=_LETTER, N=_DIGIT, white=_WHITE)
+    classes = classes_of(Lu=LETTER, Ll=LETTER, Lt=LETTER, Lm=LETTER, Lo=LETTER, N=DIGIT, white=WHITE)
     if grammar == DEEPSEEK:
-        classes |= classes_of(M=_LETTER, P=_OTHER, S=_OTHER)
-        classes[classes == 0] = _KIND_B
-        classes[characters(string.ascii_letters + string.punctuation)] |= _KIND_A
-        classes[0x4E00:0x9FA6] |= _HAN
-        classes[0x3040:0x3100] |= _HAN
+        classes |= classes_of(M=LETTER, P=OTHER, S=OTHER)
+        classes[classes == 0] = KIND_B
+        classes[characters(string.ascii_letters + string.punctuation)] |= KIND_A
+        classes[0x4E00:0x9FA6] |= HAN
+        classes[0x3040:0x3100] |= HAN
     else:
-        classes[classes == 0] = _OTHER
+        classes[classes == 0] = OTHER
         if grammar.marks_are_letters:
-            classes[unicode.members("M")] = _LETTER
+            classes[unicode.members("M")] = LETTER
         if grammar.name == "o200k":
-            classes |= classes_of(Lu=_KIND_A, Lt=_KIND_A, Ll=_KIND_B, M=_LETTER)
-            classes[ord("/")] |= _KIND_B
-        classes[ord("'")] |= np.uint8(_KIND_A * grammar.contractions)
-    classes[characters("\r\n")] |= _KIND_A
-    classes[ord(" ")] |= _KIND_B
+            classes |= classes_of(Lu=KIND_A, Lt=KIND_A, Ll=KIND_B, M=LETTER)
+            classes[ord("/")] |= np.uint8(KIND_B * ("/" in grammar.tail))
+        if grammar.han_apart:
+            han = unicode.members("Han")
+            classes[han] = classes[han] & (DIGIT | OTHER) | HAN
+        classes[ord("'")] |= np.uint8(KIND_A * grammar.contractions)
+    classes[characters("\r\n")] |= KIND_A
+    classes[ord(" ")] |= KIND_B
     return classes

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import unicode
+from tokmap._kernels import CLOSES, DROPPED, FIRST_KIND, OPENS, SECOND_KIND
 from tokmap.compiler import byte_alphabet, matching
 from tokmap.compiler.split import cuts, grammars
-from tokmap.compiler.split.grammars import CLOSES, DROPPED, FIRST_KIND, OPENS, SECOND_KIND
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
 from tokmap.compiler.text_steps import TextSteps
 from tokmap.errors import UnsupportedError
@@ -46,7 +46,9 @@ def lower(text_steps: TextSteps, spec: Spec, tables: Tables) -> tuple[list[Plan]
     steps = text_steps.pre_tokenizers
     while steps:
         used = 1
-        if recognised := grammars.recognise(steps):
+        recognised = grammars.recognise(steps)
+        # Of the grammars, only GPT-2's can cut the pieces of an earlier split a window at a time.
+        if recognised and (recognised[0] == grammars.GPT2 or not (plans and _path(plans[-1]))):
             grammar, used = recognised
             plans.append(grammars.lower(grammar, tables))
         elif text_steps.marks_every_word and len(steps) == 2 and steps[0]["type"] == "WhitespaceSplit":
@@ -82,7 +84,8 @@ def _path(plan: Plan) -> str | None:
     if plan["kind"] == "split_grammar":
         return f"simd ({plan['grammar']})"
     if plan["kind"].startswith("split_"):
-        return "regex" if "regex" in plan.get("pattern", ()) else "scalar"
+        pattern = plan.get("pattern", ())
+        return "automaton" if "forward" in pattern else "regex" if "regex" in pattern else "scalar"
     return None
 
 
@@ -98,7 +101,7 @@ def _lower(step: Step, text_steps: TextSteps, tables: Tables) -> list[Plan]:
             text = matching.literal(step)
             if text and len(text) == 1 and not step["invert"]:
                 return [grammars.lower_runs(_delimited(characters(text), step["behavior"]), tables)]
-            pattern = matching.lower(step, tables)
+            pattern = matching.lower_split(step, tables)
             return [
                 {
                     "kind": "split_pattern",
