@@ -16,6 +16,7 @@ from normalize.rewrite cimport normalize
 from normalize.step cimport Step
 from split.chain cimport Chain, pass_whole
 from split.matches cimport Pattern, find_matches
+from split.step cimport Split
 
 cimport core.codes as codes
 
@@ -107,7 +108,8 @@ def split_words(file, dict sections, list plans, str text not None):
     cdef Text input
     to_utf8(chars_of(text), &scratch.encoding.input.data, &input)
     cdef Listing listing = Listing(input.data, &scratch.splits[len(plans)].words, Words(NULL, NULL, 0))
-    cdef Chain chain = Chain(read_splits(loader, plans), len(plans), scratch.splits, input.data, list_taken, &listing, 0)
+    cdef Split* steps = read_splits(loader, plans)
+    cdef Chain chain = Chain(steps, len(plans), scratch.splits, input.data, list_taken, &listing, False)
     pass_whole(&chain, 0, input)
     return new_array(listing.words.starts, listing.words.count), new_array(listing.words.ends, listing.words.count)
 

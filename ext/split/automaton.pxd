@@ -76,7 +76,9 @@ cdef inline void mark_events(
         simd.translate(events, blocks_in(end), automaton.drop_marks, tapes.symbols, tapes.cuts.dropped)
 
 
-cdef inline bint decides_outlook(const Automaton* automaton, const u8* classes, size_t size, u32* outlook) noexcept nogil:
+cdef inline bint decides_outlook(
+    const Automaton* automaton, const u8* classes, size_t size, u32* outlook
+) noexcept nogil:
     """Whether these classes take the backward machine to one state, whatever follows them."""
     cdef u32 state, cell
     cdef size_t at
@@ -125,7 +127,9 @@ cdef inline int cut_pieces(
     return 0
 
 
-cdef inline Py_ssize_t list_matches(const Automaton* automaton, Text text, Buffer* memory, Buffer* matches) except -1 nogil:
+cdef inline Py_ssize_t list_matches(
+    const Automaton* automaton, Text text, Buffer* memory, Buffer* matches
+) except -1 nogil:
     cdef Tapes tapes
     cdef Progress progress = Progress(0, 0)
     cdef size_t index, at, start = 0, count = 0

@@ -3,7 +3,8 @@
 from core.types cimport u8
 from split.automaton cimport MARKED, Automaton
 from split.codes cimport (
-    CONTIGUOUS, EMPTY_MATCH, IN_MATCH, MATCH_ENDS, MATCH_STARTS, MERGED_WITH_NEXT, MERGED_WITH_PREVIOUS, REMOVED, Behavior,
+    CONTIGUOUS, EMPTY_MATCH, IN_MATCH, MATCH_ENDS, MATCH_STARTS, MERGED_WITH_NEXT, MERGED_WITH_PREVIOUS, REMOVED,
+    Behavior,
 )
 
 

@@ -9,10 +9,12 @@ from core.words cimport WordBuffers, Words
 from normalize.rewrite cimport rewrite
 from simd.simd cimport simd
 from split.automaton cimport Progress, cut_pieces, cut_start
-from split.codes cimport GPT2, RUNS, SPLIT_AUTOMATON, SPLIT_GRAMMAR, SPLIT_LENGTH, SPLIT_PATTERN, SPLIT_SCRIPTS
+from split.codes cimport (
+    GPT2, RUNS, SPLIT_AUTOMATON, SPLIT_GRAMMAR, SPLIT_LENGTH, SPLIT_PATTERN, SPLIT_SCRIPTS, SPLIT_SLICES,
+)
 from split.cuts cimport Cuts, add_cuts, blocks_in, cut_before, end_cuts, list_words
 from split.grammars cimport cut_by_grammar
-from split.scalar cimport split_length, split_pattern, split_scripts
+from split.scalar cimport split_length, split_pattern, split_scripts, split_slices
 from split.step cimport Split, SplitBuffers
 
 cdef enum:
@@ -154,6 +156,8 @@ cdef inline int pre_tokenize(Chain* chain, size_t stage, Text text) except -1 no
         split_length(step, text, &buffers.words, &words)
     elif step.kind == SPLIT_SCRIPTS:
         split_scripts(step, text, &buffers.words, &words)
+    elif step.kind == SPLIT_SLICES:
+        split_slices(step, text, &buffers.words, &words)
     else:
         rewrite(&step.rewrite, &text, chain.input, &buffers.rewrite)
         return pass_whole(chain, stage + 1, text)

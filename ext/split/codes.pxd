@@ -8,6 +8,7 @@ cpdef enum SplitKind:
     SPLIT_PATTERN
     SPLIT_LENGTH
     SPLIT_SCRIPTS
+    SPLIT_SLICES
 
 cpdef enum Behavior:
     REMOVED

@@ -212,7 +212,9 @@ cdef inline void run_starts(Window* window) noexcept nogil:
         window.doubts[index] = block.dropped
 
 
-cdef inline int cut_by_grammar(const Rules* rules, Text text, const u64* edges, Buffer* memory, Cuts* cuts) except -1 nogil:
+cdef inline int cut_by_grammar(
+    const Rules* rules, Text text, const u64* edges, Buffer* memory, Cuts* cuts
+) except -1 nogil:
     """Cuts a text that is not empty. Only GPT2 heeds the `edges` of earlier splits, and RUNS has no need to."""
     cdef Window window
     open_window(&rules.classes, text, memory, &window)

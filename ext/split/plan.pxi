@@ -62,9 +62,14 @@ cdef int read_split(Loader loader, dict plan, Split* step) except -1:
         return read_step(loader, plan, &step.rewrite)
     step.kind = <split_codes.SplitKind>code_of("SplitKind", plan["kind"])
     if step.kind == split_codes.SPLIT_LENGTH:
-        step.length = plan["left"]
+        step.length = plan["length"]
     elif step.kind == split_codes.SPLIT_SCRIPTS:
-        loader.chars(plan["classes"], 1, &step.scripts)
+        loader.chars(plan["classes"], 1, &step.classes)
+    elif step.kind == split_codes.SPLIT_SLICES:
+        step.length, step.longest_run = plan["length"], plan["run"]
+        loader.chars(plan["classes"], 1, &step.classes)
+        if not (step.length and step.longest_run):
+            raise ValueError("a slice must hold a character")
     elif step.kind != split_codes.SPLIT_GRAMMAR:
         read_pattern(loader, plan["pattern"], &step.pattern)
         step.behavior, step.invert = <split_codes.Behavior>code_of("Behavior", plan["behavior"]), plan["invert"]

@@ -21,8 +21,10 @@ cdef struct Split:
     Pattern pattern
     Behavior behavior
     bint invert
+    # The most characters in a word, and for SPLIT_SLICES in a run of one class.
     size_t length
-    CharTable scripts
+    size_t longest_run
+    CharTable classes
 
 
 cdef struct SplitBuffers:

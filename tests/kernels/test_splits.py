@@ -1,4 +1,4 @@
-"""Grammars, automata and sequences of them against the reference, on every tier, with the text slid across the edges of blocks."""
+"""Grammars, automata and sequences of them against the reference, on every tier and across blocks."""
 
 import functools
 import itertools
@@ -279,6 +279,24 @@ def test_long_texts_split_the_same_across_windows(name):
         for run in ("x", " ", "\n ")
     ]
     check(*lowered(name), sample, reference_words(SPLITS[name], sample))
+
+
+def test_slices_bound_the_length_of_texts_and_of_runs():
+    rng = random.Random(3)
+    for length, run in (400, 25), (7, 3), (30, 1):
+        plans, tables = lower([{"type": "Slices", "length": length, "run": run}, split(KIMI)])
+        assert plans[1]["han_apart"]
+        for text in texts()[-60:] + [random_text(rng, 400) for _ in range(10)]:
+            pieces = []
+            for start in range(0, len(text), length):
+                pieces.append("")
+                for _, same in itertools.groupby(text[start : start + length], str.isspace):
+                    first, *rest = regex.findall(f"(?s).{{1,{run}}}", "".join(same))
+                    pieces[-1] += first
+                    pieces += rest
+            starts = itertools.accumulate((len(piece.encode()) for piece in pieces), initial=0)
+            words = zip(starts, reference_words([split(KIMI)], pieces), strict=False)
+            check(plans, tables, [text], [[start + place for start, places in words for place in places]])
 
 
 def test_a_pattern_too_large_for_an_automaton_takes_the_regex_path(tmp_path):

@@ -1,4 +1,4 @@
-"""The pattern of a Replace or a Split: a literal, a run of certain characters, an automaton, or else a regex."""
+"""The pattern of a Replace or a Split: a literal, a run of characters, an automaton, or else a regex."""
 
 import re
 
@@ -65,11 +65,11 @@ def lower_regex(regex: str, dialect: str, tables: Tables) -> Plan:
         return {"regex": regex, "dialect": dialect}
     states, inputs = compiled.backward.states.shape
     return {
-        "classes": tables.chars("automaton.classes", compiled.classes),
+        "classes": tables.chars("classes", compiled.classes),
         "class_count": inputs // 2,
         "backward_states": states,
-        "backward": tables.add("automaton.backward", _cells(compiled.backward)),
-        "forward": tables.add("automaton.forward", _cells(compiled.forward)),
+        "backward": tables.add("backward", _cells(compiled.backward)),
+        "forward": tables.add("forward", _cells(compiled.forward)),
     }
 
 

@@ -98,7 +98,7 @@ class _Outlook:
         self._takes = np.zeros((len(self._reads), len(graph.alphabet)), np.uint8)
         for row, at in zip(self._takes, self._reads, strict=True):
             row[list(graph.places[at].classes)] = 1
-        # Per context: the next context, then the place that reads or accepts next from the start and each stop.
+        # Per context: the next context, then the place that reads or accepts after the start and each stop.
         self.decisions = _Numbering[bytes]()
         self._states = _Numbering[bytes]()
         self._work = 0

@@ -1,4 +1,4 @@
-"""The split patterns that have a SIMD grammar, and the character classes that ext/split/grammars.pxd reads."""
+"""The split patterns that have a SIMD grammar, and the classes that ext/split/grammars.pxd reads."""
 
 import functools
 import string

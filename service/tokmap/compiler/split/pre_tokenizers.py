@@ -83,7 +83,8 @@ def _splits_on_spaces(step: Step) -> bool:
 def _path(plan: Plan) -> str | None:
     if plan["kind"] == "split_grammar":
         return f"simd ({plan['grammar']})"
-    if plan["kind"].startswith("split_"):
+    # Slices are too long to matter.
+    if plan["kind"].startswith("split_") and plan["kind"] != "split_slices":
         pattern = plan.get("pattern", ())
         return "automaton" if "forward" in pattern else "regex" if "regex" in pattern else "scalar"
     return None
@@ -113,7 +114,11 @@ def _lower(step: Step, text_steps: TextSteps, tables: Tables) -> list[Plan]:
         case "FixedLength":
             if not step["length"]:
                 raise UnsupportedError("a FixedLength pre-tokenizer of length 0 fails in the reference")
-            return [{"kind": "split_length", "left": step["length"]}]
+            return [{"kind": "split_length", "length": step["length"]}]
+        case "Slices":
+            # Python's str.isspace.
+            white = tables.chars("white", classes_of(white=1) | characters("\x1c\x1d\x1e\x1f"))
+            return [{"kind": "split_slices", "length": step["length"], "run": step["run"], "classes": white}]
         case "UnicodeScripts":
             return [{"kind": "split_scripts", "classes": tables.chars("scripts", unicode.scripts())}]
     return [grammars.lower_runs(_run_classes(step), tables)]
