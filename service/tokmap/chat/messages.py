@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tokmap.chat import tools
+from tokmap.chat import pictures, tools
 from tokmap.chat.checks import array, optional, plain, required
 from tokmap.errors import InputError, UnsupportedError
 
@@ -19,7 +19,7 @@ _TEXT_KEY_BY_TYPE = {
 }
 _MEDIA = (
     *("image_url", "input_image", "image_pil", "image_embeds", "audio_url", "input_audio", "audio_embeds"),
-    *("video_url", "video_embeds", "prompt_embeds", "file"),
+    *("video_url", "video_embeds", "prompt_embeds", "file", "input_file"),
 )
 # A text part hands on to the template only the keys that no kind of part defines.
 _STANDARD_PART_KEYS = frozenset(
@@ -35,13 +35,18 @@ _STANDARD_PART_KEYS = frozenset(
         "prompt_cache_breakpoint",
         *_MEDIA,
     }
-) - {"input_image", "prompt_embeds"}
+) - {"input_image", "prompt_embeds", "input_file"}
 # Claude Code opens its system prompt with this line, which changes on every request.
 _BILLING_HEADER = "x-anthropic-billing-header"
 
 
-def conversation(messages: object, *, as_parts: bool, knows_developer: bool) -> list[Message]:
-    """With `as_parts`, content becomes a list of parts; without, one string."""
+def conversation(
+    messages: object, *, as_parts: bool, knows_developer: bool, picture: str | None = None
+) -> list[Message]:
+    """With `as_parts`, content becomes a list of parts; without, one string.
+
+    `picture` is what stands for a picture in such a string. Without it, pictures are refused.
+    """
     results = []
     has_developer = False
     for index, message in enumerate(array(messages, "messages")):
@@ -55,19 +60,21 @@ def conversation(messages: object, *, as_parts: bool, knows_developer: bool) -> 
                     message = {"role": role, "content": content}
                 results.append(message)
                 continue
-        results.append(_message(message, as_parts, f"messages[{index}]"))
+        results.append(_message(message, as_parts, picture, f"messages[{index}]"))
         has_developer |= message["role"] == "developer"
     if not results:
         raise InputError("messages must not be empty", "messages")
     return _developer_as_system(results) if has_developer and not knows_developer else results
 
 
-def _message(message: Message, as_parts: bool, param: str) -> Message:
+def _message(message: Message, as_parts: bool, picture: str | None, param: str) -> Message:
     role = required(required(message, dict, param).get("role"), str, f"{param}.role")
-    parts = _parts(message, role, f"{param}.content")
+    parts = _parts(message, role, picture, f"{param}.content")
     result: Message = {"role": role, "content": parts}
     if not as_parts:
         result["content"] = "\n".join(filter(None, [part.get("text", part.get("name")) for part in parts]))
+        if picture and (count := sum(part["type"] == "image" for part in parts)):
+            result["content"] = pictures.in_text(result["content"], picture, count, param)
     elif role == "tool" and all(part["type"] == "text" for part in parts):
         result["content"] = _joined(parts)
 
@@ -91,7 +98,7 @@ def _reasoning(message: Message, param: str) -> str | None:
     return optional(message, key, str, f"{param}.")
 
 
-def _parts(message: Message, role: str, param: str) -> list[Part]:
+def _parts(message: Message, role: str, picture: str | None, param: str) -> list[Part]:
     content = message.get("content")
     refusal = message.get("refusal")
     if role == "assistant" and not content and refusal and isinstance(refusal, str):
@@ -102,17 +109,19 @@ def _parts(message: Message, role: str, param: str) -> list[Part]:
         content = [content]
     elif not isinstance(content, list | tuple):
         raise InputError(f"{param} must be a string or a list of parts", param)
-    parts = (_part(part, role, f"{param}[{index}]") for index, part in enumerate(content))
+    parts = (_part(part, role, picture, f"{param}[{index}]") for index, part in enumerate(content))
     return [part for part in parts if part]
 
 
-def _part(given: str | Part, role: str, param: str) -> Part | None:
+def _part(given: str | Part, role: str, picture: str | None, param: str) -> Part | None:
     if isinstance(given, str):
         given = {"type": "text", "text": given}
     kind = optional(required(given, dict, param), "type", str, f"{param}.")
     if kind == "tool_reference":
         return {"type": kind, "name": required(given.get("name"), str, f"{param}.name")}
     if kind not in _TEXT_KEY_BY_TYPE:
+        if picture and pictures.is_picture(given):
+            return {"type": "image"} | _further_keys(given, param)
         raise _not_text(given, param)
 
     key = _TEXT_KEY_BY_TYPE[kind]
@@ -125,18 +134,19 @@ def _part(given: str | Part, role: str, param: str) -> Part | None:
             return None
     part = {"type": "text", "text": text}
     if len(given) > 2:
-        part |= plain({key: value for key, value in given.items() if key not in _STANDARD_PART_KEYS}, param)
+        part |= _further_keys(given, param)
     return part
+
+
+def _further_keys(part: Part, param: str) -> Part:
+    return plain({key: value for key, value in part.items() if key not in _STANDARD_PART_KEYS}, param)
 
 
 def _not_text(part: Part, param: str) -> InputError | UnsupportedError:
     # A media part may leave its type out and be known by its key.
     kind = part.get("type") or next((key for key in _MEDIA if key in part), None)
     if kind in _MEDIA:
-        return UnsupportedError(
-            f"{param} is a media part ({kind}): its tokens come from the model's processor, "
-            "which tokmap does not run"
-        )
+        return pictures.refusal(kind, param)
     known = ", ".join([*_TEXT_KEY_BY_TYPE, "tool_reference"])
     return InputError(f"{param}.type must be one of {known}", f"{param}.type")
 

@@ -32,7 +32,7 @@ class Chat(msgspec.Struct, kw_only=True):
     """The fields of an OpenAI-style chat request that can change its prompt. A renderer only reads them."""
 
     # The kind of vLLM route that it came by, since some formats are not the same on each.
-    route: ClassVar[Literal["chat", "tokenize", "responses"]] = "chat"
+    route: ClassVar[Literal["chat", "tokenize", "messages", "responses"]] = "chat"
 
     messages: list[dict[str, Any]]
     tools: list[dict[str, Any]] | None = None
@@ -44,6 +44,9 @@ class Chat(msgspec.Struct, kw_only=True):
     chat_template_kwargs: dict[str, Any] | None = None
     reasoning_effort: ReasoningEffort | None = None
     response_format: dict[str, Any] | None = None
+    # They would change a picture's tokens, so a chat with pictures is refused if it has them.
+    mm_processor_kwargs: dict[str, Any] | None = None
+    media_io_kwargs: dict[str, Any] | None = None
 
 
 class Vocabulary(Protocol):

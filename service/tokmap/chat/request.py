@@ -16,13 +16,16 @@ _RESERVED_KWARGS = frozenset(
 
 def tool_definitions(chat: Chat, options: ChatOptions) -> list[dict[str, Any]] | None:
     """The tools that the prompt is to describe."""
-    if not chat.tools and chat.tool_choice is None:
+    if chat.tools is None and chat.tool_choice is None:
         return None
-    definitions = tools.definitions(chat.tools or [])
-    tools.check_choice(chat.tool_choice, definitions)
+    # A converted request has them in their final form, and an empty list of them reaches the format.
+    definitions = chat.tools
+    if chat.route != "messages" and chat.route != "responses":
+        definitions = tools.definitions(chat.tools or []) or None
+        tools.check_choice(chat.tool_choice, definitions or [])
     if chat.tool_choice == "none" and options.exclude_tools_when_tool_choice_none:
         return None
-    return definitions or None
+    return definitions
 
 
 def template_sent(chat: Chat, options: ChatOptions) -> str | None:
@@ -45,7 +48,7 @@ def template_arguments(chat: Chat, options: ChatOptions) -> dict[str, Any]:
             "continue_final_message needs add_generation_prompt to be false", "continue_final_message"
         )
     arguments = {**options.default_kwargs}
-    if definitions := tool_definitions(chat, options):
+    if (definitions := tool_definitions(chat, options)) is not None:
         arguments["tools"] = definitions
     if kwargs := chat.chat_template_kwargs:
         if reserved := _RESERVED_KWARGS & kwargs.keys():

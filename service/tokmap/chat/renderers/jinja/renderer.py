@@ -1,6 +1,6 @@
 """Chats through a Jinja template. Jinja2 is imported when the first one is rendered."""
 
-from tokmap.chat import messages, request
+from tokmap.chat import messages, pictures, request
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer, Vocabulary
 from tokmap.chat.renderers.jinja import selection
@@ -35,6 +35,7 @@ class JinjaRenderer(Renderer):
             chat.messages,
             as_parts=compiled.wants_parts if detect else options.content_format == "openai",
             knows_developer=compiled.knows_developer,
+            picture=pictures.placeholder(self.model.info),
         )
         render = compiled.render_open_ended if open_ended else compiled.render
         return [*render(conversation, variables, budget)]

@@ -25,6 +25,8 @@ def template_source(info: ModelInfo, given: str | None, *, has_tools: bool) -> s
                 "chat_template",
             )
         return stored.get(given, given)
+    if not has_tools and info.processor_template:
+        return info.processor_template
     if has_tools and "tool_use" in stored:
         return stored["tool_use"]
     if "default" in stored:

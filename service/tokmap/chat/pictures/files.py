@@ -1,0 +1,101 @@
+"""A picture's size and vLLM's hash of it, from its data: URL. No pixel is decoded."""
+
+import contextlib
+import io
+import struct
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pybase64
+from blake3 import blake3
+from PIL import ExifTags, GifImagePlugin, Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+
+from tokmap.chat.pictures import containers
+from tokmap.errors import InputError
+
+# vLLM's limit, and Pillow's.
+MOST_PIXELS = 178_956_970
+
+# By a file's first bytes. Pillow's WebP reader checks for itself that the file is whole.
+_FORMATS: dict[bytes, tuple[type[ImageFile.ImageFile], Callable[[bytes], bytes]]] = {
+    b"\x89PNG": (PngImagePlugin.PngImageFile, containers.png_header),
+    b"\xff\xd8\xff": (JpegImagePlugin.JpegImageFile, containers.jpeg_header),
+    b"GIF8": (GifImagePlugin.GifImageFile, containers.gif_header),
+    b"RIFF": (WebPImagePlugin.WebPImageFile, bytes),
+}
+_SIDEWAYS = (5, 6, 7, 8)
+
+# Pillow warns of odd EXIF data and of large pictures, which would let a client fill the log.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+class Picture(NamedTuple):
+    # As it is shown, after any rotation that its EXIF data asks for.
+    width: int
+    height: int
+    file: bytes
+    # Whether vLLM has to convert it to opaque RGB.
+    converted: bool
+
+
+def read(url: str, param: str) -> Picture:
+    file = _decoded(url, param)
+    known = next((entry for start, entry in _FORMATS.items() if file.startswith(start)), None)
+    if known is None:
+        raise InputError(f"{param} is not a PNG, JPEG, WebP or GIF picture", param)
+    reader, header_of = known
+    too_large = InputError(f"{param} is a picture of more than {MOST_PIXELS:,} pixels", param)
+    try:
+        image = reader(io.BytesIO(header_of(file)))
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (containers.Broken, EOFError, IndexError, OSError, SyntaxError, ValueError, struct.error) as error:
+        cause = error if isinstance(error, containers.Broken) else "it is damaged or cut short"
+        raise InputError(f"{param} is a broken {reader.format} picture: {cause}", param) from None
+    width, height = image.size
+    if width * height > MOST_PIXELS:
+        raise too_large
+    # vLLM ignores EXIF data that cannot be read. The PNG reader's own getexif would decode the pixels.
+    with contextlib.suppress(Exception):
+        if Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _SIDEWAYS:
+            width, height = height, width
+    return Picture(width, height, file, image.mode != "RGB" or "transparency" in image.info)
+
+
+def _decoded(url: str, param: str) -> bytes:
+    comma = url.find(",")
+    if not url.endswith(";base64,", 0, comma + 1):
+        raise InputError(f"{param} must be a data: URL in base64", param)
+    try:
+        return pybase64.b64decode(url[comma + 1 :], validate=True)
+    except ValueError:
+        raise InputError(f"{param} is not valid base64", param) from None
+
+
+def _number(value: int) -> bytes:
+    return value.to_bytes(8, "little")
+
+
+def _framed(data: bytes) -> bytes:
+    return _number(len(data)) + data
+
+
+# vLLM hashes a tree of values, each after a byte that gives its kind.
+_LIST, _MAPPING, _LEAF = b"\1", b"\2", b"\3"
+_WHITE = _LIST + _number(3) + (_LEAF + _framed(_number(255))) * 3
+_CONVERSION = b"".join(
+    [
+        *(_MAPPING, _number(2), _framed(b"io_config")),
+        *(_MAPPING, _number(2), _framed(b"image_mode"), _LEAF, _framed(b"RGB")),
+        *(_framed(b"rgba_background_color"), _WHITE, _framed(b"data")),
+    ]
+)
+
+
+def content_hash(picture: Picture, engine_model: str) -> str:
+    digest = blake3(_framed(b"image") + _LEAF + _framed(b"image"))
+    digest.update((_CONVERSION if picture.converted else b"") + _LEAF + _number(len(picture.file)))
+    digest.update(picture.file)
+    digest.update(_framed(b"model_id") + _LEAF + _framed(engine_model.encode()))
+    return f"content:{digest.hexdigest()}"

@@ -1,0 +1,1 @@
+"""Requests in other APIs, turned into chats as vLLM turns them."""
