@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jinja2
 from jinja2.defaults import DEFAULT_NAMESPACE
 
 from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Budget, OverBudget
+from tokmap.chat.renderer import Budget, OverBudget, Prompt
 from tokmap.chat.renderers.jinja.compiled.meter import Meter
 from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
 from tokmap.chat.renderers.jinja.content_format import wants_parts
@@ -23,6 +23,10 @@ _GLOBALS = frozenset(DEFAULT_NAMESPACE)
 _AMPLE = Budget(math.inf, MAX_PROMPT_CHARACTERS)
 # The word that transformers uses, since a template may treat another differently.
 _CUT_HERE = "CONTINUE_FINAL_MESSAGE_TAG"
+
+
+class _TemplateFailure(InputError):
+    reason = "template"
 
 
 class Template:
@@ -58,7 +62,7 @@ class Template:
             try:
                 return self._compiled(messages, variables, Meter(budget or _AMPLE))
             except Exception:
-                pass
+                pass  # Jinja decides.
         if budget is not None:
             raise OverBudget
         return _run(self._plain, messages, variables)
@@ -66,18 +70,46 @@ class Template:
     def render_open_ended(
         self, messages: list[Message], variables: dict[str, Any], budget: Budget | None = None
     ) -> list[str]:
-        """The prompt up to the end of the last message's text, which is changed to mark the spot."""
-        # The last message may be the caller's own.
-        messages = [*messages[:-1], dict(messages[-1])]
-        holder, key = messages[-1], "content"
+        """The prompt up to the end of the last message's text."""
+        return [self._open_ended(messages, lambda marked: "".join(self.render(marked, variables, budget)))]
+
+    def render_untrusted(
+        self, messages: list[Message], variables: dict[str, Any], sent: Iterable[str], open_ended: bool
+    ) -> Prompt:
+        """The messages and the variables named in `sent` are the request's, and their text stays Typed."""
+        from tokmap.chat.renderers.jinja.untrusted import inputs, traced
+
+        typed = _without_globals(variables | {name: inputs.typed_value(variables[name]) for name in sent})
+
+        def render(messages: list[Message]) -> str:
+            try:
+                return traced.concatenate(_run(self._tracing, inputs.typed_messages(messages), typed))
+            except InputError:
+                # If the chat is at fault, this says so without naming the tracing types.
+                self.render(messages, variables)
+                raise
+
+        return traced.spans(self._open_ended(messages, render) if open_ended else render(messages))
+
+    @functools.cached_property
+    def _tracing(self) -> jinja2.Template:
+        from tokmap.chat.renderers.jinja.untrusted.environment import compile_tracing
+
+        return compile_tracing(self._source)
+
+    def _open_ended(self, messages: list[Message], render: Callable[[list[Message]], str]) -> str:
+        """Marks the end of the last message's text, in a copy, and cuts the prompt there."""
+        holder, key = dict(messages[-1]), "content"
+        messages = [*messages[:-1], holder]
         if not isinstance(holder[key], str):
-            holder, key = next((part for part in reversed(holder[key]) if "text" in part), {}), "text"
+            parts = holder[key] = [dict(part) for part in holder[key]]
+            holder, key = next((part for part in reversed(parts) if "text" in part), {}), "text"
         if key not in holder or not self._reads_content:
             raise InputError("the final message has no text to continue", "continue_final_message")
         text = holder[key]
         holder[key] = f"{text}{_CUT_HERE} "
 
-        prompt = "".join(self.render(messages, variables, budget))
+        prompt = render(messages)
         before, mark, after = prompt.rpartition(_CUT_HERE)
         if not mark or text.strip() not in prompt:
             raise InputError(
@@ -85,7 +117,7 @@ class Template:
                 "continue_final_message",
             )
         # A template that trimmed the space after the mark would have trimmed the text's own.
-        return [before if after.startswith(" ") else before.rstrip()]
+        return prompt[: len(before if after.startswith(" ") else before.rstrip())]
 
 
 @contextlib.contextmanager
@@ -94,7 +126,7 @@ def _compiling() -> Iterator[None]:
         yield
     except Exception as error:
         line = f" (line {error.lineno})" if isinstance(error, jinja2.TemplateSyntaxError) else ""
-        raise InputError(f"the chat template is not valid{line}: {_reason(error)}", "chat_template") from None
+        raise _refusal(f"the chat template is not valid{line}", error, "chat_template") from None
 
 
 def _without_globals(variables: dict[str, Any]) -> dict[str, Any]:
@@ -112,12 +144,13 @@ def _run(template: jinja2.Template, messages: list[Message], variables: dict[str
             pieces.append(piece)
     except Exception as error:
         # Besides raise_exception(), a template fails with whatever Python raises on unexpected data.
-        raise InputError(f"the chat template failed: {_reason(error)}", "messages") from None
+        raise _refusal("the chat template failed", error, "messages") from None
     return pieces
 
 
-def _reason(error: Exception) -> str:
-    return "it needs too much memory" if isinstance(error, MemoryError) else str(error)
+def _refusal(message: str, cause: Exception, param: str) -> Exception:
+    # Whoever capped the memory knows what to do about it.
+    return cause if isinstance(cause, MemoryError) else _TemplateFailure(f"{message}: {cause}", param)
 
 
 # Apart, so that templates sent in requests never push out the models' own.
