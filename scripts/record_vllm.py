@@ -70,10 +70,10 @@ def show(tokenizer, request, ours, theirs):
     print(f"\n{request[0]} {request[1].decode()[:1500]}")
     both = [recording.essence(*answer) for answer in (ours, theirs)]
     ids = [
-        [] if each == recording.REFUSED else each[0].get("token_ids") or each[0].get("tokens")
+        [] if each == recording.REFUSED else each[0].get("token_ids") or each[0].get("tokens", [])
         for each in both
     ]
-    at = first_difference(ids[0] or [], ids[1] or [])
+    at = 0 if ids[0] == ids[1] else first_difference(ids[0], ids[1])
     for name, answer, essence, each in zip(("tokmap", "vLLM"), (ours, theirs), both, ids, strict=True):
         if answer[0] != 200:
             print(f"  {name}: {answer[0]} {answer[1][:400].decode(errors='replace')}")

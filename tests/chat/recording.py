@@ -8,6 +8,7 @@ import functools
 import hashlib
 import importlib
 import json
+import os
 import random
 import tempfile
 from collections.abc import Callable
@@ -87,13 +88,8 @@ def summary(status, body):
 
 
 @functools.cache
-def _scratch():
-    return tempfile.TemporaryDirectory(prefix="tokmap-suites-")
-
-
-@functools.cache
 def compiled(fill):
-    folder = Path(tempfile.mkdtemp(dir=_scratch().name))
+    folder = Path(tempfile.mkdtemp(dir=os.environ["TOKMAP_TEST_SCRATCH"]))
     fill(folder)
     tokmap.compile(folder, folder / "model.tok")
     return folder / "model.tok"

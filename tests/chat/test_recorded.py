@@ -1,13 +1,13 @@
 """The routes give the answers that vLLM's Python renderer gave."""
 
 import json
-import os
 
 import pytest
 
+import support
 from chat import recording
 
-SUITES = [suite for suite in recording.suites() if os.environ.get("TOKMAP_TEST_FULL") or not suite.slow]
+SUITES = [suite for suite in recording.suites() if support.FULL or not suite.slow]
 
 
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.name)

@@ -20,12 +20,17 @@ CONTINUE = {"add_generation_prompt": False, "continue_final_message": True}
 
 
 class Described:
+    """A model of which only the facts are needed."""
+
     def __init__(self, info):
-        self.info = info
+        self.info, self.engine_side = info, self
+
+    def side(self, *_):
+        return self
 
 
 def prompt_of(info, messages, **options):
-    return "".join(Chats(Described(info)).prompt(messages, **options))
+    return Chats(Described(info)).text(messages, **options)
 
 
 def test_named_templates():

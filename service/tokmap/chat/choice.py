@@ -13,20 +13,26 @@ _RENDERERS = {
     "glm5_next": ("jinja.renderer", "JinjaRenderer"),
     "harmony": ("harmony.renderer", "HarmonyRenderer"),
     "mistral": ("mistral.renderer", "MistralRenderer"),
+    "deepseek_v32": ("deepseek.v32", "V32Renderer"),
+    "deepseek_v4": ("deepseek.v4", "V4Renderer"),
 }
-_MODE_BY_MODEL_TYPE = {
-    "deepseek_v32": "deepseek_v32",
-    "deepseek_v4": "deepseek_v4",
-    "deepseek_v41": "deepseek_v41",
-    "hy_v4_vl": "hy_v4",
-    "inkling_mm_model": "inkling",
-    "inkling_model": "inkling",
-    "inkling2": "inkling",
-    "inkling2_loop": "inkling",
-    "inkling2_model": "inkling",
-    "kimi_k3": "kimi_k3",
-    "kimi_k31": "kimi_k3",
+_MODE_BY_ARCHITECTURE = {
+    "Alpamayo2Super": "alpamayo2_super",
+    "DeepseekV32ForCausalLM": "deepseek_v32",
+    "DeepseekV4ForCausalLM": "deepseek_v4",
+    "DeepseekV4ForConditionalGeneration": "deepseek_v4",
+    "DeepseekV41ForCausalLM": "deepseek_v41",
+    "HYV4VLForConditionalGeneration": "hy_v4",
+    "InklingForCausalLM": "inkling",
+    "InklingForConditionalGeneration": "inkling",
+    "Inkling2ForConditionalGeneration": "inkling",
+    "Inkling2LoopForConditionalGeneration": "inkling",
+    "KimiK3ForConditionalGeneration": "kimi_k3",
+    "KimiK31ForConditionalGeneration": "kimi_k3",
+    "MoonshotKimiaForCausalLM": "kimi_audio",
 }
+# Where there are no architectures to go by: how the model's type begins.
+_MODES_OF_TYPES = ("deepseek_v32", "deepseek_v41", "deepseek_v4", "hy_v4_vl", "inkling", "kimi_k3")
 
 
 class Refusal(Renderer):
@@ -48,8 +54,10 @@ def choose(model: Vocabulary, options: ChatOptions) -> Renderer:
         raise InputError(f"tokenizer_mode must be one of {', '.join(TOKENIZER_MODES)}", "tokenizer_mode")
     mode = _mode(model.info, options)
     if mode not in _RENDERERS:
-        advice = "" if mode == "harmony" else ". If the engine has --tokenizer-mode hf, give tokmap that too"
-        return Refusal(model, options, f"vLLM renders chats in its {mode} format, which tokmap lacks{advice}")
+        advice = "If the engine has --tokenizer-mode hf, give tokmap that too"
+        return Refusal(
+            model, options, f"vLLM renders chats in its {mode} format, which tokmap lacks. {advice}"
+        )
     module, name = _RENDERERS[mode]
     renderer: type[Renderer] = getattr(importlib.import_module(f"tokmap.chat.renderers.{module}"), name)
     try:
@@ -66,13 +74,14 @@ def describe(renderer: Renderer) -> str:
 def _mode(info: ModelInfo, options: ChatOptions) -> str:
     if info.model_type == "gpt_oss":
         return "harmony"
-    if options.tokenizer_mode != "auto":
-        return options.tokenizer_mode
-    if info.mistral is not None and info.mistral.weights:
+    if options.mode != "auto":
+        return options.mode
+    if info.architectures and info.architectures[0] in _MODE_BY_ARCHITECTURE:
+        return _MODE_BY_ARCHITECTURE[info.architectures[0]]
+    if info.mistral and info.mistral.weights:
         return "mistral"
-    if options.template is not None:
-        return "hf"
-    # A released file says only that a Mistral file was there, so its chats stay refused.
-    if info.engine is None and (info.source_format == "tekken" or "mistral_format" in info.tokenizer_config):
+    # A file of the first release says only that a Mistral file was there, so its chats stay refused.
+    if not info.engine and (info.source_format == "tekken" or info.tokenizer_config.get("mistral_format")):
         return "mistral"
-    return _MODE_BY_MODEL_TYPE.get(info.model_type or "", "hf")
+    model_type = "" if info.architectures else info.model_type or ""
+    return next((mode.removesuffix("_vl") for mode in _MODES_OF_TYPES if model_type.startswith(mode)), "hf")

@@ -23,3 +23,8 @@ class ChatOptions:
     tokenizer_mode: str = "auto"
     # The engine's own --model argument.
     engine_model: str = ""
+
+    @property
+    def mode(self) -> str:
+        """Whoever gives a template and no mode says that their engine uses that template."""
+        return "hf" if self.tokenizer_mode == "auto" and self.template is not None else self.tokenizer_mode

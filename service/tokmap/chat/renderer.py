@@ -23,6 +23,12 @@ class Typed(NamedTuple):
     text: str
 
 
+class Plain(Typed):
+    """As Typed, but no added token at all is read from it."""
+
+    __slots__ = ()
+
+
 # Neighbouring strings are one text, in which added tokens are parsed. An integer is a control id.
 Span = str | Text | Typed | int
 Prompt = list[Span]
@@ -73,11 +79,12 @@ class Renderer:
     """One model's chat format. Servers make one for each model at start-up, so that must cost little."""
 
     name: str
-    # Whether the engine renders to text and then encodes it. Otherwise it has no offsets to give, and
-    # `add_special_tokens` adds nothing to a chat.
+    # Whether the engine renders to text and then encodes it. If not, `add_special_tokens` adds nothing.
     makes_text = False
-    # Whether the special tokens spelled in a plain prompt, which is no chat, become their ids.
-    parses_plain_prompts = True
+    # Whether the engine gives the offsets of a text that it encodes.
+    has_offsets = True
+    # Whether the engine's chat route heeds truncate_prompt_tokens.
+    truncates_chats = True
 
     def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
         """Raises UnsupportedError if the model cannot have this format."""
@@ -89,6 +96,9 @@ class Renderer:
         A format whose cost is in proportion to the chat's size may ignore `budget`.
         """
         raise NotImplementedError
+
+    def warm_up(self) -> None:
+        """Does ahead of time what the first chat would."""
 
     def fill_in_the_middle(self, prompt: str, suffix: str) -> Prompt | None:
         """A completion with a suffix, if the format has one."""

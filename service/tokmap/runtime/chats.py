@@ -5,29 +5,38 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokmap.chat.checks import required
-from tokmap.chat.choice import choose
+from tokmap.chat.choice import Refusal, choose
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Prompt, Renderer
 from tokmap.chat.values import as_chat
+from tokmap.errors import UnsupportedError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
 
+def renderer_of(model: CompiledModel, options: ChatOptions) -> Renderer:
+    """A Refusal where the engine's format or pipeline cannot be reproduced."""
+    try:
+        return choose(model.side(None, options.mode).engine_side, options)
+    except UnsupportedError as error:
+        return Refusal(model, options, str(error))
+
+
 class Chats:
     """Keeps a model's renderers from one chat to the next."""
 
-    def __init__(self, engine_side: CompiledModel) -> None:
-        self._model = engine_side
+    def __init__(self, model: CompiledModel) -> None:
+        self._model = model
         self._renderer = functools.lru_cache(maxsize=8)(self._choose)
 
     def text(self, messages: Sequence[dict[str, Any]], **options: Any) -> str:
-        return prompts.text(self._model, self.prompt(messages, **options))
+        return prompts.text(*self._prompt(messages, **options))
 
     def ids(self, messages: Sequence[dict[str, Any]], **options: Any) -> Ids:
-        return prompts.ids(self._model, self.prompt(messages, **options))
+        return prompts.ids(*self._prompt(messages, **options))
 
-    def prompt(
+    def _prompt(
         self,
         messages: Sequence[dict[str, Any]],
         *,
@@ -40,7 +49,7 @@ class Chats:
         reasoning_effort: str | None = None,
         tokenizer_mode: str = "auto",
         parse_special_tokens: bool = True,
-    ) -> Prompt:
+    ) -> tuple[CompiledModel, Prompt]:
         if chat_template is not None:
             required(chat_template, str, "chat_template")
         chat = as_chat(
@@ -54,8 +63,10 @@ class Chats:
                 "reasoning_effort": reasoning_effort,
             }
         )
-        renderer = self._renderer(chat_template, required(tokenizer_mode, str, "tokenizer_mode"))
-        return renderer.render(chat, not parse_special_tokens)
+        model, renderer = self._renderer(chat_template, required(tokenizer_mode, str, "tokenizer_mode"))
+        return model, renderer.render(chat, not parse_special_tokens)
 
-    def _choose(self, template: str | None, mode: str) -> Renderer:
-        return choose(self._model, ChatOptions(template, trust_request_template=True, tokenizer_mode=mode))
+    def _choose(self, template: str | None, mode: str) -> tuple[CompiledModel, Renderer]:
+        options = ChatOptions(template, trust_request_template=True, tokenizer_mode=mode)
+        model = self._model.side(None, options.mode).engine_side
+        return model, choose(model, options)

@@ -24,6 +24,14 @@ def ids(model: CompiledModel, prompt: Prompt, add_special_tokens: bool = False) 
     return np.concatenate(pieces)
 
 
+def size(prompt: Prompt) -> int:
+    """At least its bytes in UTF-8."""
+    texts = (
+        span if isinstance(span, str) else " " if isinstance(span, int) else span.text for span in prompt
+    )
+    return sum(len(text) * (1 if text.isascii() else 4) for text in texts)
+
+
 def text(model: CompiledModel, prompt: Prompt) -> str:
     """With each control id spelled as its token."""
     return "".join(

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from tokmap.chat.choice import choose
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Renderer
 from tokmap.errors import InputError
 from tokmap.loading import load
+from tokmap.runtime.chats import renderer_of
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.failure import Failure
 from tokmap.server.settings import ModelSettings, Settings
@@ -35,8 +35,13 @@ class Model:
 
     def __post_init__(self) -> None:
         self.max_length = self.settings.max_model_len or self.compiled.info.max_length
-        # The pipelines for callers that stand in for the tokenizer's file, and for the engine.
-        self.for_file = self.for_engine = self.compiled
+        # The pipeline for callers that stand in for the tokenizer's file.
+        self.for_file = self.compiled.side(self.settings.ids_of, self.chat.mode)
+
+    @cached_property
+    def for_engine(self) -> CompiledModel:
+        """Raises UnsupportedError if the engine's pipeline cannot be reproduced."""
+        return self.for_file.engine_side
 
     @cached_property
     def chat(self) -> ChatOptions:
@@ -48,12 +53,12 @@ class Model:
             trust_request_template=settings.trust_request_chat_template,
             exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
             tokenizer_mode=settings.tokenizer_mode,
-            engine_model=settings.engine_model or self.name,
+            engine_model=settings.engine_model or self.compiled.info.hub_id or self.name,
         )
 
     @cached_property
     def renderer(self) -> Renderer:
-        return choose(self.for_engine, self.chat)
+        return renderer_of(self.for_file, self.chat)
 
     def take_cache_counts(self) -> tuple[int, int]:
         """This process's hits and misses since the last call."""

@@ -1,12 +1,28 @@
-"""A request's chat as a prompt or as ids, under the operator's settings."""
+"""A request's chat as a prompt or as ids, within the request's estimate."""
 
-from tokmap.chat.renderer import Chat, Prompt
+import gc
+import math
+from time import perf_counter
+from typing import Any
+
+from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt
 from tokmap.chat.renderers.jinja.limits import memory_cap, memory_for
 from tokmap.runtime import prompts
-from tokmap.server.api.bodies import limit_depth
-from tokmap.server.api.call import Call
+from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
+from tokmap.server.api.call import Call, Exceeded
 from tokmap.server.catalog import Model
+from tokmap.server.failure import Failure
 from tokmap.spec import Ids
+
+# What any format may spend on each JSON value of a chat, besides running a template.
+_VALUE_SECONDS = 2e-6
+_VALUE_MEMORY = 400
+# And on each byte of the body: its text is copied, at up to four bytes a character.
+_BYTE_SECONDS = 2e-9
+_BYTE_MEMORY = 12
+# A tool call's arguments are JSON in a string, and are parsed.
+_ARGUMENT_SECONDS = 150e-9
+_ARGUMENT_MEMORY = 80
 
 
 def chat_ids(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Ids:
@@ -14,13 +30,50 @@ def chat_ids(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> I
 
 
 def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Prompt:
-    """With `untrusted`, no special token comes from the chat's own strings."""
-    call.require_worker()
-    nested = [
-        message for message in chat.messages if len(message) > 2 or type(message.get("content")) is not str
-    ]
-    limit_depth(nested, "messages")
-    limit_depth(chat.tools, "tools")
-    limit_depth(chat.chat_template_kwargs, "chat_template_kwargs")
-    with memory_cap(memory_for(len(call.body))):
-        return model.renderer.render(chat, untrusted)
+    """Its encoding is in the estimate too. With `untrusted`, what was typed in the chat stays text."""
+    _expect_rewriting(call, chat)
+    seconds = call.seconds_left()
+    budget = None if seconds == math.inf else Budget(seconds, int(min(call.memory_left(), 1 << 40)))
+    started = perf_counter()
+    try:
+        if budget:
+            prompt = model.renderer.render(chat, untrusted, budget)
+        else:
+            with memory_cap(memory_for(len(call.body))):
+                prompt = model.renderer.render(chat, untrusted)
+    except OverBudget:
+        raise Exceeded from None
+    size = prompts.size(prompt)
+    call.expect(perf_counter() - started, 4 * size)
+    call.expect_encoding(model.for_engine, size)
+    return prompt
+
+
+def _expect_rewriting(call: Call, chat: Chat) -> None:
+    size, messages = len(call.body), chat.messages
+    values = _count_values(messages, "messages")
+    # Only a message of more than a role and a string can hold a call.
+    arguments = _arguments_length(messages) if values > 3 * len(messages) else 0
+    if chat.tools or chat.chat_template_kwargs or chat.documents or chat.response_format:
+        for name in ("tools", "chat_template_kwargs", "documents", "response_format"):
+            values += _count_values([getattr(chat, name)], name)
+    call.expect(
+        values * _VALUE_SECONDS + size * _BYTE_SECONDS + arguments * _ARGUMENT_SECONDS,
+        values * _VALUE_MEMORY + size * _BYTE_MEMORY + arguments * _ARGUMENT_MEMORY,
+    )
+
+
+def _count_values(level: list[Any], param: str) -> int:
+    """Refuses what is nested too deeply. The collector lists a level's children faster than any loop."""
+    count = 0
+    for _ in range(MAX_DEPTH):
+        count += len(level)
+        if not (level := gc.get_referents(*level)):
+            return count
+    raise Failure(400, TOO_DEEP, param)
+
+
+def _arguments_length(messages: list[dict[str, Any]]) -> int:
+    calls = [message["tool_calls"] for message in messages if "tool_calls" in message]
+    functions = gc.get_referents(*gc.get_referents(*calls))
+    return sum(len(value) for value in gc.get_referents(*functions) if type(value) is str)

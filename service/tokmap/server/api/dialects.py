@@ -3,16 +3,19 @@
 from typing import Any
 
 from tokmap.server.api import tei
-from tokmap.server.api.bodies import parse
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import render, tokenize
+from tokmap.server.api.vllm import lax, render, tokenize
 
 
 def _tokenize(call: Call) -> Reply:
     """Two dialects share this path, and only the body tells them apart."""
-    body = parse(call.body, dict[str, Any])
-    is_tei = "inputs" in body and "prompt" not in body and "messages" not in body
-    return tei.tokenize(call, body) if is_tei else tokenize.tokenize(call, body)
+    given = lax.given_fields(call, ("messages", "prompt", "inputs"))
+    if "messages" in given:
+        return tokenize.tokenize_chat(call)
+    if given == {"inputs"}:
+        call.require_worker()
+        return tei.tokenize(call, call.parse(dict[str, Any]))
+    return tokenize.tokenize_prompt(call)
 
 
 ROUTES = [
@@ -25,6 +28,7 @@ ROUTES = [
         reply=(tokenize.TokenizeReply, list[list[tei.TeiToken]]),
         error_schema=tei.TeiError,
         error=tokenize.error,
+        inline=True,
     ),
     Route(
         "POST",
@@ -34,6 +38,7 @@ ROUTES = [
         request=tokenize.Detokenize,
         reply=tokenize.DetokenizeReply,
         error=tokenize.error,
+        inline=True,
     ),
     Route(
         "GET",
@@ -57,6 +62,7 @@ ROUTES = [
         request=render.RenderCompletion,
         reply=list[render.Rendered],
         error=tokenize.error,
+        inline=True,
     ),
     Route(
         "POST",
@@ -66,6 +72,6 @@ ROUTES = [
         request=render.RenderChat,
         reply=render.Rendered,
         error=tokenize.error,
-        inline=False,
+        inline=True,
     ),
 ]

@@ -16,7 +16,7 @@ _ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
 
 class MistralRenderer(Renderer):
     name = "mistral"
-    parses_plain_prompts = False
+    has_offsets = False
 
     def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
         super().__init__(model, options)

@@ -1,32 +1,30 @@
 """vLLM's render routes: a whole OpenAI request in, the ids that the engine would run out."""
 
-import os
+from random import getrandbits
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import numpy as np
-import orjson
-from numpy.typing import NDArray
 
-from tokmap.chat.renderer import Chat
-from tokmap.runtime import encode
-from tokmap.server.api.bodies import parse
+from tokmap import _kernels
+from tokmap.chat.renderer import Chat, Prompt
+from tokmap.runtime import prompts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_prompt
-from tokmap.server.api.native.handlers import check_details
-from tokmap.server.api.vllm.tokenize import json_ids
+from tokmap.server.api.vllm import lax
+from tokmap.server.api.vllm.cutting import Cut, cut_ids, encode_and_cut
 from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
-from tokmap.spec import MAX_IDS
+from tokmap.spec import MAX_IDS, Ids
 
 _MAX_PROMPTS = 1024
 _DEFAULT_COMPLETION_TOKENS = 16
+# Of one result, besides its ids and what it copies from the request.
+_RESULT_SECONDS = 20e-6
+_RESULT_BYTES = 300
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=MAX_IDS)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
-Array = NDArray[np.uint32]
-# A text in parts, or ids.
-Prompt = list[str] | Array
 
 
 class RenderFields(msgspec.Struct, kw_only=True):
@@ -37,8 +35,9 @@ class RenderFields(msgspec.Struct, kw_only=True):
     return_token_offsets: bool | None = False
     use_beam_search: bool = False
     add_special_tokens: bool = True
+    echo: bool | None = False
     # Only copied to the reply.
-    request_id: Annotated[str, msgspec.Meta(max_length=1024)] | None = None
+    request_id: str | None = None
     cache_salt: Annotated[str, msgspec.Meta(min_length=1, max_length=1024)] | None = None
     ignore_eos: bool = False
     priority: int = 0
@@ -58,9 +57,10 @@ class KvTransferParams(msgspec.Struct):
 
 class _RenderChatOptions(RenderFields, kw_only=True):
     add_special_tokens: bool = False
+    # vLLM reads the first only if there is no second.
+    max_tokens: int | None = None
     max_completion_tokens: Count | None = None
     kv_transfer_params: KvTransferParams | None = None
-    echo: bool = False
     return_prompt_text: bool | None = None
 
 
@@ -78,17 +78,17 @@ else:
     )
 
 
-class SamplingParams(msgspec.Struct):
+class SamplingParams(msgspec.Struct, gc=False):
     max_tokens: int | None
     ignore_eos: bool
 
 
-class Rendered(msgspec.Struct, kw_only=True):
+class Rendered(msgspec.Struct, gc=False):
     request_id: str
     model: str | None
     token_ids: list[int]
     token_offsets: list[Annotated[list[int], msgspec.Meta(min_length=2, max_length=2)]] | None
-    features: None = None
+    features: dict[str, Any] | None
     sampling_params: SamplingParams
     stream: bool
     cache_salt: str | None
@@ -97,49 +97,95 @@ class Rendered(msgspec.Struct, kw_only=True):
 
 
 def chat(call: Call) -> Reply:
-    request = parse(call.body, RenderChat)
+    request = lax.parse(call, RenderChat)
     return render_chat(call, call.model(request.model), request)
 
 
-def render_chat(call: Call, model: Model, request: RenderChat) -> Reply:
-    """The reply of the chat render route, which the other protocols' render routes share."""
-    if request.max_completion_tokens is None:
-        _check(request, model, "max_tokens")
-    else:
-        request.max_tokens = request.max_completion_tokens
-        _check(request, model, "max_completion_tokens")
-    prompt: Any = chat_prompt(call, model, request)
+def render_chat(
+    call: Call, model: Model, request: RenderChat, prompt: Prompt | None = None, request_id: str | None = None
+) -> Reply:
+    """The reply of the chat render route, which the other protocols' share. They may bring a ready prompt."""
+    param = "max_tokens"
+    if request.max_completion_tokens is not None:
+        param, request.max_tokens = "max_completion_tokens", request.max_completion_tokens
+    cuts = _is_cut(model, request)
+    _check(request if cuts else RenderFields(use_beam_search=request.use_beam_search), model, param)
+    ids, offsets = _chat_ids(call, model, request, prompt)
+    length = len(ids)
+    # vLLM counts a prompt as cut even where it gives all of it.
+    if not cuts and (keep := request.truncate_prompt_tokens) is not None and keep >= 0:
+        length = min(length, keep)
+    budget = _output_budget(model, request, length)
+    rendered = _result(
+        call, request, request_id or _request_id("chatcmpl", call, request), ids, offsets, budget
+    )
+    return Reply(msgspec.json.encode(rendered), len(ids))
+
+
+def count_chat(call: Call, model: Model, request: RenderChat, prompt: Prompt | None = None) -> int:
+    """How many ids `render_chat` would give, if the model's length were no limit."""
+    return len(_chat_ids(call, model, request, prompt)[0])
+
+
+def _is_cut(model: Model, request: RenderChat) -> bool:
+    return model.renderer.truncates_chats or request.route == "responses"
+
+
+def _chat_ids(call: Call, model: Model, request: RenderChat, prompt: Prompt | None) -> tuple[Ids, Any]:
     # A decode pod runs the ids that its prefill pod sent along.
-    sent = request.kv_transfer_params.prompt_token_ids if request.kv_transfer_params else None
+    sent = request.kv_transfer_params and request.kv_transfer_params.prompt_token_ids
     if sent and not (request.echo or request.return_prompt_text):
-        prompt = _as_prompt(sent)
-    rendered, tokens = _render(call, prompt, request, model, _request_id("chatcmpl", call, request))
-    return Reply(msgspec.json.encode(rendered), tokens)
+        return _given_ids(call, sent), None
+    if prompt is None:
+        prompt = chat_prompt(call, model, request)
+    else:
+        call.expect_encoding(model.for_engine, prompts.size(prompt))
+    if not _is_cut(model, request):
+        return prompts.ids(model.for_engine, prompt), None
+    return _encode(call, model, request, prompt, model.renderer.makes_text)
 
 
 def completion(call: Call) -> Reply:
-    request = parse(call.body, RenderCompletion)
+    request = lax.parse(call, RenderCompletion)
     model = call.model(request.model)
     if request.prompt_embeds:
         raise Failure(400, "prompt_embeds is not supported: embeddings have no ids", "prompt_embeds")
-    if request.suffix is not None:
-        raise Failure(400, "suffix is not supported: filling in the middle is model-specific", "suffix")
     if request.max_tokens is None:
         request.max_tokens = _DEFAULT_COMPLETION_TOKENS
     _check(request, model, "max_tokens")
-    prompts = _prompts(request.prompt, min(_MAX_PROMPTS, call.settings.max_batch_size))
+    given = _prompts(request.prompt, min(_MAX_PROMPTS, call.settings.max_batch_size))
     base_id = _request_id("cmpl", call, request)
-    results = [
-        _render(
-            call, _as_prompt(prompt), request, model, f"{base_id}-{index}" if len(prompts) > 1 else base_id
+    results, tokens = [], 0
+    for index, each in enumerate(given):
+        ids, offsets = _completion_ids(call, model, request, each)
+        request_id = f"{base_id}-{index}" if len(given) > 1 else base_id
+        results.append(
+            _result(call, request, request_id, ids, offsets, _output_budget(model, request, len(ids)))
         )
-        for index, prompt in enumerate(prompts)
-    ]
-    return Reply(msgspec.json.encode([result for result, _ in results]), sum(count for _, count in results))
+        tokens += len(ids)
+    return Reply(msgspec.json.encode(results), tokens)
 
 
-def _as_prompt(given: str | list[int]) -> Prompt:
-    return [given] if isinstance(given, str) else np.array(given, np.uint32)
+def _completion_ids(
+    call: Call, model: Model, request: RenderCompletion, given: str | list[int]
+) -> tuple[Ids, Any]:
+    prompt: Prompt | None
+    if request.suffix is not None:
+        if request.echo or request.truncate_prompt_tokens is not None or not isinstance(given, str):
+            raise Failure(400, "suffix needs a text prompt, without echo or truncation", "suffix")
+        if (prompt := model.renderer.fill_in_the_middle(given, request.suffix)) is None:
+            raise Failure(400, "suffix is not supported: this model cannot fill in the middle", "suffix")
+    elif isinstance(given, str):
+        prompt = [given]
+    else:
+        return cut_ids(_given_ids(call, given), _cut(request, model)), None
+    call.expect_encoding(model.for_engine, prompts.size(prompt))
+    return _encode(call, model, request, prompt, is_text=True)
+
+
+def _given_ids(call: Call, ids: list[int]) -> Ids:
+    call.expect(len(ids) * 100e-9, len(ids) * 4, len(ids) * 8)
+    return np.array(ids, np.uint32)
 
 
 def _prompts(given: str | list[Any] | None, limit: int) -> list[str | list[int]]:
@@ -160,72 +206,78 @@ def _prompts(given: str | list[Any] | None, limit: int) -> list[str | list[int]]
 def _check(request: RenderFields, model: Model, max_tokens_param: str) -> None:
     if request.use_beam_search:
         raise Failure(400, "Beam search is not supported by the render routes", "use_beam_search")
-    lengths = {max_tokens_param: request.max_tokens, "truncate_prompt_tokens": request.truncate_prompt_tokens}
-    for param, length in lengths.items():
-        if length and model.max_length and length > model.max_length:
-            raise Failure(
-                400, f"{param}={length} cannot be greater than max_model_len={model.max_length}", param
-            )
+    if not (most := model.max_length):
+        return
+    if (length := request.max_tokens or 0) > most:
+        param = max_tokens_param
+    elif (length := request.truncate_prompt_tokens or 0) > most:
+        param = "truncate_prompt_tokens"
+    else:
+        return
+    raise Failure(400, f"{param}={length} cannot be greater than max_model_len={most}", param)
 
 
 def _request_id(prefix: str, call: Call, request: RenderFields) -> str:
-    return f"{prefix}-{call.headers.request_id or request.request_id or os.urandom(8).hex()}"
+    given = call.headers.request_id or request.request_id
+    return f"{prefix}-{given}" if given else f"{prefix}-{getrandbits(64):016x}"
 
 
-def _render(
-    call: Call, prompt: Prompt, request: RenderFields, model: Model, request_id: str
-) -> tuple[Rendered, int]:
-    ids, offsets = _tokens(call, prompt, request, model)
-    if not len(ids):
-        raise Failure(400, "No token_ids rendered")
-    budget = request.max_tokens
-    if model.max_length:
-        room = model.max_length - len(ids)
-        if room < 0:
-            raise Failure(
-                400,
-                f"This model's maximum context length is {model.max_length} tokens, "
-                f"but the prompt has {len(ids)}",
-                "input_tokens",
-            )
-        budget = room if budget is None else min(budget, room)
-    rendered = Rendered(
-        request_id=request_id,
-        model=request.model,
-        token_ids=json_ids(ids),
-        token_offsets=None if offsets is None else _json_array(offsets),
-        sampling_params=SamplingParams(budget, request.ignore_eos),
-        stream=bool(request.stream),
-        cache_salt=request.cache_salt,
-        priority=request.priority,
-        return_token_ids=request.return_token_ids,
-    )
-    return rendered, len(ids)
-
-
-def _tokens(call: Call, prompt: Prompt, request: RenderFields, model: Model) -> tuple[Array, Array | None]:
-    """Ids and offsets. With a side, truncating is a plain slice; without, BOS and the like survive it."""
+def _cut(request: RenderFields, model: Model) -> Cut:
     keep = request.truncate_prompt_tokens
     if keep == -1:
         keep = model.max_length and model.max_length - (request.max_tokens != 0)
-    if keep == 0:
-        return np.empty(0, np.uint32), None
-    part = slice(keep) if keep is None or request.truncation_side == "right" else slice(-keep, None)
-    if not isinstance(prompt, list):
-        return prompt[part], None
-
-    options: dict[str, Any] = {}
-    if keep and not request.truncation_side:
-        options = {"truncate": keep, "truncate_side": "left"}
-    compiled, specials = model.compiled, request.add_special_tokens
-    if not options and not request.return_token_offsets:
-        return compiled.encode_joined(prompt, specials)[part], None
-    encoding = encode.full(compiled, "".join(prompt), specials, **options)
-    if not request.return_token_offsets:
-        return encoding.ids[part], None
-    check_details(call, len(encoding), "return_token_offsets")
-    return encoding.ids[part], encoding.offsets[part]
+    return Cut(keep, request.truncation_side)
 
 
-def _json_array(values: Array) -> Any:
-    return msgspec.Raw(orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY))
+def _encode(
+    call: Call, model: Model, request: RenderFields, prompt: Prompt, is_text: bool
+) -> tuple[Ids, Any]:
+    """The ids, and their offsets as JSON."""
+    adds = request.add_special_tokens and is_text
+    if request.truncate_prompt_tokens is None and not request.return_token_offsets:
+        return prompts.ids(model.for_engine, prompt, adds), None
+    locates = bool(request.return_token_offsets) and is_text and model.renderer.has_offsets
+    return encode_and_cut(call, model.for_engine, prompt, adds, _cut(request, model), locates)
+
+
+def _result(
+    call: Call, request: RenderFields, request_id: str, ids: Ids, offsets: Any, budget: int | None
+) -> Rendered:
+    copied = len(request_id) + len(request.model or "") + len(request.cache_salt or "")
+    call.expect(_RESULT_SECONDS, 0, _RESULT_BYTES + 6 * copied)
+    token_ids: Any = msgspec.Raw(_kernels.ids_to_json(ids))
+    return Rendered(
+        request_id,
+        request.model,
+        token_ids,
+        offsets,
+        None,
+        SamplingParams(budget, request.ignore_eos),
+        bool(request.stream),
+        request.cache_salt,
+        request.priority,
+        request.return_token_ids,
+    )
+
+
+def _output_budget(model: Model, request: RenderFields, length: int) -> int | None:
+    """How many tokens the engine may generate after a prompt of this length."""
+    if not length:
+        raise Failure(400, "No token_ids rendered")
+    budget, most = request.max_tokens, model.max_length
+    only_echoes = budget == 0 and request.echo and isinstance(request, RenderCompletion)
+    if most and length > most:
+        message = f"This model's maximum context length is {most} tokens, but the prompt has {length}"
+        raise Failure(400, message, "input_tokens", reason="too_long")
+    if only_echoes:
+        return 1
+    if budget is None:
+        budget = model.compiled.info.generation.get("max_new_tokens")
+    elif budget < 1:
+        raise Failure(400, f"max_tokens must be at least 1, got {budget}", "max_tokens")
+    if not most:
+        return budget
+    if length == most:
+        message = f"The prompt fills this model's maximum context length of {most} tokens, leaving no output"
+        raise Failure(400, message, "max_tokens", reason="too_long")
+    return most - length if budget is None or budget > most - length else budget

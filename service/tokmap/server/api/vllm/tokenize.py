@@ -8,19 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import _kernels
-from tokmap.chat.renderer import Chat, Prompt
+from tokmap.chat.renderer import Chat
 from tokmap.errors import InputError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api.bodies import convert, parse
 from tokmap.server.api.call import Call, ErrorDetail, ErrorReply, Reply
 from tokmap.server.api.chats import chat_prompt
 from tokmap.server.api.native.handlers import check_details
+from tokmap.server.api.vllm import lax
 from tokmap.server.catalog import ANY_NAME, Model
 from tokmap.server.failure import Failure, Malformed
 
 # Routers need an integer here, even from a model that states no maximum.
 _NO_MAXIMUM = 2**31 - 1
+# For each token.
+_SPELLING_SECONDS = 1e-6
+_SPELLING_MEMORY = 200
 _STARTED = int(time.time())
 # What transformers' clean_up_tokenization_spaces closes up, in its order.
 _CLEAN_UPS = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
@@ -85,34 +88,40 @@ def json_ids(ids: NDArray[np.uint32]) -> Any:
     return msgspec.Raw(_kernels.ids_to_json(ids))
 
 
-def tokenize(call: Call, body: dict[str, Any]) -> Reply:
-    request: TokenizePrompt | TokenizeChat
-    if body.get("messages") is None:
-        request = convert(body, TokenizePrompt)
-        model = call.model(request.model)
-        parts: Prompt = [request.prompt]
-    else:
-        request = convert(body, TokenizeChat)
-        model = call.model(request.model)
-        parts = chat_prompt(call, model, _as_tokenize_reads(request))
-    ids = prompts.ids(model.compiled, parts, request.add_special_tokens)
+def tokenize_prompt(call: Call) -> Reply:
+    request = lax.parse(call, TokenizePrompt)
+    model = call.model(request.model)
+    call.expect_encoding(model.for_engine, prompts.size([request.prompt]))
+    ids = model.for_engine.encode(request.prompt, request.add_special_tokens)
+    return _tokenized(call, model, ids, request.return_token_strs)
+
+
+def tokenize_chat(call: Call) -> Reply:
+    request = lax.parse(call, TokenizeChat)
+    model = call.model(request.model)
+    makes_text = model.renderer.makes_text
+    # vLLM's /tokenize reads a few things differently from its chat routes.
+    request.tool_choice = None
+    if makes_text:
+        for message in request.messages:
+            message.pop("reasoning_content", None)
+        # An empty list of tools reaches the template, which otherwise only a kwarg can do.
+        if request.tools == []:
+            request.chat_template_kwargs = {"tools": [], **(request.chat_template_kwargs or {})}
+    prompt = chat_prompt(call, model, request)
+    ids = prompts.ids(model.for_engine, prompt, request.add_special_tokens and makes_text)
+    return _tokenized(call, model, ids, request.return_token_strs)
+
+
+def _tokenized(call: Call, model: Model, ids: NDArray[np.uint32], spelled: bool | None) -> Reply:
     spellings = None
-    if request.return_token_strs:
+    if spelled:
         check_details(call, len(ids), "return_token_strs")
-        spellings = _spellings(model.compiled, ids)
+        call.expect(_SPELLING_SECONDS * (len(ids) + 50), _SPELLING_MEMORY * len(ids))
+        spellings = _spellings(model.for_engine, ids)
+        call.expect(reply=6 * sum(map(len, spellings)) + 3 * len(ids))
     reply = TokenizeReply(len(ids), model.max_length or _NO_MAXIMUM, json_ids(ids), spellings)
     return Reply(msgspec.json.encode(reply), len(ids))
-
-
-def _as_tokenize_reads(request: TokenizeChat) -> TokenizeChat:
-    """vLLM's /tokenize reads a few things differently from its chat routes."""
-    request.tool_choice = None
-    for message in request.messages:
-        message.pop("reasoning_content", None)
-    # An empty list of tools reaches the template, which otherwise only a kwarg can do.
-    if request.tools == []:
-        request.chat_template_kwargs = {"tools": [], **(request.chat_template_kwargs or {})}
-    return request
 
 
 def _spellings(compiled: CompiledModel, ids: NDArray[np.uint32]) -> list[str]:
@@ -122,8 +131,9 @@ def _spellings(compiled: CompiledModel, ids: NDArray[np.uint32]) -> list[str]:
 
 
 def detokenize(call: Call) -> Reply:
-    request = parse(call.body, Detokenize)
-    compiled = call.model(request.model).compiled
+    request = lax.parse(call, Detokenize)
+    compiled = call.model(request.model).for_engine
+    call.require_worker()
     try:
         text = compiled.decode(request.tokens, skip_special_tokens=False)
     except InputError:
@@ -145,7 +155,8 @@ def _cleans_up_spaces(compiled: CompiledModel) -> bool:
 
 
 def tokenizer_info(call: Call) -> Reply:
-    info = call.model(call.headers.model_in_query()).compiled.info
+    model = call.model(call.headers.model_in_query())
+    info = model.for_engine.info
     config = {
         key: _token_strings(value)
         for key, value in info.tokenizer_config.items()
@@ -154,7 +165,7 @@ def tokenizer_info(call: Call) -> Reply:
     config.update((f"{role}_token", token) for role, token in info.roles.items())
     config.setdefault("tokenizer_class", "TokenizersBackend")
     templates = info.chat_templates
-    if (override := call.settings.chat_template) is not None:
+    if (override := model.chat.template) is not None:
         config["chat_template"] = templates.get(override, override)
     elif templates:
         config["chat_template"] = templates["default"] if list(templates) == ["default"] else templates

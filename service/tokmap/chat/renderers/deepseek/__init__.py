@@ -1,0 +1,1 @@
+"""DeepSeek's formats, which vLLM builds in code."""

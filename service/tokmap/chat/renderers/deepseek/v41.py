@@ -1,0 +1,138 @@
+"""DeepSeek V4.1's format. It reads messages as they were sent, and keeps typed tokens as text."""
+
+import re
+from typing import Any
+
+from tokmap.chat import messages, tools
+from tokmap.chat.checks import optional
+from tokmap.chat.messages import Message
+from tokmap.chat.renderer import Chat, Plain, Prompt
+from tokmap.chat.renderers.deepseek.markup import Dsml, Quote, as_json, schemas
+from tokmap.chat.renderers.deepseek.turns import Turn
+from tokmap.chat.renderers.deepseek.v4 import V4Renderer, with_tools
+from tokmap.errors import InputError
+
+Tools = list[dict[str, Any]]
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_EFFORTS = {None: 75, "none": 75, "low": 50, "high": 75, "xhigh": 75, "max": 100}
+# An assistant's turn keeps these, with which the model points at parts of a picture.
+_GROUNDING = re.compile("(<｜/?(?:ref|box|point|polygon)｜>)")
+_BEFORE_FORMAT = "\n\n## Response Format:\n\nYou MUST strictly adhere to the following schema to reply:\n"
+
+
+class V41Renderer(V4Renderer):
+    name = "deepseek_v41"
+    makes_text = False
+    dsml = Dsml(" calls", " invoke", " parameter")
+    system_token = "<｜System｜>"
+
+    def quote(self, untrusted: bool) -> Quote:
+        return Plain
+
+    def read(self, chat: Chat, tools: Tools | None, untrusted: bool) -> list[Turn]:
+        checked = messages.conversation(chat.messages, as_parts=False, knows_developer=True)
+        if chat.continue_final_message and checked[-1]["role"] != "assistant":
+            raise InputError("only an assistant's message can be continued", "continue_final_message")
+        turns = [
+            _turn(sent, rewritten, chat.route == "tokenize", untrusted)
+            for sent, rewritten in zip(chat.messages, checked, strict=True)
+        ]
+        if not tools:
+            return turns
+        listed = [_schema(tool) for tool in tools if not _is_deferred(tool)]
+        if not listed:
+            raise InputError("at least one tool must not have defer_loading", "tools")
+        updates = _updates(chat.messages, tools)
+        given = with_tools(turns, listed)
+        added = len(given) - len(turns)
+        return [turn for at, each in enumerate(given) for turn in (each, *updates.get(at - added, ()))]
+
+    def preamble(self, effort: Any, thinks: bool, first: Turn) -> str:
+        number = _EFFORTS.get(effort) if isinstance(effort, str | None) else effort
+        if type(number) is not int or not 1 <= number <= 100:
+            raise InputError(
+                "DeepSeek V4.1's reasoning_effort is none, low, high, xhigh, max, "
+                "or among chat_template_kwargs a number from 1 to 100",
+                "reasoning_effort",
+            )
+        if not thinks:
+            return self.system_token if first.role == "system" else ""
+        scale = "range 1-100, the higher the value, the more thorough the reasoning"
+        return f"{self.system_token}Reasoning Effort: {number} ({scale})\n\n"
+
+    def is_question(self, turn: Turn, at: int) -> bool:
+        return at > 0 if turn.role == "system" else turn.role != "assistant" and not turn.only_results
+
+    def awaits_answer(self, turn: Turn, at: int, following: str | None) -> bool:
+        return not following if turn.role == "assistant" else turn.role != "system" or at > 0
+
+    def ends_with_cue(self, chat: Chat) -> bool:
+        return chat.add_generation_prompt
+
+    def stays_open(self, chat: Chat) -> bool:
+        return chat.continue_final_message
+
+
+def _turn(sent: Message, rewritten: Message, is_counted: bool, untrusted: bool) -> Turn:
+    role, content = sent["role"], sent.get("content")
+    if role not in _ROLES:
+        raise InputError(f"DeepSeek V4.1 has no role {role[:100]!r}", "messages")
+    if not isinstance(content, str | None):
+        content = "\n\n".join(map(_text, content))
+    grounds = role == "assistant" and not untrusted
+    turn = Turn(role, _spans(content, grounds))
+    if len(sent) == 2 and "content" in sent:
+        return turn
+    turn.task = optional(sent, "task", str, "messages.")
+    turn.calls, turn.call_id = rewritten.get("tool_calls"), rewritten.get("tool_call_id")
+    # /tokenize does not look past a `reasoning` that is null.
+    hidden = is_counted and sent.get("reasoning", "") is None
+    turn.reasoning = [] if hidden else _spans(rewritten.get("reasoning"), grounds)
+    if sent.get("tools") and role != "tool":
+        turn.tools = tools.developer_definitions(sent["tools"], "messages.tools")
+    if sent.get("response_format"):
+        turn.appendix = [_BEFORE_FORMAT, Plain(as_json(sent["response_format"]))]
+    return turn
+
+
+def _text(part: Any) -> str:
+    kind = part.get("type") if isinstance(part, dict) else None
+    if kind not in ("text", "input_text", "output_text", "tool_reference"):
+        raise InputError("DeepSeek V4.1 takes only text and tool_reference parts", "messages")
+    return part.get("name" if kind == "tool_reference" else "text") or ""
+
+
+def _spans(text: str | None, grounds: bool) -> Prompt:
+    if not text:
+        return []
+    pieces = _GROUNDING.split(text) if grounds else [text]
+    return [piece if at % 2 else Plain(piece) for at, piece in enumerate(pieces)]
+
+
+def _is_deferred(tool: dict[str, Any]) -> bool:
+    return bool(tool.get("defer_loading") or tool["function"].get("defer_loading"))
+
+
+def _schema(tool: dict[str, Any]) -> dict[str, Any]:
+    stated = {key: value for key, value in tool["function"].items() if value is not None}
+    stated.pop("defer_loading", None)
+    return {"function": stated}
+
+
+def _updates(sent: list[Message], known: Tools) -> dict[int, list[Turn]]:
+    """By the message that it follows, a system turn for the tools that a run of messages refers to."""
+    by_name = {tool["function"]["name"]: tool for tool in known}
+    updates = {}
+    pending = []
+    for at, message in enumerate(sent):
+        parts = message.get("content")
+        for part in () if isinstance(parts, str | None) else parts:
+            if part["type"] == "tool_reference":
+                if part["name"] not in by_name:
+                    raise InputError(f"the tool_reference {part['name'][:100]!r} is not a tool", "messages")
+                pending.append(_schema(by_name[part["name"]]))
+        if pending and (at + 1 == len(sent) or sent[at + 1]["role"] not in ("user", "tool")):
+            appendix: Prompt = ["\n\n### Updated Tool Schemas\n\n", Plain(schemas(pending))]
+            updates[at], pending = [Turn("system", [], appendix=appendix)], []
+    return updates
