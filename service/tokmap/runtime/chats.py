@@ -4,10 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tokmap.chat import pictures
 from tokmap.chat.checks import required
 from tokmap.chat.choice import Refusal, choose
 from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Prompt, Renderer
+from tokmap.chat.renderer import Chat, Prompt, Renderer
 from tokmap.chat.values import as_chat
 from tokmap.errors import UnsupportedError
 from tokmap.runtime import prompts
@@ -31,12 +32,16 @@ class Chats:
         self._renderer = functools.lru_cache(maxsize=8)(self._choose)
 
     def text(self, messages: Sequence[dict[str, Any]], **options: Any) -> str:
-        return prompts.text(*self._prompt(messages, **options))
+        model, _, prompt = self._render(messages, **options)
+        return prompts.text(model, prompt)
 
     def ids(self, messages: Sequence[dict[str, Any]], **options: Any) -> Ids:
-        return prompts.ids(*self._prompt(messages, **options))
+        model, chat, prompt = self._render(messages, **options)
+        ids = prompts.ids(model, prompt)
+        sources = pictures.find(model, chat)
+        return pictures.Pictures(model, sources).expand(ids) if sources else ids
 
-    def _prompt(
+    def _render(
         self,
         messages: Sequence[dict[str, Any]],
         *,
@@ -49,7 +54,7 @@ class Chats:
         reasoning_effort: str | None = None,
         tokenizer_mode: str = "auto",
         parse_special_tokens: bool = True,
-    ) -> tuple[CompiledModel, Prompt]:
+    ) -> tuple[CompiledModel, Chat, Prompt]:
         if chat_template is not None:
             required(chat_template, str, "chat_template")
         chat = as_chat(
@@ -64,7 +69,7 @@ class Chats:
             }
         )
         model, renderer = self._renderer(chat_template, required(tokenizer_mode, str, "tokenizer_mode"))
-        return model, renderer.render(chat, not parse_special_tokens)
+        return model, chat, renderer.render(chat, not parse_special_tokens)
 
     def _choose(self, template: str | None, mode: str) -> tuple[CompiledModel, Renderer]:
         options = ChatOptions(template, trust_request_template=True, tokenizer_mode=mode)

@@ -10,6 +10,7 @@ from tokmap.chat.renderers.jinja.limits import memory_cap, memory_for
 from tokmap.runtime import prompts
 from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
 from tokmap.server.api.call import Call, Exceeded
+from tokmap.server.api.pictures import read_pictures
 from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure
 from tokmap.spec import Ids
@@ -25,8 +26,14 @@ _ARGUMENT_SECONDS = 150e-9
 _ARGUMENT_MEMORY = 80
 
 
-def chat_ids(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Ids:
-    return prompts.ids(model.for_engine, chat_prompt(call, model, chat, untrusted))
+def chat_ids(
+    call: Call, model: Model, chat: Chat, untrusted: bool = False, add_special_tokens: bool = False
+) -> Ids:
+    """With the tokens of its pictures."""
+    prompt = chat_prompt(call, model, chat, untrusted)
+    ids = prompts.ids(model.for_engine, prompt, add_special_tokens and model.renderer.makes_text)
+    pictures = read_pictures(call, model, chat)
+    return pictures.expand(ids) if pictures else ids
 
 
 def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Prompt:

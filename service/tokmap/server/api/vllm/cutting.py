@@ -25,11 +25,9 @@ class Cut(NamedTuple):
     keep: int | None
     side: Literal["left", "right"] | None
 
-
-def cut_ids(ids: Ids, cut: Cut) -> Ids:
-    if cut.keep is None:
-        return ids
-    return ids[: cut.keep] if cut.side == "right" else ids[max(len(ids) - cut.keep, 0) :]
+    @property
+    def kept(self) -> slice:
+        return slice(-self.keep, None) if self.keep and self.side != "right" else slice(self.keep)
 
 
 def encode_and_cut(
@@ -38,15 +36,15 @@ def encode_and_cut(
     """The ids, and with `locates` their offsets as JSON."""
     spares_specials = bool(cut.keep) and adds_special_tokens and not cut.side
     if not locates and not spares_specials:
-        return cut_ids(prompts.ids(model, prompt, adds_special_tokens), cut), None
+        return prompts.ids(model, prompt, adds_special_tokens)[cut.kept], None
     truncate = cut.keep if spares_specials else None
     text = prompts.text(model, prompt)
     encoding = encode.full(model, text, adds_special_tokens, truncate=truncate, truncate_side="left")
-    ids = cut_ids(encoding.ids, cut)
+    ids = encoding.ids[cut.kept]
     if not locates:
         return ids, None
     check_details(call, len(encoding), "return_token_offsets")
     size = prompts.size(prompt)
     call.expect(size * _LOCATING_SECONDS, size * _LOCATING_MEMORY, len(ids) * _OFFSET_BYTES)
-    offsets = np.ascontiguousarray(cut_ids(encoding.offsets, cut))
+    offsets = np.ascontiguousarray(encoding.offsets[cut.kept])
     return ids, msgspec.Raw(orjson.dumps(offsets, option=orjson.OPT_SERIALIZE_NUMPY))

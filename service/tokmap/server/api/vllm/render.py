@@ -7,12 +7,14 @@ import msgspec
 import numpy as np
 
 from tokmap import _kernels
+from tokmap.chat.pictures import Features, Pictures
 from tokmap.chat.renderer import Chat, Prompt
 from tokmap.runtime import prompts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_prompt
+from tokmap.server.api.pictures import read_pictures
 from tokmap.server.api.vllm import lax
-from tokmap.server.api.vllm.cutting import Cut, cut_ids, encode_and_cut
+from tokmap.server.api.vllm.cutting import Cut, encode_and_cut
 from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
 from tokmap.spec import MAX_IDS, Ids
@@ -88,7 +90,7 @@ class Rendered(msgspec.Struct, gc=False):
     model: str | None
     token_ids: list[int]
     token_offsets: list[Annotated[list[int], msgspec.Meta(min_length=2, max_length=2)]] | None
-    features: dict[str, Any] | None
+    features: Features | None
     sampling_params: SamplingParams
     stream: bool
     cache_salt: str | None
@@ -110,7 +112,7 @@ def render_chat(
         param, request.max_tokens = "max_completion_tokens", request.max_completion_tokens
     cuts = _is_cut(model, request)
     _check(request if cuts else RenderFields(use_beam_search=request.use_beam_search), model, param)
-    ids, offsets = _chat_ids(call, model, request, prompt)
+    ids, offsets, pictures = _chat_ids(call, model, request, prompt)
     length = len(ids)
     # vLLM counts a prompt as cut even where it gives all of it.
     if not cuts and (keep := request.truncate_prompt_tokens) is not None and keep >= 0:
@@ -119,6 +121,8 @@ def render_chat(
     rendered = _result(
         call, request, request_id or _request_id("chatcmpl", call, request), ids, offsets, budget
     )
+    if pictures:
+        rendered.features = pictures.features(model.chat.engine_model)
     return Reply(msgspec.json.encode(rendered), len(ids))
 
 
@@ -131,18 +135,26 @@ def _is_cut(model: Model, request: RenderChat) -> bool:
     return model.renderer.truncates_chats or request.route == "responses"
 
 
-def _chat_ids(call: Call, model: Model, request: RenderChat, prompt: Prompt | None) -> tuple[Ids, Any]:
+def _chat_ids(
+    call: Call, model: Model, request: RenderChat, prompt: Prompt | None
+) -> tuple[Ids, Any, Pictures | None]:
+    """With their offsets as JSON, and the pictures among them."""
+    pictures = read_pictures(call, model, request)
     # A decode pod runs the ids that its prefill pod sent along.
     sent = request.kv_transfer_params and request.kv_transfer_params.prompt_token_ids
-    if sent and not (request.echo or request.return_prompt_text):
-        return _given_ids(call, sent), None
+    if sent and not (request.echo or request.return_prompt_text or pictures):
+        return _given_ids(call, sent), None, None
     if prompt is None:
         prompt = chat_prompt(call, model, request)
     else:
         call.expect_encoding(model.for_engine, prompts.size(prompt))
     if not _is_cut(model, request):
-        return prompts.ids(model.for_engine, prompt), None
-    return _encode(call, model, request, prompt, model.renderer.makes_text)
+        return prompts.ids(model.for_engine, prompt), None, None
+    ids, offsets = _encode(call, model, request, prompt, model.renderer.makes_text)
+    if not pictures:
+        return ids, offsets, None
+    # vLLM cuts the prompt before it makes room for pictures, and again after.
+    return pictures.truncate(pictures.expand(ids), _cut(request, model).kept), None, pictures
 
 
 def completion(call: Call) -> Reply:
@@ -178,7 +190,7 @@ def _completion_ids(
     elif isinstance(given, str):
         prompt = [given]
     else:
-        return cut_ids(_given_ids(call, given), _cut(request, model)), None
+        return _given_ids(call, given)[_cut(request, model).kept], None
     call.expect_encoding(model.for_engine, prompts.size(prompt))
     return _encode(call, model, request, prompt, is_text=True)
 

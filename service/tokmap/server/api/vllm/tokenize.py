@@ -13,7 +13,7 @@ from tokmap.errors import InputError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.call import Call, ErrorDetail, ErrorReply, Reply
-from tokmap.server.api.chats import chat_prompt
+from tokmap.server.api.chats import chat_ids
 from tokmap.server.api.native.handlers import check_details
 from tokmap.server.api.vllm import lax
 from tokmap.server.catalog import ANY_NAME, Model
@@ -99,17 +99,15 @@ def tokenize_prompt(call: Call) -> Reply:
 def tokenize_chat(call: Call) -> Reply:
     request = lax.parse(call, TokenizeChat)
     model = call.model(request.model)
-    makes_text = model.renderer.makes_text
     # vLLM's /tokenize reads a few things differently from its chat routes.
     request.tool_choice = None
-    if makes_text:
+    if model.renderer.makes_text:
         for message in request.messages:
             message.pop("reasoning_content", None)
         # An empty list of tools reaches the template, which otherwise only a kwarg can do.
         if request.tools == []:
             request.chat_template_kwargs = {"tools": [], **(request.chat_template_kwargs or {})}
-    prompt = chat_prompt(call, model, request)
-    ids = prompts.ids(model.for_engine, prompt, request.add_special_tokens and makes_text)
+    ids = chat_ids(call, model, request, add_special_tokens=request.add_special_tokens)
     return _tokenized(call, model, ids, request.return_token_strs)
 
 
