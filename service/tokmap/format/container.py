@@ -24,7 +24,8 @@ SPEC_SECTIONS = frozenset({"settings", "vocab.offsets", "vocab.text", "vocab.gap
 _HEADER = struct.Struct("<8sQIIQQ")
 _CHECKED_FROM = 16
 # Name, offset, length, flags.
-_SECTION = struct.Struct("<24sQQQ")
+_NAME_BYTES = 24
+_SECTION = struct.Struct(f"<{_NAME_BYTES}sQQQ")
 # Also the number of bytes after the last section: kernels read whole vectors.
 _ALIGNMENT = 64
 _MAX_SECTIONS = 4096
@@ -49,6 +50,7 @@ def pack(spec: Mapping[str, bytes], derived: Mapping[str, bytes]) -> Image:
     image += bytes(_ALIGNMENT)
 
     for index, name in enumerate(contents):
+        assert len(name) <= _NAME_BYTES, name
         flags = DERIVED if name in derived else REQUIRED if name in SPEC_SECTIONS else 0
         _SECTION.pack_into(image, _HEADER.size + index * _SECTION.size, name.encode(), *places[name], flags)
     _HEADER.pack_into(image, 0, MAGIC, 0, FORMAT_VERSION, LAYOUT_VERSION, len(image), len(contents))

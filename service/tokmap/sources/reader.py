@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated
 
 from msgspec import Meta
@@ -13,11 +13,12 @@ from tokmap.sources.documents import checked, reading, strict_json
 from tokmap.sources.formats import detect, flat, plain, ranks, sentencepiece, tekken, tokenizer_json
 from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin, locate
-from tokmap.sources.transformers import auto, processor, roles
+from tokmap.sources.transformers import auto, engine, processor, roles
 from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import CLASSES
 from tokmap.sources.transformers.config import Config
-from tokmap.spec import MISTRAL, MistralInfo, Spec
+from tokmap.sources.transformers.vocabularies import VOCABULARIES
+from tokmap.spec import MISTRAL, EngineInfo, MistralInfo, Spec
 
 Source = str | os.PathLike[str]
 
@@ -66,12 +67,19 @@ def read_origin(origin: Origin, options: Options = _NO_OPTIONS) -> Spec:
                         f"is in the {found.source_format} format; {option.name} is for {needed} files"
                     )
             spec = _read(found, origin, config, options)
+            bare = None
+            if not follows_transformers(found, config) or options.special_tokens is not None:
+                bare = replace(spec)
+                _apply_configs(spec, config)
+        if config.model or config.settings:
+            rebuilt = found.source_format in ("tokenizer.json", "tekken")
+            engine.attach(spec, bare if rebuilt else None, found, config, origin.hub_id)
+        elif found.source_format != "flat":
+            spec.info.engine = EngineInfo()
         _add_mistral(spec, found, origin, config)
         if origin.folder:
             processor.describe(config, spec.info)
     spec.info.hub_id = origin.hub_id or spec.info.hub_id
-    if origin.mistral:
-        spec.info.tokenizer_config["mistral_format"] = True
     spec.info.source_format, spec.info.source_digest = found.source_format, origin.digest
     return spec
 
@@ -84,7 +92,7 @@ def examine(origin: Origin) -> tuple[detect.Found, Config]:
             with reading(name):
                 detect.check_content(data)
     config = Config(configs)
-    chosen = CLASSES.get(class_name(config) or "")
+    chosen = VOCABULARIES.get(class_name(config) or "")
     name = detect.choose(origin, chosen.file if chosen else None)
     with reading(name if len(origin.files) > 1 or origin.folder else None):
         return detect.identify(name, origin.files[name]), config
@@ -143,13 +151,15 @@ def _read(found: detect.Found, origin: Origin, config: Config, options: Options)
             spec = _read_flat(flat.parse(found.data), options.config)
         case _:
             spec = tokenizer_json.read(found.data, found.document)
+    return spec
 
+
+def _apply_configs(spec: Spec, config: Config) -> None:
     stated = config.info()
     for field in fields(stated):
         setattr(spec.info, field.name, getattr(stated, field.name) or getattr(spec.info, field.name))
     chosen = CLASSES.get(class_name(config) or "")
     roles.extend(spec, config, chosen.roles if chosen else {})
-    return spec
 
 
 def _read_flat(file: flat.Flat, config: Source | None) -> Spec:

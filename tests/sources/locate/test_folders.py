@@ -104,12 +104,6 @@ def test_chat_templates_are_found_where_transformers_finds_them(files, tmp_path)
     assert "chat_template" not in info.tokenizer_config
 
 
-def test_a_folder_with_mistrals_own_files_is_marked(tmp_path):
-    assert read(tmp_path, {"tokenizer.model.v3": b"not read"}).info.tokenizer_config == {
-        "mistral_format": True
-    }
-
-
 def test_the_digest_depends_on_tokenizer_files_and_not_on_paths(tmp_path):
     digest = read(tmp_path / "a", {}).info.source_digest
     assert (

@@ -93,6 +93,8 @@ PRE_TOKENIZER = Stage(
         "Metaspace": _METASPACE,
         "Punctuation": {"behavior": (_Behavior, "Isolated")},
         "Sequence": {"pretokenizers": list[Any]},
+        # tokmap's own, for a flat export of Kimi's tokenizer.
+        "Slices": dict.fromkeys(("length", "run"), Annotated[int, Meta(gt=0, lt=2**31)]),
         "Split": {
             "pattern": _Pattern,
             "behavior": _Behavior,

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from tokmap.errors import SourceError
 from tokmap.sources.documents import checked, config_json, reading, show, text, usable_length
@@ -28,6 +30,10 @@ class Declared:
     single_word: bool = False
     lstrip: bool = False
     rstrip: bool = False
+
+    @classmethod
+    def of(cls, token: AddedToken) -> "Declared":
+        return cls(**{name: value for name, value in vars(token).items() if name != "id"})
 
     def added(self, *, special: bool = False) -> AddedToken:
         special = special or self.special
@@ -55,6 +61,7 @@ class Config:
         self.files = files
         self.model = self.json(file_names.MODEL_CONFIG)
         self.settings = self.json(file_names.TOKENIZER_CONFIG)
+        self.sentences = next(filter(None, map(self.json, file_names.SENTENCE_CONFIGS)), {})
         # A role set to null has no token, whatever the tokenizer class's default is.
         self.roles: dict[str, Token | None] = {}
         # Further special tokens. Where `extra` is a list, even an empty one, it hides `additional`.
@@ -74,6 +81,16 @@ class Config:
         model_type = self.model.get("model_type")
         return model_type if isinstance(model_type, str) and model_type else None
 
+    @property
+    def architectures(self) -> list[str]:
+        listed = self.model.get("architectures")
+        return [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
+
+    def number(self, name: str, default: int) -> int:
+        place = f"{file_names.TOKENIZER_CONFIG}: {name}"
+        value: int = checked(Annotated[int, Meta(ge=0, le=100_000)], self.settings.get(name, default), place)
+        return value
+
     def flag(self, name: str, default: bool | None) -> bool | None:
         value: bool | None = checked(
             bool | None, self.settings.get(name, default), f"{file_names.TOKENIZER_CONFIG}: {name}"
@@ -83,7 +100,6 @@ class Config:
     def info(self) -> ModelInfo:
         """Everything but the roles, which depend on the tokenizer too."""
         bulky = ("chat_template", "added_tokens_decoder")
-        listed = self.model.get("architectures")
         generation = self.json(file_names.GENERATION_CONFIG)
         return ModelInfo(
             generation={key: generation[key] for key in _SAMPLING if generation.get(key) is not None},
@@ -91,9 +107,7 @@ class Config:
             or usable_length(self.settings.get("model_max_length", self.settings.get("max_len"))),
             chat_templates=self._templates,
             model_type=self.model_type,
-            architectures=[name for name in listed if isinstance(name, str)]
-            if isinstance(listed, list)
-            else [],
+            architectures=self.architectures,
             tokenizer_config={key: self.settings[key] for key in sorted(self.settings) if key not in bulky},
         )
 

@@ -1,6 +1,7 @@
 """Special tokens by role, and the tokens that a config adds to a tokenizer."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from tokmap.sources import vocabulary
 from tokmap.sources.transformers.config import ROLES, Config, Declared, Token, content
@@ -17,31 +18,30 @@ _CUSTOMARY = {
 }
 
 
-def merged(defaults: Mapping[str, Token], config: Config) -> dict[str, Token]:
+def merged(defaults: Mapping[str, Token | None], config: Config) -> dict[str, Token]:
     """The config's roles over a class's defaults, in the order in which transformers adds them."""
     roles = dict.fromkeys(ROLES) | dict(defaults) | config.roles
     return {role: token for role, token in roles.items() if token is not None and content(token)}
 
 
 def config_tokens(
-    config: Config, roles: Mapping[str, Token], extra: Iterable[Token], present: Iterable[str] = ()
+    config: Config, roles: Mapping[str, Token], extra: Iterable[Token], present: Collection[AddedToken] = ()
 ) -> list[AddedToken]:
-    """The tokens to add, in order: the config's numbered ones, then any other roles and extras."""
+    """What to add to those `present`: the config's numbered tokens, then any other roles and extras."""
     named = {content(token) for token in roles.values()}
-    listed = {*present, *(token.content for token in config.added.values())}
+    listed = {*(token.content for token in present), *(token.content for token in config.added.values())}
+    unchanged = {replace(token, id=0) for token in present}
+    numbered = [token for token in config.added.values() if token.added() not in unchanged]
     others = [token for token in [*roles.values(), *extra] if content(token) not in listed]
-    declared = [
-        Declared(content=t, special=True) if isinstance(t, str) else t
-        for t in [*config.added.values(), *others]
-    ]
+    declared = [Declared(content=t, special=True) if isinstance(t, str) else t for t in [*numbered, *others]]
     return list(dict.fromkeys(token.added(special=token.content in named) for token in declared))
 
 
-def extend(spec: Spec, config: Config, defaults: Mapping[str, Token]) -> None:
+def extend(spec: Spec, config: Config, defaults: Mapping[str, Token | None]) -> None:
     """Gives a finished pipeline its roles and further tokens. The tokens that it has keep their flags."""
     present = {token.content for token in spec.added_tokens}
     extra = config.additional if config.extra is None else config.extra
-    tokens = config_tokens(config, merged({}, config), extra, present)
+    tokens = config_tokens(config, merged({}, config), extra, spec.added_tokens)
     if further := [token for token in tokens if token.content not in present]:
         vocabulary.add_tokens(spec, further)
 
