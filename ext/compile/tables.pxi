@@ -101,7 +101,12 @@ def build_word_slots(const u32[::1] offsets, const u8[::1] data, const u32[::1] 
 
 
 def pair_buckets(const u64[::1] keys, size_t buckets):
-    return [pair_bucket(pair_hash(key), buckets) for key in keys]
+    result = full(keys.shape[0], 0, ID_TYPE)
+    cdef u32[::1] homes = result
+    cdef Py_ssize_t index
+    for index in range(keys.shape[0]):
+        homes[index] = pair_bucket(pair_hash(keys[index]), buckets)
+    return result
 
 
 def place_pairs(const u64[::1] entries, const u32[::1] order, u32[::1] buckets, u64[::1] slots):

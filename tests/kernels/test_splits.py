@@ -23,6 +23,7 @@ from tokmap import _kernels
 from tokmap.compiler.split import grammars, pre_tokenizers
 from tokmap.compiler.tables import Tables
 from tokmap.compiler.text_steps import TextSteps
+from tokmap.compiler.vocabulary import Vocabulary
 from tokmap.spec import Spec
 
 HERE = Path(__file__).parent
@@ -143,7 +144,7 @@ def expected_words(name):
 
 def lower(steps):
     tables = Tables()
-    plans, path = pre_tokenizers.lower(TextSteps([], steps), Spec({}, []), tables)
+    plans, path = pre_tokenizers.lower(TextSteps([], steps), Vocabulary(Spec({}, []), False), tables)
     assert "regex" not in path
     return plans, tables
 

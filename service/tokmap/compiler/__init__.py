@@ -12,6 +12,7 @@ from tokmap.compiler import added, decoders, normalizers
 from tokmap.compiler.model import kinds
 from tokmap.compiler.split import pre_tokenizers
 from tokmap.compiler.tables import Plan, Tables
+from tokmap.compiler.vocabulary import Vocabulary
 from tokmap.errors import UnsupportedError
 from tokmap.format import container, spec_sections
 from tokmap.runtime import postprocess
@@ -69,7 +70,8 @@ def _encoder(spec: Spec, tables: Tables, report: Progress) -> Plan:
     report("Building the text pipeline")
     normalizers.check_order(spec.normalizers, spec.pre_tokenizers)
     front = pre_tokenizers.arrange(spec)
-    splits, split_path = pre_tokenizers.lower(front, spec, tables)
+    vocabulary = Vocabulary(spec, front.takes_bytes)
+    splits, split_path = pre_tokenizers.lower(front, vocabulary, tables)
     plan: Plan = {"split": split_path, "pre_tokenizers": splits}
     plan["needs_sources"] = pre_tokenizers.needs_sources(splits, bool(front.normalizers))
     plan["normalizers"] = normalizers.lower(front.normalizers, tables, asks_for_first=plan["needs_sources"])
@@ -79,7 +81,7 @@ def _encoder(spec: Spec, tables: Tables, report: Progress) -> Plan:
     plan |= added.lower(spec.added_tokens, spellings, tables)
 
     report(f"Building the {spec.model['type']} tables for {len(spec.vocab):,} tokens")
-    plan["model"], plan["names"] = kinds.lower(spec, front, tables)
+    plan["model"], plan["names"] = kinds.lower(vocabulary, front, tables)
 
     report("Building the decoder")
     plan["decoder"] = decoders.lower(spec, spellings, tables)

@@ -1,13 +1,17 @@
 """Added tokens: one trie for those matched in the raw text, and one for those matched after normalizing."""
 
 from tokmap import _kernels
+from tokmap._kernels import (
+    ADDED_LSTRIP,
+    ADDED_RSTRIP,
+    ADDED_SINGLE_WORD,
+    ADDED_SPECIAL,
+    SPACE_CHAR,
+    WORD_CHAR,
+)
 from tokmap.compiler.tables import Plan, Tables, classes_of
 from tokmap.errors import UnsupportedError
 from tokmap.spec import AddedToken
-
-# The flags and classes of ext/added.pxi.
-_FLAG_SHIFT = 24
-_WORD_CHAR, _SPACE_CHAR = 1, 2
 
 
 def spell(tokens: list[AddedToken], normalizers: list[Plan], tables: Tables) -> dict[int, str]:
@@ -42,13 +46,14 @@ def _matcher(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables
         return None
     values = {}
     for token in tokens:
-        flags = token.special | token.single_word << 1 | token.lstrip << 2 | token.rstrip << 3
-        values[spellings[token.id].encode()] = token.id | flags << _FLAG_SHIFT
+        flags = token.special * ADDED_SPECIAL | token.single_word * ADDED_SINGLE_WORD
+        flags |= token.lstrip * ADDED_LSTRIP | token.rstrip * ADDED_RSTRIP
+        values[spellings[token.id].encode()] = token.id | flags
     asks = any(token.single_word or token.lstrip or token.rstrip for token in tokens)
     return {
         "trie": tables.trie("added", values),
         "first_bytes": tables.add("added.first", _byte_set({key[0] for key in values})),
-        "classes": tables.chars("added.chars", classes_of(word=_WORD_CHAR * asks, white=_SPACE_CHAR * asks)),
+        "classes": tables.chars("added.chars", classes_of(word=WORD_CHAR * asks, white=SPACE_CHAR * asks)),
     }
 
 

@@ -2,14 +2,16 @@
 
 import itertools
 
+import numpy as np
+
 from tokmap import _kernels
+from tokmap._kernels import TOKEN_MISSING, TOKEN_SPECIAL
 from tokmap.compiler import matching
+from tokmap.compiler.strings import Strings
 from tokmap.compiler.tables import Plan, Tables
 from tokmap.errors import UnsupportedError
 from tokmap.spec import Spec, Step
 
-# The flags of ext/decode.pxi.
-_SPECIAL, _MISSING = 1, 2
 _CLEANUP = {
     " .": ".",
     " ?": "?",
@@ -29,10 +31,15 @@ _STREAM_CONTEXT, _LONGEST_STREAM_CONTEXT = 4, 256
 
 def lower(spec: Spec, spellings: dict[int, str], tables: Tables) -> Plan:
     count = max(len(spec.vocab), max(spellings, default=-1) + 1)
-    tokens = [spellings.get(id, token) for id, token in itertools.zip_longest(range(count), spec.vocab)]
+    tokens = spec.vocab + [None] * (count - len(spec.vocab))
+    for id, spelling in spellings.items():
+        tokens[id] = spelling
     # The reference skips by text, so a special token that normalizing respelled is not skipped.
-    special = {token.content for token in spec.added_tokens if token.special}
-    flags = bytes(_MISSING if token is None else _SPECIAL * (token in special) for token in tokens)
+    flagged: dict[str | None, int] = {
+        token.content: TOKEN_SPECIAL for token in spec.added_tokens if token.special
+    }
+    flagged[None] = TOKEN_MISSING
+    flags = bytes(map(flagged.get, tokens, itertools.repeat(0)))
     if spec.decoders is None:
         steps: list[Plan] = [{"kind": "space_out", "place": "not_first"}]
     else:
@@ -41,7 +48,7 @@ def lower(spec: Spec, spellings: dict[int, str], tables: Tables) -> Plan:
         raise UnsupportedError(f"a decoder may have at most {_kernels.MAX_STEPS} steps")
     plan = {
         "steps": steps,
-        "tokens": tables.strings("tokens", [(token or "").encode() for token in tokens]),
+        "tokens": tables.strings("tokens", Strings.of(tokens)),
         "flags": tables.add("tokens.flags", flags),
         "stream_context": _stream_context(steps, tokens),
     }
@@ -109,10 +116,10 @@ def _table(steps: list[Plan], plan: Plan, flags: bytes, tables: Tables) -> Plan:
         step["kind"] not in ("join", "repair", "trim") or step.get("content") == "\ufffd" for step in rest
     ):
         return no_table
-    pieces = _kernels.decode_tokens(*tables.image([head, plan["tokens"]]), head, plan["tokens"])
+    pieces = Strings.of(_kernels.decode_tokens(*tables.image([head, plan["tokens"]]), head, plan["tokens"]))
     first_apart = any(step.get("place") in ("first", "not_first") for step in head)
     # An empty piece would hide the end of a run of bytes.
-    if has_bytes and any(not piece and flag != _MISSING for piece, flag in zip(pieces, flags, strict=True)):
+    if has_bytes and (np.frombuffer(flags, np.uint8)[pieces.sizes == 0] != TOKEN_MISSING).any():
         return no_table
     return {
         "pieces": tables.strings("decoded", pieces),

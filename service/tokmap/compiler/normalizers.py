@@ -4,14 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import unicode
+from tokmap._kernels import DELETE_CHAR, REPLACE_CHAR, SPACE_AROUND_CHAR, UNSTABLE
 from tokmap.compiler import charsmap, matching
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
 from tokmap.errors import UnsupportedError
 from tokmap.spec import Step
 
-# The classes of ext/rewrite.pxi and ext/normal_forms.pxi.
-_DELETE, _SPACE_AROUND, _REPLACE = 1, 2, 3
-_UNSTABLE = 64
 _OUTER_SPACES = {"Regex": r"\A +| +\z"}
 _SYLLABLES, _JAMO_VOWELS, _JAMO_TRAILS = slice(0xAC00, 0xD7A4), slice(0x1161, 0x1176), slice(0x11A8, 0x11C3)
 
@@ -46,10 +44,12 @@ def _lower(step: Step, tables: Tables, asks_for_first: bool) -> list[Plan]:
         case "Lowercase":
             return [_map_chars(classes_of(), unicode.mapping("lowercase"), tables)]
         case "StripAccents":
-            return [_map_chars(classes_of(mark=_DELETE), {}, tables)]
+            return [_map_chars(classes_of(mark=DELETE_CHAR), {}, tables)]
         case "Nmt":
             return [
-                _map_chars(classes_of(nmt_removed=_DELETE), _to_spaces(unicode.members("nmt_space")), tables)
+                _map_chars(
+                    classes_of(nmt_removed=DELETE_CHAR), _to_spaces(unicode.members("nmt_space")), tables
+                )
             ]
         case "BertNormalizer":
             return _bert(step, tables)
@@ -81,14 +81,15 @@ def _map_chars(classes: Classes, mapping: dict[int, str], tables: Tables) -> Pla
     mapping = {char: text for char, text in mapping.items() if not classes[char]}
     ascii = {char: ord(text) for char, text in mapping.items() if char < 128 and len(text.encode()) == 1}
     others = {chr(char): text for char, text in mapping.items() if char not in ascii}
-    classes[[*map(ord, others)]] = _REPLACE
+    classes[[*map(ord, others)]] = REPLACE_CHAR
     return {"kind": "map_chars", **tables.filter("map", classes, ascii), **tables.replacements("map", others)}
 
 
 def _bert(step: Step, tables: Tables) -> list[Plan]:
     strips = step["lowercase"] if step["strip_accents"] is None else step["strip_accents"]
     classes = classes_of(
-        bert_removed=_DELETE * step["clean_text"], bert_han=_SPACE_AROUND * step["handle_chinese_chars"]
+        bert_removed=DELETE_CHAR * step["clean_text"],
+        bert_han=SPACE_AROUND_CHAR * step["handle_chinese_chars"],
     )
     spaces = _to_spaces(unicode.members("white")) if step["clean_text"] else {}
     lowercase = unicode.mapping("lowercase") if step["lowercase"] else {}
@@ -97,7 +98,7 @@ def _bert(step: Step, tables: Tables) -> list[Plan]:
     return [
         _map_chars(classes, spaces, tables),
         _normal_form("NFD", tables),
-        _map_chars(classes_of(bert_mark=_DELETE), lowercase, tables),
+        _map_chars(classes_of(bert_mark=DELETE_CHAR), lowercase, tables),
     ]
 
 
@@ -118,7 +119,7 @@ def _normal_form(form: str, tables: Tables) -> Plan:
         unstable[[second for _, second in pairs]] = unstable[_JAMO_VOWELS] = unstable[_JAMO_TRAILS] = True
         composites = {(chr(first) + chr(second)).encode(): char for (first, second), char in pairs.items()}
         plan["composites"] = tables.trie("composites", composites)
-    return plan | tables.filter("forms", unicode.combining_classes() | unstable * np.uint8(_UNSTABLE))
+    return plan | tables.filter("forms", unicode.combining_classes() | unstable * np.uint8(UNSTABLE))
 
 
 def _precompiled(step: Step, tables: Tables) -> Plan:

@@ -1,23 +1,19 @@
-"""Collects the derived sections, and builds the lookup structures that ext/tables.pxi reads."""
+"""Collects the derived sections, and builds the lookup structures that ext/core/tables.pxd reads."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import _kernels, unicode
+from tokmap.compiler.strings import Strings
 from tokmap.errors import UnsupportedError
-from tokmap.format import container, spec_sections
-from tokmap.spec import MAX_IDS
+from tokmap.format import container
 
 Plan = dict[str, Any]
 Classes = NDArray[np.uint8]
 
-NO_ID = MAX_IDS
-ID_BITS = 21
-# The builders read whole vectors past the last key.
-_SLACK = bytes(192)
 _BLOCK = 64
 
 
@@ -72,16 +68,13 @@ class Tables:
         table = bytes(0xFF if classes[byte] else (ascii or {}).get(byte, byte) for byte in range(128))
         return {"classes": self.chars(label, classes), "ascii": self.add(f"{label}.ascii", table)}
 
-    def strings(self, label: str, strings: Sequence[bytes]) -> list[str]:
-        offsets, text = spec_sections.joined(strings)
-        return [self.add(f"{label}.offsets", offsets), self.add(label, text)]
+    def strings(self, label: str, strings: Strings) -> list[str]:
+        return [self.add(f"{label}.offsets", strings.offsets), self.add(label, strings.data)]
 
     def trie(self, label: str, values: Mapping[bytes, int]) -> str:
         keys = sorted(values)
         try:
-            nodes = _kernels.build_trie(
-                *_for_builder(keys), np.array([values[key] for key in keys], np.uint32)
-            )
+            nodes = _kernels.build_trie(*Strings.of(keys), np.array([values[key] for key in keys], np.uint32))
         except OverflowError as error:
             raise UnsupportedError(f"the tokens are too many or too long: {error}") from None
         return self.add(label, nodes)
@@ -92,18 +85,13 @@ class Tables:
             "replaced": self.trie(
                 f"{label}.keys", {key.encode(): places[text] for key, text in rules.items()}
             ),
-            "replacements": self.strings(f"{label}.text", [text.encode() for text in places]),
+            "replacements": self.strings(f"{label}.text", Strings.of(places)),
         }
 
-    def words(self, label: str, words: Sequence[bytes], entries: NDArray[np.uint32], load: float) -> Plan:
+    def words(self, label: str, words: Strings, entries: NDArray[np.uint32], load: float) -> Plan:
         """A hash table of the words whose ids, with their flags, are in `entries`."""
-        slots = _kernels.build_word_slots(*_for_builder(words), entries, int(len(entries) / load) + 1)
+        slots = _kernels.build_word_slots(*words, entries, int(len(entries) / load) + 1)
         return {"slots": self.add(f"{label}.slots", slots), "words": self.strings(label, words)}
-
-
-def _for_builder(strings: Sequence[bytes]) -> tuple[NDArray[np.uint32], bytes]:
-    offsets, text = spec_sections.joined(strings)
-    return np.frombuffer(offsets, np.uint32), text + _SLACK
 
 
 def _strings_in(value: object) -> Iterator[str]:

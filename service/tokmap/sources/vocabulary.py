@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tokmap import _kernels
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources.documents import show
 from tokmap.spec import MAX_IDS, MAX_MERGES, AddedToken, Spec
@@ -40,6 +41,9 @@ def check_id(token: object, token_id: object) -> None:
 
 
 def by_id(ids: Mapping[str, Any]) -> list[str | None]:
+    listed = list(ids.values())
+    if set(map(type, listed)) == {int} and len(listed) <= MAX_IDS and listed == list(range(len(listed))):
+        return list(ids)
     for token, token_id in ids.items():
         check_id(token, token_id)
     vocab: list[str | None] = [None] * (max(ids.values(), default=-1) + 1)
@@ -65,6 +69,8 @@ def merge_ids(merges: Sequence[Any], ids: Mapping[str, int], prefix: str | None 
         raise UnsupportedError(f"there are {len(merges):,} merges; the limit is {MAX_MERGES:,}")
     # The reference cuts the prefix's length off the right token without looking at it.
     cut = len(prefix.encode()) if prefix else 0
+    if not cut and (found := _plain_merge_ids(merges, ids)) is not None:
+        return found
     flat: list[int] = []
     for merge in merges:
         if isinstance(merge, str) and merge.startswith("#version"):
@@ -83,13 +89,26 @@ def merge_ids(merges: Sequence[Any], ids: Mapping[str, int], prefix: str | None 
     return np.array(flat, np.uint32).reshape(-1, 2)
 
 
+def _plain_merge_ids(merges: Sequence[Any], ids: Mapping[str, int]) -> NDArray[np.uint32] | None:
+    """Several times faster than a loop over the dict. None if any merge is at fault or unusual."""
+    tokens = _kernels.pack_strings(list(ids))
+    slots = _kernels.build_word_slots(*tokens, np.arange(len(ids), dtype=np.uint32), 2 * len(ids) + 1)
+    pairs = _kernels.find_pairs(*tokens, slots, list(merges))
+    if _kernels.NO_ID in pairs or _kernels.NO_ID in _kernels.find_merged(*tokens, slots, pairs, 0):
+        return None
+    return np.fromiter(ids.values(), np.uint32, len(ids))[pairs].reshape(-1, 2)
+
+
 def _pair(merge: object) -> Sequence[Any]:
     return merge if isinstance(merge, list | tuple) else ()
 
 
 def add_tokens(spec: Spec, tokens: Iterable[AddedToken]) -> None:
     """Ignores the ids that `tokens` claim: a known token keeps its id, and a new one gets the next."""
-    ids = all_ids(spec)
+    tokens = list(tokens)
+    wanted = {token.content for token in tokens}
+    ids = {token: token_id for token_id, token in enumerate(spec.vocab) if token in wanted}
+    ids |= {token.content: token.id for token in spec.added_tokens}
     added = {token.content: token for token in spec.added_tokens}
     model_size = len(spec.vocab) - spec.vocab.count(None)
     next_id = max([model_size, *(token.id + 1 for token in added.values())])

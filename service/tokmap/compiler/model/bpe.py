@@ -4,46 +4,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import _kernels, unicode
-from tokmap.compiler.tables import ID_BITS, NO_ID, Plan, Tables
+from tokmap._kernels import ID_BITS, NO_ID, NO_RANK, RANK_BITS
+from tokmap.compiler.tables import Plan, Tables
+from tokmap.compiler.vocabulary import Vocabulary
 from tokmap.errors import SourceError
-from tokmap.spec import Spec
 
-BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
-
-_RANK_BITS = 22
-_NO_RANK = (1 << _RANK_BITS) - 1
 _PAIRS_PER_BUCKET = 4
 
 
-def merged_tokens(spec: Spec) -> list[str]:
-    skipped = len(spec.model["continuing_subword_prefix"] or "")
-    tokens = [token or "" for token in spec.vocab]
-    return [tokens[left] + tokens[right][skipped:] for left, right in spec.merges.tolist()]
-
-
-def merges_only_text(spec: Spec) -> bool:
-    """Whether every merged token stands for exactly its own spelling, wherever it is in a word."""
-    model = spec.model
-    if model["continuing_subword_prefix"] or model["end_of_word_suffix"]:
-        return False
-    stand_ins = {model["unk_token"], *(BYTE_TOKENS if model["byte_fallback"] else ())} - {None}
-    return not np.isin(spec.merges, [id for id, token in enumerate(spec.vocab) if token in stand_ins]).any()
-
-
-def distinct_merges(spec: Spec, ids: dict[str, int]) -> NDArray[np.uint32]:
+def distinct_merges(vocabulary: Vocabulary) -> NDArray[np.uint32]:
     """Rows of left, right and result, best first. A merge listed twice takes its last rank."""
-    try:
-        results = np.array([ids[token] for token in merged_tokens(spec)], np.uint32)
-    except KeyError as error:
-        raise SourceError(f"a merge gives {error}, which is not in the vocabulary") from None
-    _, from_end = np.unique(_pair_keys(spec.merges)[::-1], return_index=True)
-    return np.column_stack([spec.merges, results])[np.sort(len(results) - 1 - from_end)]
+    merges = np.column_stack([vocabulary.spec.merges, vocabulary.merged])
+    keys = _pair_keys(merges)
+    if np.diff(np.sort(keys)).all():
+        return merges
+    _, from_end = np.unique(keys[::-1], return_index=True)
+    return merges[np.sort(len(merges) - 1 - from_end)]
 
 
-def lower_symbols(spec: Spec, ids: dict[bytes, int], takes_bytes: bool, tables: Tables) -> Plan:
-    model = spec.model
+def lower_symbols(vocabulary: Vocabulary, tables: Tables) -> Plan:
+    model, takes_bytes = vocabulary.spec.model, vocabulary.takes_bytes
     prefix, suffix = model["continuing_subword_prefix"] or "", model["end_of_word_suffix"] or ""
     forms = [("", ""), (prefix, ""), ("", suffix), (prefix, suffix)]
+    ids = vocabulary.ids_by_word(longest=1 if takes_bytes else len((prefix + suffix).encode()) + 4)
     tokens = {key.decode("latin-1" if takes_bytes else "utf-8"): id for key, id in ids.items()}
     names = {}
     for start, end in dict.fromkeys(forms):
@@ -70,11 +53,13 @@ def lower_merges(
     # Where better merges make lower ids, as after training, the id serves as the rank and saves a lookup.
     ranks_are_ids = ranks_may_be_ids and (results[1:] > results[:-1]).all()
     ranks = results if ranks_are_ids else np.arange(len(keys), dtype=np.uint32)
-    entries = keys << np.uint64(_RANK_BITS) | ranks
+    entries = keys << np.uint64(RANK_BITS) | ranks
     buckets = np.zeros(len(keys) // _PAIRS_PER_BUCKET + 1, np.uint32)
-    homes = np.array(_kernels.pair_buckets(keys, len(buckets)), np.uint32)
-    # The fullest buckets go first, while there is most room.
-    order = np.lexsort((homes, -np.bincount(homes)[homes]))
+    homes = _kernels.pair_buckets(keys, len(buckets))
+    # The fullest buckets go first, while there is most room. Each key ends with its own index.
+    fullness = np.minimum(np.bincount(homes), 255).astype(np.uint64)[homes]
+    by_bucket = (255 - fullness) << 56 | homes.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64)
+    order = np.sort(by_bucket).astype(np.uint32)
     size = len(keys) + 1
     while True:
         size += size // 16 + 1
@@ -101,7 +86,7 @@ def _byte_pairs(
     byte_of[byte_ids] = range(256)
     first, second = byte_of[merges[:, 0]], byte_of[merges[:, 1]]
     of_bytes = (first >= 0) & (second >= 0)
-    grid = np.full((256, 256), _NO_RANK, np.uint32)
+    grid = np.full((256, 256), NO_RANK, np.uint32)
     grid[second[of_bytes], first[of_bytes]] = ranks[of_bytes]
     return grid
 

@@ -5,73 +5,65 @@ than those. Starting from its token is then exact if no such merge uses the whol
 a neighbour to a part at its edge. The second depends on the neighbouring bytes: those that could are rivals.
 """
 
-import bisect
-import itertools
-import operator
-from collections import defaultdict
-
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import unicode
-from tokmap.compiler.tables import ID_BITS, NO_ID, Plan, Tables
+from tokmap._kernels import ID_BITS, NO_ID, NO_RANK
+from tokmap.compiler.strings import Strings
+from tokmap.compiler.tables import Plan, Tables
 
 _MAX_RIVAL_SETS = 1 << 32 - ID_BITS
-_CONTINUATIONS = (1 << 0xC0) - (1 << 0x80)
+_CONTINUATIONS = slice(0x80, 0xC0)
+_LEFT, _RIGHT, _RESULT = range(3)
 
 
-class _Partners:
-    """For one side of each token, the neighbouring bytes that it merges with, by rank."""
-
-    def __init__(self) -> None:
-        self.ranks: dict[int, list[int]] = defaultdict(list)
-        self._bytes: dict[int, list[int]] = defaultdict(list)
-        self._so_far: dict[int, list[int]] = {}
-
-    def add(self, token: int, rank: int, byte: int) -> None:
-        self.ranks[token].append(rank)
-        self._bytes[token].append(byte)
-
-    def up_to(self, token: int, rank: int) -> int:
-        """As a set of bits."""
-        if token not in self._so_far:
-            bits = (1 << byte for byte in self._bytes[token])
-            self._so_far[token] = list(itertools.accumulate(bits, operator.or_, initial=0))
-        return self._so_far[token][bisect.bisect(self.ranks[token], rank)]
-
-
-def lower(merges: NDArray[np.uint32], words: dict[int, bytes], tables: Tables) -> Plan:
+def lower(merges: NDArray[np.uint32], words: Strings, tables: Tables) -> Plan:
     """`merges` has one row for each token that can be made, best first."""
-    before, after = _Partners(), _Partners()
-    made: dict[int, tuple[int, int, int]] = {}
-    for rank, (left, right, result) in enumerate(merges.tolist()):
-        made[result] = rank, left, right
-        if len(words[right]) <= 3:
-            before.add(right, rank, words[left][-1])
-        if len(words[left]) <= 3:
-            after.add(left, rank, words[right][0])
+    made_at = np.full(len(words.sizes), -1)
+    made_at[merges[:, _RESULT]] = np.arange(len(merges))
+    short = merges[words.sizes[merges[:, _RESULT]] <= 3, _RESULT]
+    chars = {
+        token: char
+        for token, word in zip(short.tolist(), words.pick(short), strict=True)
+        if len(char := word.decode(errors="ignore")) == 1 and char.encode() == word
+    }
+    tokens = np.array(list(chars), np.intp)
+    parts = merges[made_at[tokens]]
+    worst = made_at[parts].max(axis=1)
 
-    def worst_rank(token: int) -> int:
-        return max(made[token][0], *map(worst_rank, made[token][1:])) if token in made else -1
-
-    def rivals(token: int, partners: _Partners, side: int) -> int:
-        if token not in made:
-            return 0
-        edge = made[token][side]
-        return partners.up_to(edge, worst_rank(token)) | rivals(edge, partners, side)
+    used_whole = np.zeros(len(tokens), np.bool_)
+    rivals = []
+    for side, other in (_LEFT, _RIGHT), (_RIGHT, _LEFT):
+        # The merges that join a neighbour to this side of a token have that token on their other side.
+        joined, neighbours = merges[:, other], words.byte_at(merges[:, side], -1 if side == _LEFT else 0)
+        used_whole |= _first_ranks(tokens, joined, 0 * neighbours, 1)[:, 0] <= worst
+        edges = parts[:, side]
+        found = _first_ranks(edges, joined, neighbours, 256) <= worst[:, None]
+        # An edge of two bytes has an edge of its own, which is exposed until the two are merged.
+        ranks = made_at[edges]
+        found |= _first_ranks(merges[ranks, side], joined, neighbours, 256) <= ranks[:, None]
+        rivals.append(found)
+    rivals[_RIGHT][:, _CONTINUATIONS] = False
+    packed = np.packbits(np.hstack(rivals), axis=1, bitorder="little")
 
     entries = np.full(unicode.CODE_POINTS, NO_ID, np.uint32)
-    sets = {0: 0}
-    for token in made:
-        char = words[token].decode(errors="ignore") if len(words[token]) <= 3 else ""
-        if len(char) != 1 or char.encode() != words[token]:
-            continue
-        if before.up_to(token, worst_rank(token)) or after.up_to(token, worst_rank(token)):
-            continue
-        both = rivals(token, before, 1) | (rivals(token, after, 2) & ~_CONTINUATIONS) << 256
-        if both in sets or len(sets) < _MAX_RIVAL_SETS:
+    sets = {bytes(64): 0}
+    for (token, char), both, is_used in zip(chars.items(), map(bytes, packed), used_whole, strict=True):
+        if not is_used and (both in sets or len(sets) < _MAX_RIVAL_SETS):
             entries[ord(char)] = token | sets.setdefault(both, len(sets)) << ID_BITS
     return {
         "whole_chars": tables.chars("whole_chars", entries),
-        "rivals": tables.add("rivals", b"".join(both.to_bytes(64, "little") for both in sets)),
+        "rivals": tables.add("rivals", b"".join(sets)),
     }
+
+
+def _first_ranks(
+    tokens: NDArray[np.integer], joined: NDArray[np.uint32], neighbours: NDArray[np.uint8], width: int
+) -> NDArray[np.int32]:
+    """For each token and neighbouring byte, the rank of the first merge of the two."""
+    distinct, rows = np.unique(tokens, return_inverse=True)
+    ranks = np.flatnonzero(np.isin(joined, distinct)).astype(np.int32)
+    first = np.full((len(distinct), width), NO_RANK, np.int32)
+    np.minimum.at(first, (np.searchsorted(distinct, joined[ranks]), neighbours[ranks]), ranks)
+    return first[rows]

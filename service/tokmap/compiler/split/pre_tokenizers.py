@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from tokmap import unicode
 from tokmap._kernels import CLOSES, DROPPED, FIRST_KIND, OPENS, SECOND_KIND
-from tokmap.compiler import byte_alphabet, matching
+from tokmap.compiler import matching
 from tokmap.compiler.split import cuts, grammars
+from tokmap.compiler.strings import Strings
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
 from tokmap.compiler.text_steps import TextSteps
+from tokmap.compiler.vocabulary import Vocabulary, can_take_bytes
 from tokmap.errors import UnsupportedError
 from tokmap.spec import Spec, Step
 
@@ -27,7 +29,7 @@ def arrange(spec: Spec) -> TextSteps:
     text_steps = TextSteps(spec.normalizers, spec.pre_tokenizers)
     last: Step = spec.pre_tokenizers[-1] if spec.pre_tokenizers else {"type": None}
     if last["type"] == "ByteLevel":
-        return replace(text_steps, takes_bytes=byte_alphabet.can_replace_characters(spec))
+        return replace(text_steps, takes_bytes=can_take_bytes(spec))
     if last["type"] == "Metaspace":
         every_word = last["split"] and last["prepend_scheme"] == "always"
         return replace(text_steps, marker=last["replacement"], marks_every_word=every_word)
@@ -40,7 +42,7 @@ def arrange(spec: Spec) -> TextSteps:
     return text_steps
 
 
-def lower(text_steps: TextSteps, spec: Spec, tables: Tables) -> tuple[list[Plan], str]:
+def lower(text_steps: TextSteps, vocabulary: Vocabulary, tables: Tables) -> tuple[list[Plan], str]:
     """The steps, and a description of the path that splitting takes."""
     plans: list[Plan] = []
     steps = text_steps.pre_tokenizers
@@ -60,7 +62,7 @@ def lower(text_steps: TextSteps, spec: Spec, tables: Tables) -> tuple[list[Plan]
         steps = steps[used:]
 
     paths = [path for plan in plans if (path := _path(plan))]
-    if not paths and (table := cuts.prove(spec, text_steps.marker, text_steps.takes_bytes)):
+    if not paths and (table := cuts.prove(vocabulary, text_steps.marker)):
         candidates = grammars.lower(replace(grammars.GPT2, contractions=False), tables)
         plans.append(candidates | {"cuts": tables.add("cuts", table)})
         paths = ["simd (proven cuts)"]
@@ -154,7 +156,7 @@ def _prepend(content: str, unless: list[str], tables: Tables) -> Plan:
     return {
         "kind": "prepend",
         "content": content,
-        "unless": tables.strings("unless", [*map(str.encode, unless)]),
+        "unless": tables.strings("unless", Strings.of(unless)),
     }
 
 
