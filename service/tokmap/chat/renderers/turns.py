@@ -1,9 +1,10 @@
 """Messages as vLLM's validation leaves them, for the formats that take them without its rewriting."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import msgspec
 
+from tokmap.chat.checks import array
 from tokmap.errors import InputError
 
 # The keys that OpenAI's type for a role defines, and those that vLLM's type for any role does.
@@ -17,29 +18,29 @@ _VLLM_KEYS = frozenset({"name", "tool_call_id", "tool_calls", "reasoning", "tool
 _PART_TYPES = ("text", "refusal", "thinking", "image_url", "input_audio", "audio_url", "video_url", "file")
 
 
-class Call(NamedTuple):
+class Call(msgspec.Struct):
     id: str
     name: str
     arguments: str
-
-
-class _Function(msgspec.Struct):
-    name: str
-    arguments: str
-
-
-class _SentCall(msgspec.Struct):
-    id: str
-    type: Literal["function"]
-    function: _Function
 
 
 def calls(message: dict[str, Any]) -> list[Call]:
-    try:
-        sent = msgspec.convert(message.get("tool_calls") or (), list[_SentCall])
-    except msgspec.ValidationError as error:
-        raise InputError(f"a message has invalid tool_calls: {error}", "messages") from None
-    return [Call(call.id, call.function.name, call.function.arguments) for call in sent]
+    results = []
+    for sent in array(message.get("tool_calls") or (), "messages: tool_calls"):
+        if (
+            type(sent) is dict
+            and sent.get("type") == "function"
+            and type(function := sent.get("function")) is dict
+        ):
+            call_id, name, arguments = sent.get("id"), function.get("name"), function.get("arguments")
+            if type(call_id) is str and type(name) is str and type(arguments) is str:
+                results.append(Call(call_id, name, arguments))
+                continue
+        raise InputError(
+            'a tool call needs an id, the type "function", and a name and arguments that are strings',
+            "messages",
+        )
+    return results
 
 
 def reasoning(message: dict[str, Any]) -> str | None:
@@ -57,22 +58,17 @@ def has_iterators(message: dict[str, Any], route: str) -> bool:
     pydantic picks the type that defines more of the keys, and OpenAI's on a tie. That one's lists are
     iterators, whose items' keys do not count.
     """
-    role, content = message["role"], message.get("content", "")
+    role, content, sent_calls = message["role"], message.get("content", ""), message.get("tool_calls", ())
     if content is None:
         return True
-    if (
-        message.get("tool_calls", ()) is None
-        if role == "assistant"
-        else role == "tool" and "tool_call_id" not in message
-    ):
+    if (role == "assistant" and sent_calls is None) or (role == "tool" and "tool_call_id" not in message):
         return False
     keys = set(message)
     if route != "tokenize" and message.get("reasoning_content") is not None:
         keys.add("reasoning")
-    lead = len(keys & _OPENAI_KEYS[role]) - len(keys & _VLLM_KEYS) - 5 * len(message.get("tool_calls") or ())
-    if isinstance(content, list):
-        lead -= 2 * sum(
-            isinstance(part, dict) and (kind := part.get("type")) in _PART_TYPES and kind in part
-            for part in content
-        )
-    return lead >= 0
+    nested = 2 * sum(map(_is_known_part, content)) if isinstance(content, list) else 0
+    return not sent_calls and len(keys & _OPENAI_KEYS[role]) >= len(keys & _VLLM_KEYS) + nested
+
+
+def _is_known_part(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") in _PART_TYPES and part["type"] in part

@@ -12,18 +12,22 @@ from tokmap.errors import InputError
 Message = dict[str, Any]
 
 
-def prompt(chat: Chat, functions: list[dict[str, Any]] | None) -> Prompt:
+def prompt(chat: Chat, tools: str | None) -> Prompt:
     messages, instructions = chat.messages, None
     if messages and messages[0].get("role") in ("system", "developer"):
         instructions = content.joined(_content(messages[0], chat.route), "messages")
         messages = messages[1:]
-    writer = Writer(instructions, functions, chat.reasoning_effort)
+    writer = Writer(instructions, tools, chat.reasoning_effort)
     calls = {index: turns.calls(message) for index, message in enumerate(messages) if "tool_calls" in message}
     # An id that is used twice names the later call, even for a result that comes before it.
     names = {call.id: call.name for group in calls.values() for call in group}
 
     for index, message in enumerate(messages):
         role, given = message.get("role"), message.get("content")
+        # Most of a long chat is a role and a string.
+        if type(given) is str and given and len(message) == 2 and (role == "user" or role == "assistant"):
+            (writer.user if role == "user" else writer.answer)(given)
+            continue
         if role not in ROLES:
             raise InputError(f"a role for gpt-oss must be one of {', '.join(ROLES)}", "messages")
         if type(given) is not str:

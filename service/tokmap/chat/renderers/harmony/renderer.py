@@ -6,8 +6,9 @@ from typing import Any
 from tokmap.chat import request
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Vocabulary
-from tokmap.chat.renderers.harmony import chats, responses
+from tokmap.chat.renderers.harmony import chats, responses, typescript
 from tokmap.chat.renderers.harmony.writer import CONTROL_IDS, WORD_IDS
+from tokmap.chat.renderers.tool_texts import ToolTexts
 from tokmap.errors import InputError, UnsupportedError
 
 
@@ -23,6 +24,7 @@ class HarmonyRenderer(Renderer):
                     "vLLM renders a gpt-oss model's chats in the o200k_harmony vocabulary, "
                     f"and this tokenizer is another: {token} is not {token_id}"
                 )
+        self._tools = ToolTexts()
 
     def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
         # Neither changes the prompt, which always ends by opening the assistant's message.
@@ -30,9 +32,15 @@ class HarmonyRenderer(Renderer):
             raise InputError(
                 "continue_final_message excludes add_generation_prompt", "continue_final_message"
             )
-        tools = request.tool_definitions(chat, self.options)
-        functions = [tool["function"] for tool in tools] if tools else None
-        return chats.prompt(chat, functions)
+        if not chat.tools and chat.tool_choice is None:
+            return chats.prompt(chat, None)
+        sent = chat.route, chat.tools, chat.tool_choice
+        return chats.prompt(chat, self._tools.get(sent, lambda: self._described(chat)))
 
     def render_responses(self, body: Mapping[str, Any]) -> Prompt:
-        return responses.prompt(body)
+        tools = body["tools"]
+        return responses.prompt(body, self._tools.get(tools, lambda: responses.described(tools)))
+
+    def _described(self, chat: Chat) -> str | None:
+        tools = request.tool_definitions(chat, self.options)
+        return typescript.namespace(tool["function"] for tool in tools) if tools else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokmap.chat.checks import array, optional, required
 from tokmap.chat.renderer import Prompt
-from tokmap.chat.renderers.harmony import content
+from tokmap.chat.renderers.harmony import content, typescript
 from tokmap.chat.renderers.harmony.writer import Writer
 from tokmap.errors import InputError
 
@@ -16,13 +16,13 @@ _BUILT_IN_TOOLS = ("web_search_preview", "code_interpreter", "container")
 _EARLIER = "previous_input_messages"
 
 
-def prompt(body: Mapping[str, Any]) -> Prompt:
+def prompt(body: Mapping[str, Any], tools: str | None) -> Prompt:
     instructions, items = body.get("instructions"), body["input"]
     if instructions is None and isinstance(items, list) and items and _instructs(items[0]):
         instructions = content.joined(items[0].get("content"), "input")
         items = items[1:]
     effort = (body.get("reasoning") or {}).get("effort")
-    writer = Writer(instructions, _functions(body.get("tools") or []), effort)
+    writer = Writer(instructions, tools, effort)
     earlier = body.get(_EARLIER) or []
     for message in earlier:
         _earlier_message(writer, required(message, dict, _EARLIER))
@@ -32,7 +32,7 @@ def prompt(body: Mapping[str, Any]) -> Prompt:
         for item in items:
             _item(writer, item, names)
     elif items or not earlier:
-        writer.user([items])
+        writer.user(items)
     return writer.prompt()
 
 
@@ -40,7 +40,7 @@ def _instructs(item: Item) -> bool:
     return item.get("role") in ("system", "developer")
 
 
-def _functions(tools: list[Item]) -> list[Item] | None:
+def described(tools: list[Item]) -> str | None:
     if all(tool["type"] in (*_BUILT_IN_TOOLS, "mcp") for tool in tools):
         return None
     for tool in tools:
@@ -48,7 +48,8 @@ def _functions(tools: list[Item]) -> list[Item] | None:
             raise InputError(
                 "beside functions, gpt-oss takes only web_search_preview and code_interpreter", "tools"
             )
-    return [tool for tool in tools if tool["type"] == "function"]
+    functions = [tool for tool in tools if tool["type"] == "function"]
+    return typescript.namespace(functions) if functions else ""
 
 
 def _item(writer: Writer, item: Item, names: dict[str, str]) -> None:

@@ -3,10 +3,8 @@
 import datetime
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from tokmap.chat.renderer import Prompt, Span, Text
-from tokmap.chat.renderers.harmony import typescript
 from tokmap.errors import InputError
 
 # vLLM takes the vocabulary from the Harmony library, whatever the model's files hold.
@@ -35,6 +33,8 @@ _FINAL_HEADER = (_START, _ASSISTANT, _CHANNEL, _FINAL, _MESSAGE)
 _ANALYSIS_HEADER = (_START, _ASSISTANT, _CHANNEL, _ANALYSIS, _MESSAGE)
 _COMMENTARY_JSON = Text("commentary json")
 _COMMENTARY_TO_ASSISTANT = Text("commentary to=assistant")
+# Every result repeats its function's name, which the request gives only once.
+MAX_AUTHOR = 1024
 _EFFORTS = ("low", "medium", "high")
 ROLES = ("user", "assistant", "system", "developer", "tool")
 
@@ -42,21 +42,21 @@ ROLES = ("user", "assistant", "system", "developer", "tool")
 class Writer:
     """Takes a conversation's messages in order. The texts of one message are encoded separately."""
 
-    def __init__(self, instructions: str | None, functions: Sequence[Any] | None, effort: str | None) -> None:
-        """`functions` is None without tools. Tools that are no functions still get a developer message."""
+    def __init__(self, instructions: str | None, tools: str | None, effort: str | None) -> None:
+        """`tools` is their text. It is empty if none is a function, which still makes a developer message."""
         if effort is not None and effort not in _EFFORTS:
             raise InputError(f"gpt-oss takes a reasoning effort of {', '.join(_EFFORTS)}", "reasoning_effort")
         self._spans: Prompt = []
         # Where reasoning lies that no answer has followed yet, and where that lies which one has.
         self._pending: list[slice] = []
         self._dropped: list[slice] = []
-        self._has_functions = bool(functions)
+        self._has_functions = bool(tools)
         self._instructs_as_system = os.environ.get("VLLM_GPT_OSS_HARMONY_SYSTEM_INSTRUCTIONS", "0") != "0"
 
         in_system, in_developer = (instructions, None) if self._instructs_as_system else (None, instructions)
         self._system(in_system, effort)
-        if in_developer or functions is not None:
-            self._developer(in_developer, functions)
+        if in_developer or tools is not None:
+            self._developer(in_developer, tools)
 
     def instruct(self, role: str, instructions: str) -> None:
         """A system or developer message that is not the first."""
@@ -67,12 +67,15 @@ class Writer:
         else:
             self._developer(None, None)
 
-    def user(self, texts: Sequence[str]) -> None:
-        self._spans += *_USER_HEADER, *map(Text, texts), _END
+    def user(self, texts: str | Sequence[str]) -> None:
+        self._spans += _USER_HEADER
+        self._spans += (Text(texts), _END) if isinstance(texts, str) else (*map(Text, texts), _END)
 
-    def answer(self, texts: Sequence[str]) -> None:
-        self._drop_reasoning()
-        self._spans += *_FINAL_HEADER, *map(Text, texts), _END
+    def answer(self, texts: str | Sequence[str]) -> None:
+        if self._pending:
+            self._drop_reasoning()
+        self._spans += _FINAL_HEADER
+        self._spans += (Text(texts), _END) if isinstance(texts, str) else (*map(Text, texts), _END)
 
     def reasoning(self, text: str) -> None:
         start = len(self._spans)
@@ -84,6 +87,8 @@ class Writer:
         self._spans += _START, author, _CHANNEL, _COMMENTARY_JSON, _MESSAGE, Text(arguments), _CALL
 
     def result(self, author: str, text: str) -> None:
+        if len(author) > MAX_AUTHOR:
+            raise InputError(f"a called function's name has more than {MAX_AUTHOR:,} characters", "messages")
         self._spans += _START, Text(author), _CHANNEL, _COMMENTARY_TO_ASSISTANT, _MESSAGE, Text(text), _END
 
     def message(
@@ -138,10 +143,10 @@ class Writer:
             lines.append("Calls to these tools must go to the commentary channel: 'functions'.")
         self._spans += _START, _SYSTEM, _MESSAGE, Text("\n".join(lines)), _END
 
-    def _developer(self, instructions: str | None, functions: Sequence[Any] | None) -> None:
+    def _developer(self, instructions: str | None, tools: str | None) -> None:
         sections = [] if instructions is None else ["# Instructions", instructions]
-        if functions:
-            sections.append(typescript.namespace(functions))
+        if tools:
+            sections.append(tools)
         self._spans += _START, _DEVELOPER, _MESSAGE, Text("\n\n".join(sections)), _END
 
 

@@ -2,14 +2,17 @@
 
 import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
+
+from tokmap.chat import pictures
 from tokmap.chat.checks import optional, required
 from tokmap.chat.renderers import turns
 from tokmap.chat.renderers.turns import Call
-from tokmap.errors import InputError, UnsupportedError
+from tokmap.errors import InputError
 
 # On these, vLLM cuts the ids of calls and refuses a template's arguments.
 COMPLETION_ROUTES = ("chat", "messages")
@@ -30,11 +33,10 @@ class Thought(NamedTuple):
     closed: bool = True
 
 
-@dataclass(slots=True)
-class Turn:
+class Turn(msgspec.Struct):
     role: str
     content: str | list[str | Thought]
-    calls: tuple[Call, ...] = ()
+    calls: Sequence[Call] = ()
     # Of a tool's result.
     call_id: str = ""
     name: str | None = None
@@ -100,10 +102,10 @@ def function_name(name: str, param: str) -> str:
 def _read_assistant(turn: Turn, message: dict[str, Any], version: int, route: str) -> None:
     if route == "tokenize" and "tool_calls" in message and turns.has_iterators(message, route):
         raise _invalid("vLLM's /tokenize takes tool_calls only if they are not empty and content is not null")
-    turn.calls = tuple(
-        Call(_call_id(call.id, version, route), function_name(call.name, "messages"), call.arguments)
-        for call in turns.calls(message)
-    )
+    turn.calls = turns.calls(message)
+    for call in turn.calls:
+        call.id = _call_id(call.id, version, route)
+        function_name(call.name, "messages")
     if (reasoning := turns.reasoning(message)) is not None:
         parts = [turn.content] if isinstance(turn.content, str) else turn.content
         if version < 13 or any(isinstance(part, Thought) for part in parts):
@@ -129,7 +131,7 @@ def _parts(content: object, role: str, version: int) -> list[str | Thought]:
             closed = required(part.get("closed", True), bool, "messages: a part's closed")
             parts.append(Thought(required(part.get("thinking"), str, "messages: a part's thinking"), closed))
         elif kind in _MEDIA:
-            raise UnsupportedError(f"tokmap renders only text in Mistral's format, not a part of type {kind}")
+            raise pictures.refusal(kind, "messages: a part")
         else:
             raise _invalid("a part's type must be text or thinking")
     return parts

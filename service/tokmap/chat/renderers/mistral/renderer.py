@@ -2,15 +2,20 @@
 
 from typing import Any
 
-from tokmap.chat import request
+import msgspec
+
+from tokmap.chat import request, tools
 from tokmap.chat.checks import optional, plain
 from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer, Vocabulary
 from tokmap.chat.renderers.mistral import conversation, schemas
-from tokmap.chat.renderers.mistral.writer import CONTROL_TOKENS, THINKING_TOKENS, Writer
+from tokmap.chat.renderers.mistral.writer import CONTROL_TOKENS, THINKING_TOKENS, Writer, dumps
+from tokmap.chat.renderers.tool_texts import ToolTexts
 from tokmap.errors import InputError, UnsupportedError
 
 _VERSIONS = (1, 2, 3, 7, 11, 13, 15)
+# For each character of the results that versions before 7 parse as JSON.
+_RESULT_SECONDS, _RESULT_BYTES = 150e-9, 80
 _ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
 
 
@@ -46,6 +51,7 @@ class MistralRenderer(Renderer):
                 f"version {self._version} of Mistral's format needs the token {missing[0]}"
             )
         self._writer = Writer(self._version, ids)
+        self._tools = ToolTexts()
 
     def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
         if chat.route in conversation.COMPLETION_ROUTES and (
@@ -55,7 +61,8 @@ class MistralRenderer(Renderer):
                 "Mistral's format takes no chat_template or chat_template_kwargs", "chat_template"
             )
         request.template_sent(chat, self.options)
-        arguments = request.template_arguments(chat, self.options)
+        without_tools = msgspec.structs.replace(chat, tools=None, tool_choice=None)
+        arguments = request.template_arguments(without_tools, self.options)
         turns = conversation.read(chat.messages, self._version, chat.route)
         if (turns[-1].role == "assistant") != chat.continue_final_message:
             raise InputError(
@@ -63,15 +70,29 @@ class MistralRenderer(Renderer):
                 "exactly when continue_final_message is true",
                 "messages",
             )
-        tools = [_tool(tool["function"]) for tool in arguments.get("tools") or ()]
-        settings = self._model_settings(
-            arguments.get("reasoning_effort"), _reply_schema(chat.response_format)
-        )
+        schema = _reply_schema(chat.response_format, budget)
+        settings = self._model_settings(arguments.get("reasoning_effort"), schema)
+        turns = conversation.merged(turns, self._version)
+        if budget and self._version < 7:
+            size = sum(len(turn.content) for turn in turns if turn.role == "tool")
+            if size * _RESULT_SECONDS > budget.seconds or size * _RESULT_BYTES > budget.bytes:
+                raise OverBudget
         try:
-            turns = conversation.merged(turns, self._version)
-            return self._writer.prompt(turns, tools, settings, chat.continue_final_message)
+            described = self._described(chat, arguments.get("tools"), budget)
+            return self._writer.prompt(turns, described, settings, chat.continue_final_message)
         except RecursionError:
-            raise InputError("a call or its result holds JSON that is nested too deep", "messages") from None
+            raise InputError("a tool, a call or a result holds JSON that is nested too deep") from None
+
+    def _described(self, chat: Chat, among_kwargs: object, budget: Budget | None) -> str | None:
+        """Tools among the request's kwargs outrank its `tools`, which outrank the server's."""
+        if among_kwargs is not None and (chat.tools is None or "tools" in (chat.chat_template_kwargs or ())):
+            return _tools_text(tools.definitions(among_kwargs), budget)
+        if not chat.tools and chat.tool_choice is None:
+            return None
+        sent = chat.route, chat.tools, chat.tool_choice
+        return self._tools.get(
+            sent, lambda: _tools_text(request.tool_definitions(chat, self.options), budget)
+        )
 
     def _model_settings(self, effort: object, schema: dict[str, Any] | None) -> dict[str, Any]:
         """What the file asks to have stated in the prompt."""
@@ -94,18 +115,26 @@ class MistralRenderer(Renderer):
         return settings
 
 
-def _tool(function: dict[str, Any]) -> dict[str, Any]:
-    name, parameters = conversation.function_name(function["name"], "tools"), function.get("parameters") or {}
-    schemas.check(parameters, "tools")
-    described = {"name": name, "description": function.get("description") or "", "parameters": parameters}
-    return {"type": "function", "function": described}
+def _tools_text(definitions: list[dict[str, Any]] | None, budget: Budget | None) -> str | None:
+    if not definitions:
+        return None
+    functions = [
+        {
+            "name": conversation.function_name(tool["function"]["name"], "tools"),
+            "description": tool["function"].get("description") or "",
+            "parameters": tool["function"].get("parameters") or {},
+        }
+        for tool in definitions
+    ]
+    schemas.check([function["parameters"] for function in functions], "tools", budget)
+    return dumps([{"type": "function", "function": function} for function in functions])
 
 
-def _reply_schema(response_format: dict[str, Any] | None) -> dict[str, Any] | None:
+def _reply_schema(response_format: dict[str, Any] | None, budget: Budget | None) -> dict[str, Any] | None:
     if response_format is None:
         return None
     named = optional(response_format, "json_schema", dict, "response_format.") or {}
     if (schema := optional(named, "schema", dict, "response_format.json_schema.")) is not None:
-        schemas.check(plain(schema, "response_format"), "response_format")
+        schemas.check([plain(schema, "response_format")], "response_format", budget)
     kind = response_format.get("type")
     return _ANY_JSON if kind == "json_object" else schema if kind == "json_schema" else None

@@ -1,31 +1,43 @@
 """Whether a JSON Schema is well formed by draft 7, which Mistral requires of tools and response formats."""
 
-import functools
 import warnings
 from collections.abc import Callable
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
+from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.errors import InputError
 
 MAX_PATTERN = 2**14
 _TYPE_NAMES = frozenset({"array", "boolean", "integer", "null", "number", "object", "string"})
+# For each character of a pattern.
+_PARSING_SECONDS, _PARSING_BYTES = 5e-6, 400
 
 # A rule says whether a keyword's value is right, and adds the schemas within it to the pending ones.
 Rule = Callable[[Any, list[Any]], bool]
 
 
-def check(schema: dict[str, Any], param: str) -> None:
-    pending: list[Any] = [schema]
-    for current in pending:
-        if type(current) is dict:
-            for keyword, value in current.items():
+def check(schemas: list[Any], param: str, budget: Budget | None) -> None:
+    pending, patterns = [*schemas], set()
+    for schema in pending:
+        if type(schema) is dict:
+            for keyword, value in schema.items():
                 if (rule := _RULES.get(keyword)) and not rule(value, pending):
-                    raise InputError(
-                        f"{param} is not a JSON Schema: one of its {keyword!r} is invalid", param
-                    )
-        elif type(current) is not bool:
-            raise InputError(f"{param} is not a JSON Schema: a schema in it is not an object", param)
+                    raise InputError(f"a JSON Schema in {param} has an invalid {keyword!r}", param)
+            if "pattern" in schema:
+                patterns.add(schema["pattern"])
+            if "patternProperties" in schema:
+                patterns.update(schema["patternProperties"])
+        elif type(schema) is not bool:
+            raise InputError(f"a JSON Schema in {param} holds a schema that is not an object", param)
+
+    if any(len(pattern) > MAX_PATTERN for pattern in patterns):
+        raise InputError(f"a pattern in {param} has more than {MAX_PATTERN:,} characters", param)
+    size = sum(len(pattern) + 4 for pattern in patterns)
+    if budget and (size * _PARSING_SECONDS > budget.seconds or size * _PARSING_BYTES > budget.bytes):
+        raise OverBudget
+    if not all(map(_compiles, patterns)):
+        raise InputError(f"a JSON Schema in {param} has a pattern that Python's re does not take", param)
 
 
 def _of_kind(*kinds: type) -> Rule:
@@ -71,13 +83,6 @@ def _dependencies(value: Any, pending: list[Any]) -> bool:
     )
 
 
-def _pattern(value: Any, _: list[Any]) -> bool:
-    if type(value) is str and len(value) > MAX_PATTERN:
-        raise InputError(f"a pattern in a JSON Schema has more than {MAX_PATTERN:,} characters")
-    return type(value) is str and _compiles(value)
-
-
-@functools.lru_cache(256)
 def _compiles(pattern: str) -> bool:
     """Whether Python's `re` takes it. It is only parsed: compiling takes milliseconds for a wide class."""
     try:
@@ -98,7 +103,7 @@ def _compiles(pattern: str) -> bool:
 
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(("$id", "$schema", "$ref", "$comment", "title", "description"), _of_kind(str)),
-    **dict.fromkeys(("format", "contentMediaType", "contentEncoding"), _of_kind(str)),
+    **dict.fromkeys(("format", "pattern", "contentMediaType", "contentEncoding"), _of_kind(str)),
     **dict.fromkeys(("readOnly", "uniqueItems"), _of_kind(bool)),
     **dict.fromkeys(("examples", "enum"), _of_kind(list)),
     **dict.fromkeys(("maximum", "exclusiveMaximum", "minimum", "exclusiveMinimum"), _of_kind(int, float)),
@@ -106,14 +111,10 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("additionalItems", "additionalProperties", "contains", "propertyNames"), _schema),
     **dict.fromkeys(("if", "then", "else", "not"), _schema),
     **dict.fromkeys(("allOf", "anyOf", "oneOf"), _schema_list),
-    **dict.fromkeys(("definitions", "properties"), _schema_map),
+    **dict.fromkeys(("definitions", "properties", "patternProperties"), _schema_map),
     "dependencies": _dependencies,
     "items": lambda value, pending: (_schema_list if type(value) is list else _schema)(value, pending),
     "multipleOf": lambda value, _: type(value) in (int, float) and value > 0,
-    "pattern": _pattern,
-    "patternProperties": lambda value, pending: (
-        _schema_map(value, pending) and all(_pattern(key, pending) for key in value)
-    ),
     "required": _names,
     "type": _types,
 }

@@ -22,7 +22,7 @@ CONTROL_TOKENS = {
 }
 THINKING_TOKENS = ("[THINK]", "[/THINK]")
 
-_dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Writer:
@@ -30,7 +30,7 @@ class Writer:
         self._version, self._ids = version, ids
 
     def prompt(
-        self, turns: list[Turn], tools: list[dict[str, Any]], settings: dict[str, Any], open_ended: bool
+        self, turns: list[Turn], tools: str | None, settings: dict[str, Any], open_ended: bool
     ) -> Prompt:
         version, ids = self._version, self._ids
         if version < 7:
@@ -54,10 +54,10 @@ class Writer:
                 out.append(Text(f"[INST] {content} [/INST]"))
             else:
                 if index == before_tools and tools:
-                    out += ids["[AVAILABLE_TOOLS]"], Text(_dumps(tools)), ids["[/AVAILABLE_TOOLS]"]
+                    out += ids["[AVAILABLE_TOOLS]"], Text(tools), ids["[/AVAILABLE_TOOLS]"]
                 if index == before_tools and settings:
-                    out += ids["[MODEL_SETTINGS]"], Text(_dumps(settings)), ids["[/MODEL_SETTINGS]"]
-                out += ids["[INST]"], *self._spans(content), ids["[/INST]"]
+                    out += ids["[MODEL_SETTINGS]"], Text(dumps(settings)), ids["[/MODEL_SETTINGS]"]
+                out += ids["[INST]"], Text(str(content)), ids["[/INST]"]
         if open_ended:
             out.pop()
         return out
@@ -89,13 +89,13 @@ class Writer:
                 out += ids["[TOOL_CALLS]"], Text(call.name)
                 if version == 11:
                     out += ids["[CALL_ID]"], Text(call.id)
-                out += ids["[ARGS]"], Text(_dumps(_arguments(call)))
+                out += ids["[ARGS]"], Text(dumps(_arguments(call)))
         elif turn.calls:
             calls = [
                 {"name": call.name, "arguments": _arguments(call)} | ({"id": call.id} if version > 2 else {})
                 for call in turn.calls
             ]
-            out += ids["[TOOL_CALLS]"], Text(_dumps(calls))
+            out += ids["[TOOL_CALLS]"], Text(dumps(calls))
         out.append(ids["</s>"])
 
     def _result(self, turn: Turn, out: Prompt) -> None:
@@ -108,9 +108,9 @@ class Writer:
         elif version >= 7:
             out += Text(turn.call_id), ids["[TOOL_CONTENT]"], Text(content)
         elif version == 3:
-            out.append(Text(_dumps({"content": _parsed(content or "{}"), "call_id": turn.call_id})))
+            out.append(Text(dumps({"content": _parsed(content or "{}"), "call_id": turn.call_id})))
         else:
-            out.append(Text(_dumps([{"name": turn.name, "content": _parsed(content or "{}")}])))
+            out.append(Text(dumps([{"name": turn.name, "content": _parsed(content or "{}")}])))
         out.append(ids["[/TOOL_RESULTS]"])
 
     def _spans(self, content: str | list[str | Thought]) -> Prompt:
