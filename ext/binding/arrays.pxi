@@ -1,18 +1,20 @@
 # Arrays of ids, to Python and from it.
 
-from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_CheckExact
+from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
-from core.buffers cimport Buffer, reserve
+from core.buffers cimport Buffer, detach, reserve
 from core.types cimport u32
 
 cimport core.codes as codes
+cimport cython
 
 from operator import index as as_index
 
-from numpy import dtype, empty, ndarray
+from numpy import dtype, empty, frombuffer, ndarray
 
 from tokmap.errors import InputError
 
@@ -27,6 +29,35 @@ cdef object new_array(const void* values, size_t count):
         memcpy(view.buf, values, count * sizeof(u32))
     PyBuffer_Release(&view)
     return array
+
+
+cdef enum:
+    # An array of this many values takes over its buffer, which spares as much fresh memory again.
+    UNCOPIED_VALUES = 1 << 19
+
+
+@cython.final
+cdef class ArrayMemory:
+    cdef void* data
+    cdef size_t size
+
+    def __dealloc__(self):
+        free(self.data)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, False, flags)
+
+
+cdef object array_from(Buffer* buffer, size_t count):
+    """May leave the buffer empty."""
+    if count < UNCOPIED_VALUES:
+        return new_array(buffer.data, count)
+    cdef ArrayMemory memory = ArrayMemory()
+    memory.data, memory.size = detach(buffer), count * sizeof(u32)
+    cdef void* shrunk = realloc(memory.data, memory.size)
+    if shrunk != NULL:
+        memory.data = shrunk
+    return frombuffer(memory, ID_TYPE)
 
 
 cdef size_t read_ids(ids, Buffer* buffer) except? 0:

@@ -1,55 +1,88 @@
-# The kernels as Python sees them. Uses arrays.pxi, loader.pxi, plan.pxi and scratch.pxi.
+# The kernels as Python sees them. Uses arrays.pxi, loader.pxi, memory.pxi, plan.pxi and scratch.pxi.
 
-from binding.strings cimport Chars, chars_of, decode_utf8, join_utf8, to_str, to_utf8
+from libc.stdint cimport SIZE_MAX
+from libc.string cimport memcpy, memset
+
+from binding.spans cimport encode_spans, encode_string, exact_string, most_bytes
+from binding.strings cimport decode_utf8, to_str
+from cache.passages cimport count_visits
 from core.buffers cimport Buffer
-from core.ids cimport Ids
-from core.tables cimport WordTable, find_word, string_at
-from core.text cimport Span, Text, number_chars
-from core.types cimport u32, u64
-from core.writer cimport Writer
+from core.ids cimport add_ids
+from core.tables cimport Strings, WordTable, find_word, string_at
+from core.text cimport Span, Text
+from core.types cimport u8, u32, u64
 from decode.steps cimport DecodeBuffers, Decoder, decode_stepwise
 from decode.table cimport decode_from_table, drop_skipped
-from encode.pipeline cimport EncodeBuffers, Job, Pipeline, add_located, encode_text, take_words
-from split.chain cimport Chain
+from encode.offsets cimport measure_widths, without_blanks
+from encode.output cimport Output, Spelling, drop_surplus, spelling_size
+from encode.pipeline cimport Job, Pipeline, take_words
+from normalize.growth cimport step_growth
 
-cimport cython
 cimport core.codes as codes
+cimport split.codes as split_codes
+cimport cython
 
 from tokmap.errors import InputError
 
-cdef enum:
-    # After a text this long, buffers that grew past KEPT_BUFFER_BYTES are given back.
-    LARGE_TEXT = 1 << 17
-    KEPT_BUFFER_BYTES = 1 << 20
+cdef enum Wanted:
+    WANTS_IDS
+    WANTS_IDS_IN_TEMPLATE
+    WANTS_OFFSETS
+    WANTS_COUNT
+
+cdef u64 engines_opened = 0
+
+
+cdef size_t as_limit(limit) except? 0:
+    return SIZE_MAX if limit is None or limit >> 62 else limit
+
+
+def spans_size(list spans not None):
+    """At least the bytes of their texts in UTF-8, and one for each id."""
+    return most_bytes(spans)
 
 
 @cython.final
 cdef class Engine:
-    """A tokenizer over a mapped file. Safe to call from many threads."""
+    """A tokenizer over a mapped file. Safe to call from many threads.
+
+    A text is a str or a list of spans. `limit` keeps only a text's first tokens, or with `keep_last` its last.
+    """
 
     cdef Loader loader
+    cdef dict plan
     cdef Pipeline pipeline
     cdef Decoder decoder
     cdef WordTable names
     cdef bint repairs_at_end
+    cdef bint parses_special
     cdef bint cache
-    cdef list scratches
-    cdef list idle
+    cdef bint has_digest
+    cdef bint has_widths
     cdef const u32* template_ids
     cdef size_t ids_before
     cdef size_t ids_around
+    cdef u64 words_seen
+    cdef u64 words_missed
 
     def __cinit__(self, file, dict sections, dict plan, bint cache=True):
-        self.loader = Loader(file, sections)
+        global engines_opened
+        self.loader, self.plan = Loader(file, sections), plan
         read_pipeline(self.loader, plan, &self.pipeline)
         read_decoder(self.loader, plan["decoder"], &self.decoder)
         self.loader.words(plan["names"], &self.names)
         self.repairs_at_end = plan["decoder"]["repairs_at_end"]
+        self.parses_special = plan.get("parses_special_tokens", True)
         self.template_ids = <const u32*>self.loader.array(plan["template_ids"], sizeof(u32), 0, &self.ids_around)
         self.ids_before = min(<size_t>plan["ids_before"], self.ids_around)
         self.cache = cache
-        self.scratches = []
-        self.idle = []
+        self.pipeline.model.salt = take_salt() if cache else 0
+        engines_opened += 1
+        self.pipeline.identity[0] = engines_opened
+
+    def __dealloc__(self):
+        if self.pipeline.model.salt and spent_salts is not None:
+            spent_salts.append(self.pipeline.model.salt)
 
     @property
     def uses_regex(self):
@@ -60,96 +93,116 @@ cdef class Engine:
         return self.decoder.tokens.count
 
     def cache_stats(self):
-        cdef Scratch scratch
-        cdef u64 seen = 0, missed = 0
-        for scratch in self.scratches:
-            missed += scratch.batch.words_missed
-            seen += scratch.batch.words_seen
-        return seen - missed, missed
+        """The words that were found in a cache, and the others."""
+        return self.words_seen - self.words_missed, self.words_missed
 
-    cdef Scratch take(self):
-        if self.idle:
-            return self.idle.pop()
-        cdef Scratch scratch = Scratch(self.pipeline.normalizer_count, self.pipeline.split_count, self.cache)
-        self.scratches.append(scratch)
-        return scratch
+    def step_growths(self):
+        """For each step before the model, the most bytes that it writes for one; 0 for a step that splits."""
+        cdef const Pipeline* pipeline = &self.pipeline
+        return [step_growth(pipeline.normalizers + at) for at in range(pipeline.normalizer_count)] + [
+            step_growth(&pipeline.splits[at].rewrite) if pipeline.splits[at].kind == split_codes.REWRITE else 0
+            for at in range(pipeline.split_count)
+        ]
 
-    cdef int give_back(self, Scratch scratch, size_t size) except -1:
-        if size > LARGE_TEXT:
-            scratch.release(KEPT_BUFFER_BYTES)
-        self.idle.append(scratch)
+    cdef int take_digest(self) except -1:
+        """Within a process a serial number tells pipelines apart. Between processes only their content can."""
+        from xxhash import xxh3_128
+        digest = xxh3_128(<object>self.loader.file.obj)
+        digest.update(ascii((self.plan, self.loader.sections)).encode())
+        cdef bytes identity = digest.digest()
+        memcpy(self.pipeline.identity, <char*>identity, sizeof(self.pipeline.identity))
+        self.has_digest = True
         return 0
 
-    cdef Job new_job(self, Scratch scratch, bint parse_special, bint wants_offsets) noexcept:
-        cdef EncodeBuffers* buffers = &scratch.encoding
-        cdef Chain chain = Chain(
-            self.pipeline.splits, self.pipeline.split_count, scratch.splits, NULL, take_words, NULL, False
-        )
-        return Job(
-            &self.pipeline, buffers, scratch.steps, scratch.batch, chain, parse_special, wants_offsets,
-            Ids(&buffers.ids, 0), 0, Writer(&buffers.spellings, 0, False),
-        )
-
-    cdef int run_utf8(self, Job* job, Text input, bint template) except -1 nogil:
-        cdef size_t index
-        if job.wants_offsets or self.pipeline.needs_sources:
-            number_chars(&input, &job.buffers.input.sources)
-        job.chain.input, job.chain.taker = input.data, job
-        for index in range(self.ids_before if template else 0):
-            add_located(job, self.template_ids[index], input, False)
-        encode_text(job, input, False)
-        for index in range(self.ids_before, self.ids_around if template else 0):
-            add_located(job, self.template_ids[index], input, False)
+    cdef int take_widths(self) except -1:
+        cdef u8* widths = <u8*>self.loader.zeroed(self.pipeline.model.words.words.count)
+        if measure_widths(&self.pipeline.model, widths):
+            self.pipeline.widths = widths
+        self.has_widths = True
         return 0
 
-    cdef int run(self, Job* job, str text, bint template) except -1:
-        cdef Chars chars = chars_of(text)
-        cdef Text input
-        with nogil:
-            to_utf8(chars, &job.buffers.input.data, &input)
-            self.run_utf8(job, input, template)
-        return 0
-
-    def encode(self, str text not None, bint template, bint parse_special):
-        cdef Scratch scratch = self.take()
-        cdef Job job = self.new_job(scratch, parse_special, False)
+    cdef object run(self, text, Wanted wanted, bint parse_special, size_t limit, bint keep_last):
+        cdef PassageMemory memory = passage_memory
+        cdef bint has_passages = self.cache and wanted != WANTS_OFFSETS
+        if has_passages and memory.is_shared and not self.has_digest:
+            self.take_digest()
+        if wanted == WANTS_OFFSETS and not self.has_widths:
+            self.take_widths()
+        cdef Scratch scratch = take_scratch(self.pipeline.normalizer_count, self.pipeline.split_count)
+        cdef Job job
+        memset(&job, 0, sizeof(Job))
+        job.pipeline, job.buffers, job.batch = &self.pipeline, &scratch.encoding, scratch.batch
+        job.step_buffers, job.chain.buffers, job.chain.take = scratch.steps, scratch.splits, take_words
+        job.chain.steps, job.chain.count = self.pipeline.splits, self.pipeline.split_count
+        job.specials.parsed = parse_special and self.parses_special
+        job.passages = &memory.passages if has_passages else NULL
+        job.output.buffers, job.output.ids.buffer = &job.buffers.output, &job.buffers.output.ids
+        job.output.limit, job.output.keeps_last = limit, keep_last and limit != SIZE_MAX
+        job.output.wants_offsets = wanted == WANTS_OFFSETS
+        job.batch.words_seen = job.batch.words_missed = 0
         try:
-            self.run(&job, text, template)
-            return new_array(job.ids.buffer.data, job.ids.count)
+            if wanted == WANTS_IDS_IN_TEMPLATE:
+                add_ids(&job.output.ids, self.template_ids, self.ids_before)
+                job.output.first = self.ids_before
+            if isinstance(text, list):
+                encode_spans(&job, tuple(<list>text))
+            else:
+                encode_string(&job, exact_string(text))
+            drop_surplus(&job.output)
+            return self.result(&job.output, wanted)
         finally:
-            self.give_back(scratch, len(text))
+            self.words_seen += job.batch.words_seen
+            self.words_missed += min(job.batch.words_missed, job.batch.words_seen)
+            count_visits(&memory.passages, job.passages_found, job.passages_missed)
+            give_back(scratch)
 
-    def encode_joined(self, list parts not None):
-        """Encodes the strings as one text, without the template."""
-        cdef Scratch scratch = self.take()
-        cdef Job job = self.new_job(scratch, True, False)
-        cdef Text input = Text(NULL, 0, NULL)
-        try:
-            join_utf8(parts, &job.buffers.input.data, &input)
-            with nogil:
-                self.run_utf8(&job, input, False)
-            return new_array(job.ids.buffer.data, job.ids.count)
-        finally:
-            self.give_back(scratch, input.size)
-
-    def locate(self, str text not None, bint parse_special):
-        """The tokens' offsets as one flat array, and by index the text of those that differ from their names."""
-        cdef Scratch scratch = self.take()
-        cdef Job job = self.new_job(scratch, parse_special, True)
-        cdef Span entry
-        cdef size_t index, start = 0
-        try:
-            self.run(&job, text, False)
-            spellings = {}
-            for index in range(job.spelled_count):
-                entry = (<Span*>job.buffers.spelled.data)[index]
-                spellings[entry.start] = decode_utf8(
-                    Text(job.buffers.spellings.data.data + start, entry.end - start, NULL), "replace"
+    cdef object result(self, Output* output, Wanted wanted):
+        if wanted == WANTS_COUNT:
+            return output.dropped + output.ids.count
+        if wanted == WANTS_IDS_IN_TEMPLATE:
+            add_ids(&output.ids, self.template_ids + self.ids_before, self.ids_around - self.ids_before)
+        if wanted != WANTS_OFFSETS:
+            return array_from(&output.buffers.ids, output.ids.count)
+        cdef const Spelling* spelling
+        cdef size_t at = 0
+        spellings = {}
+        while at < output.spellings_size:
+            spelling = <Spelling*>(output.buffers.spellings.data + at)
+            if spelling.index - output.dropped < output.ids.count:
+                spellings[spelling.index - output.dropped] = decode_utf8(
+                    Text(<u8*>(spelling + 1), spelling.size, NULL), "replace"
                 )
-                start = entry.end
-            return new_array(job.buffers.offsets.data, 2 * job.ids.count), spellings
-        finally:
-            self.give_back(scratch, len(text))
+            at += spelling_size(spelling.size)
+        return array_from(&output.buffers.offsets, 2 * output.ids.count), spellings
+
+    def encode(self, text, bint template, bint parse_special, limit=None, bint keep_last=False):
+        """With `template`, the post-processor's ids go around those that are kept."""
+        cdef Wanted wanted = WANTS_IDS_IN_TEMPLATE if template else WANTS_IDS
+        return self.run(text, wanted, parse_special, as_limit(limit), keep_last)
+
+    def locate(self, text, bint parse_special, limit=None, bint keep_last=False):
+        """The tokens' offsets as one flat array, and by index the text of those that differ from their names."""
+        return self.run(text, WANTS_OFFSETS, parse_special, as_limit(limit), keep_last)
+
+    def count(self, text, bint parse_special, limit=None):
+        """Without the template."""
+        return self.run(text, WANTS_COUNT, parse_special, 0 if limit is None else as_limit(limit), limit is None)
+
+    def trim_offsets(self, const u32[::1] ids, u32[:, ::1] offsets, dict spellings, bint spares_prefix, bint is_first):
+        """Takes the blanks at each token's ends out of its offsets. A text's own prefix space may be spared."""
+        cdef Py_ssize_t index
+        cdef Span* span
+        cdef Text token
+        cdef bytes spelled
+        for index in range(min(ids.shape[0], offsets.shape[0])):
+            span, token = <Span*>&offsets[index, 0], self.name_of(ids[index])
+            if spellings and index in spellings:
+                spelled = spellings[index].encode()
+                token = Text(spelled, len(spelled), NULL)
+            span[0] = without_blanks(span[0], token, spares_prefix and (span.start == 0 or is_first and index == 0))
+
+    cdef Text name_of(self, size_t id) noexcept:
+        return string_at(&self.names.words if id < self.names.words.count else &self.decoder.tokens, id)
 
     cdef size_t kept_ids(self, ids, bint skip_special, Buffer* buffer) except? 0:
         cdef size_t count = read_ids(ids, buffer)
@@ -160,9 +213,9 @@ cdef class Engine:
 
     def decode(self, ids, bint skip_special, bint as_bytes=False):
         """As bytes, broken UTF-8 is left as it is."""
-        cdef Scratch scratch = self.take()
+        cdef Scratch scratch = take_scratch()
         cdef DecodeBuffers* buffers = &scratch.decoding
-        cdef size_t count = LARGE_TEXT + 1
+        cdef size_t count
         cdef Text text
         try:
             count = self.kept_ids(ids, skip_special, &buffers.ids)
@@ -179,16 +232,28 @@ cdef class Engine:
                 decode_stepwise(&self.decoder, <u32*>buffers.ids.data, count, not as_bytes, buffers, &text)
             return text.data[:text.size] if as_bytes else to_str(text, "replace", &buffers.chars)
         finally:
-            self.give_back(scratch, count)
+            give_back(scratch)
+
+    def decoded_size(self, ids):
+        """The bytes of the ids' tokens, each decoded by itself, before any broken UTF-8 is replaced."""
+        cdef Scratch scratch = take_scratch()
+        cdef const Strings* table = &self.decoder.pieces if self.decoder.pieces.count else &self.decoder.tokens
+        cdef size_t index, size = 0
+        try:
+            for index in range(read_ids(ids, &scratch.decoding.ids)):
+                size += string_at(table, (<u32*>scratch.decoding.ids.data)[index]).size
+            return size
+        finally:
+            give_back(scratch)
 
     def without_skipped(self, ids, bint skip_special):
-        cdef Scratch scratch = self.take()
-        cdef size_t count = LARGE_TEXT + 1
+        cdef Scratch scratch = take_scratch()
+        cdef size_t count
         try:
             count = self.kept_ids(ids, skip_special, &scratch.decoding.ids)
-            return new_array(scratch.decoding.ids.data, count)
+            return array_from(&scratch.decoding.ids, count)
         finally:
-            self.give_back(scratch, count)
+            give_back(scratch)
 
     def id_to_token(self, size_t id):
         if id >= self.decoder.tokens.count or self.decoder.flags[id] & codes.TOKEN_MISSING:
@@ -197,7 +262,7 @@ cdef class Engine:
 
     def ids_to_tokens(self, const u32[::1] ids):
         """As the model names them; `locate` gives the text of added tokens."""
-        return [decode_utf8(string_at(&self.names.words, id), "replace") for id in ids]
+        return [decode_utf8(self.name_of(id), "replace") for id in ids]
 
     def find_token(self, bytes token not None):
         """The id that the table of names has for a token, or None."""

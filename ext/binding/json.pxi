@@ -1,9 +1,8 @@
 # Ids to JSON.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdlib cimport free
 
-from core.buffers cimport Buffer, reserve
+from core.buffers cimport Buffer, release, reserve
 from core.types cimport u8, u32, u64
 from simd.simd cimport lowest_bit, store64
 
@@ -53,5 +52,5 @@ def ids_to_json(ids):
         end[0] = c"]"
         return buffer.data[:end + 1 - buffer.data]
     finally:
-        free(buffer.data)
+        release(&buffer, sizeof(Buffer), 0)
         PyBuffer_Release(&view)

@@ -15,6 +15,9 @@ cdef extern from "Python.h":
     void* PyUnicode_DATA(object text)
     str PyUnicode_New(Py_ssize_t size, Py_UCS4 highest)
 
+cdef enum:
+    CHARS_PER_PART = 1 << 16
+
 
 cdef struct Chars:
     # The inside of a str: `count` code points of `width` bytes each. Width 0 is ASCII.
@@ -69,28 +72,29 @@ cdef inline u8* write_chars(Chars chars, u8* out) noexcept nogil:
 
 
 cdef inline int append_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
-    cdef u8* start = <u8*>reserve(buffer, text.size + chars.count * min(chars.width + 1, 4))
-    cdef u8* end = write_chars(chars, start + text.size)
-    if end == NULL:
-        refuse_text("the text has a lone surrogate, which is not a character")
-    if end - start > MAX_TEXT_BYTES:
-        refuse_text("the text is longer than 2 GiB")
-    text[0] = Text(start, end - start, NULL)
-    return 0
+    cdef size_t left = chars.count
+    cdef u8* start
+    cdef u8* end
+    while True:
+        # A part at a time, since few characters take as many bytes as they might.
+        chars.count = min(left, <size_t>CHARS_PER_PART)
+        start = <u8*>reserve(buffer, text.size + left + chars.count * min(chars.width, 3))
+        end = write_chars(chars, start + text.size)
+        if end == NULL:
+            refuse_text("the text has a lone surrogate, which is not a character")
+        if end - start >= MAX_TEXT_BYTES:
+            refuse_text("the text is longer than 2 GiB")
+        text[0] = Text(start, end - start, NULL)
+        left -= chars.count
+        if left == 0:
+            return 0
+        chars.data = <const u8*>chars.data + chars.count * max(chars.width, 1)
 
 
 cdef inline int to_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
     """Always copies, so that the kernels may read past the end."""
     text.size = 0
     return append_utf8(chars, buffer, text)
-
-
-cdef inline int join_utf8(list parts, Buffer* buffer, Text* text) except -1:
-    """Python would first widen every part to the widest character among them."""
-    to_utf8(chars_of(""), buffer, text)
-    for part in parts:
-        append_utf8(chars_of(<str?>(part if type(part) is str else str.__str__(part))), buffer, text)
-    return 0
 
 
 cdef inline str decode_utf8(Text text, const char* errors):

@@ -1,4 +1,4 @@
-# Choosing the SIMD tier.
+# Choosing the SIMD tier. Uses memory.pxi.
 
 from simd.simd cimport simd, simd_tier
 
@@ -20,6 +20,8 @@ def use_simd_tier(name):
     if name not in simd_tiers():
         raise UnsupportedError(f"TOKMAP_SIMD is {name!r}, but this CPU runs only {' and '.join(simd_tiers())}")
     simd = simd_tier(simd_tiers().index(name))
+    # Each tier has its own hash.
+    forget_words()
 
 
 def simd_in_use():

@@ -4,9 +4,10 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 from posix.mman cimport madvise
 
+from core.atomics cimport add_shared, load_shared
 from core.codes cimport SLACK
 from core.errors cimport out_of_memory
-from core.types cimport u8
+from core.types cimport u8, u64
 from simd.simd cimport rarely
 
 cdef extern from "<sys/mman.h>" nogil:
@@ -14,8 +15,12 @@ cdef extern from "<sys/mman.h>" nogil:
     #ifndef MADV_HUGEPAGE
     #define MADV_HUGEPAGE MADV_NORMAL
     #endif
+    static uint64_t tm_buffer_bytes, tm_buffer_limit = UINT64_MAX;
     """
     int MADV_HUGEPAGE
+    # The capacity of all the process's buffers, and what it may not pass.
+    u64 buffer_bytes "tm_buffer_bytes"
+    u64 buffer_limit "tm_buffer_limit"
 
 cdef enum:
     HUGE_PAGE = 1 << 21
@@ -30,9 +35,15 @@ cdef struct Buffer:
 
 cdef inline int grow(Buffer* buffer, size_t size) except -1 nogil:
     cdef size_t capacity = max(size, buffer.capacity + buffer.capacity // 2) + 64
+    cdef u64 others = load_shared(&buffer_bytes) - buffer.capacity
+    if others + size + 64 > buffer_limit:
+        out_of_memory()
+    # Near the limit, leave some room for the other buffers.
+    capacity = min(capacity, size + 64 + (buffer_limit - others - size - 64) // 4)
     cdef u8* data = <u8*>realloc(buffer.data, capacity + SLACK)
     if data == NULL:
         out_of_memory()
+    add_shared(&buffer_bytes, capacity - buffer.capacity)
     buffer.data = data
     buffer.capacity = capacity
     if capacity > 2 * HUGE_PAGE:
@@ -48,14 +59,21 @@ cdef inline void* reserve(Buffer* buffer, size_t size) except NULL nogil:
     return buffer.data
 
 
+cdef inline void* detach(Buffer* buffer) noexcept nogil:
+    """Empties a buffer, and returns its memory for the caller to free."""
+    cdef void* data = buffer.data
+    add_shared(&buffer_bytes, -buffer.capacity)
+    buffer[0] = Buffer(NULL, 0)
+    return data
+
+
 cdef inline void release(void* group, size_t group_size, size_t above) noexcept nogil:
     """Frees the buffers larger than `above` in a struct or array that holds only buffers."""
     cdef Buffer* buffers = <Buffer*>group
     cdef size_t i
     for i in range(group_size // sizeof(Buffer)):
         if buffers[i].capacity > above:
-            free(buffers[i].data)
-            buffers[i] = Buffer(NULL, 0)
+            free(detach(buffers + i))
 
 
 cdef inline void copy_chunks(void* target, const void* source, size_t size) noexcept nogil:

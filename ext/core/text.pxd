@@ -11,23 +11,75 @@ cdef struct Span:
     u32 end
 
 
+cdef enum:
+    COPIED = 0x7FFFFFFF
+
+
+cdef struct Stretch:
+    # Each byte from `at` up to the next stretch stands for these bytes of the input. Where their end is COPIED,
+    # the bytes are the input's, one for one, from their start.
+    u32 at
+    Span source
+
+
+cdef struct Sources:
+    # Where a text came from. Its stretches follow, and after them one that only says where the last ends.
+    #
+    #     input        Is ﬁne          "ﬁ" is bytes 3 to 6
+    #     normalized   is fine
+    #     stretches    at 0: copied from 0     at 3: stands for 3 to 6     at 5: copied from 6
+    const u8* data
+    Stretch* stretches
+    size_t count
+    # The stretch last found; the next is seldom far.
+    size_t recent
+
+
 cdef struct Text:
     const u8* data
     size_t size
-    # For each byte, the code points of the input that it stands for; NULL when nobody asks.
-    const Span* sources
+    # NULL when nobody asks.
+    Sources* sources
 
 
 cdef inline Text part(Text text, size_t start, size_t end) noexcept nogil:
-    text.data += start
-    text.size = end - start
-    if text.sources != NULL:
-        text.sources += start
-    return text
+    return Text(text.data + start, end - start, text.sources)
+
+
+cdef inline const Stretch* find_stretch(Sources* sources, size_t at) noexcept nogil:
+    cdef const Stretch* stretches = sources.stretches
+    cdef size_t low = sources.recent, high = low + 1, step = 1, middle
+    while stretches[low].at > at:
+        low, high, step = low - min(low, step), low, 2 * step
+    while high < sources.count and stretches[high].at <= at:
+        low, high, step = high, min(high + step, sources.count), 2 * step
+    while high - low > 1:
+        middle = (low + high) // 2
+        if stretches[middle].at <= at:
+            low = middle
+        else:
+            high = middle
+    sources.recent = low
+    return stretches + low
 
 
 cdef inline Span source_of(Text text, size_t at) noexcept nogil:
-    return text.sources[at] if text.sources != NULL else Span(0, 0)
+    """The bytes of the input that a byte stands for, from the start of a character."""
+    if text.sources == NULL:
+        return Span(0, 0)
+    at += text.data - text.sources.data
+    cdef const Stretch* stretch = find_stretch(text.sources, at)
+    if stretch.source.end != COPIED:
+        return stretch.source
+    cdef size_t start = at
+    while start > stretch.at and is_continuation(text.sources.data[start]):
+        start -= 1
+    return Span(stretch.source.start + start - stretch.at, stretch.source.start + at + 1 - stretch.at)
+
+
+cdef inline Span source_span(Text text, size_t start, size_t end) noexcept nogil:
+    cdef u32 first = source_of(text, start).start
+    return Span(first, source_of(text, max(end, <size_t>1) - 1).end)
 
 
 cdef inline bint starts_with(Text text, Text prefix) noexcept nogil:
@@ -90,12 +142,20 @@ cdef inline int add_span(Buffer* spans, size_t index, size_t start, size_t end) 
     return 0
 
 
-cdef inline int number_chars(Text* text, Buffer* buffer) except -1 nogil:
-    cdef Span* sources = <Span*>reserve(buffer, text.size * sizeof(Span))
-    cdef size_t at
-    cdef u32 count = 0
-    for at in range(text.size):
-        count += not is_continuation(text.data[at])
-        sources[at] = Span(count - 1, count)
-    text.sources = sources
+cdef inline int trace_input(Text* text, Buffer* buffer) except -1 nogil:
+    """Makes a text its own source."""
+    text.sources = <Sources*>reserve(buffer, sizeof(Sources) + 2 * sizeof(Stretch))
+    text.sources[0] = Sources(text.data, <Stretch*>(text.sources + 1), 1, 0)
+    text.sources.stretches[0] = Stretch(0, Span(0, COPIED))
+    text.sources.stretches[1].at = text.size
+    return 0
+
+
+cdef inline int move_text(Text* text, const u8* copy, Buffer* buffer) except -1 nogil:
+    """Points a text at a copy whose bytes stand for what its own did."""
+    if text.sources != NULL:
+        (<Sources*>reserve(buffer, sizeof(Sources)))[0] = text.sources[0]
+        text.sources = <Sources*>buffer.data
+        text.sources.data = copy - (text.data - text.sources.data)
+    text.data = copy
     return 0

@@ -12,8 +12,8 @@
 from libc.string cimport memset
 
 from cache.words cimport (
-    SHORT_IDS, Cache, allocate_cache, empty_cache, likely_record, long_entry, record_count, record_holds, remember_long,
-    remember_short,
+    SHORT_IDS, Cache, allocate_cache, empty_cache, free_cache, likely_record, long_entry, record_count, record_holds,
+    remember_long, remember_short,
 )
 from core.buffers cimport Buffer
 from core.codes cimport BPE, NO_ID, SLACK
@@ -65,6 +65,7 @@ cdef struct Gap:
 
 cdef struct BatchBuffers:
     Buffer fresh
+    Buffer extents
     ModelBuffers model
     TextBuffer marked
     RowBuffers rows
@@ -73,14 +74,15 @@ cdef struct BatchBuffers:
 cdef struct Batch:
     BatchBuffers buffers
     Cache cache
-    bint may_cache
+    bint rests
     # `cache`, or `no_cache` while it rests.
     Cache* consulted
     Cache no_cache
     Line empty_line
-    u64 next_review
-    u64 seen_at_review
-    u64 missed_at_review
+    u64 until_review
+    u64 seen_on_trial
+    u64 missed_on_trial
+    # In this call.
     u64 words_seen
     u64 words_missed
     # Of each word's line in the cache.
@@ -99,7 +101,8 @@ cdef inline void place_run(Batch* batch, const u8* text, Words words, size_t fir
     if first < words.count:
         simd.place_keys(
             text, words.starts + first, words.ends + first, min(words.count - first, <size_t>KEY_RUN),
-            batch.consulted.line_mask, keys + first % (2 * KEY_RUN), batch.places + first,
+            batch.consulted.line_mask, batch.consulted.salt * sizeof(Line), keys + first % (2 * KEY_RUN),
+            batch.places + first,
         )
 
 
@@ -143,7 +146,7 @@ cdef inline Py_ssize_t recall_misses(
     for index in range(count):
         miss = batch.misses + index
         word = word_at(text, words, batch.gaps[index].word)
-        if miss.record != NULL and record_holds(miss.record, word):
+        if miss.record != NULL and record_holds(batch.consulted, miss.record, word):
             miss.origin, miss.first, miss.count = FROM_CACHE, fresh.count, record_count(miss.record)
             add_ids(fresh, miss.record + 1, miss.count)
             continue
@@ -276,34 +279,37 @@ cdef inline int encode_batch(const Model* model, Batch* batch, const u8* text, W
     return add_ids(ids, batch.hits + done, batch.gaps[count].at - done)
 
 
-cdef inline void init_batch(Batch* batch, bint may_cache) noexcept nogil:
+cdef inline void replace_cache(Batch* batch, size_t size) noexcept nogil:
     """A process that encodes one short text should not pay for the cache's pages, so it starts at rest."""
-    batch.no_cache = empty_cache(&batch.empty_line)
-    batch.cache, batch.may_cache = batch.no_cache, may_cache
-    batch.consulted, batch.next_review = &batch.no_cache, TRIAL_WORDS
+    free_cache(&batch.cache)
+    batch.cache = batch.no_cache = empty_cache(&batch.empty_line, size)
+    batch.rests, batch.until_review = True, TRIAL_WORDS
+
+
+cdef inline void init_batch(Batch* batch) noexcept nogil:
+    replace_cache(batch, 0)
     init_rows(&batch.rows)
 
 
 cdef inline void review_cache(Batch* batch) noexcept nogil:
     """Looking up and storing a word costs about an eighth of merging it."""
-    cdef u64 seen = batch.words_seen - batch.seen_at_review, missed = batch.words_missed - batch.missed_at_review
-    cdef bint rests = batch.consulted != &batch.no_cache and 8 * missed > 7 * seen
+    batch.rests = not batch.rests and 8 * batch.missed_on_trial > 7 * batch.seen_on_trial
     if batch.cache.memory == NULL:
         allocate_cache(&batch.cache)
-    batch.consulted = &batch.no_cache if rests else &batch.cache
-    batch.seen_at_review, batch.missed_at_review = batch.words_seen, batch.words_missed
-    batch.next_review = batch.words_seen + (RESTING_WORDS if rests else TRIAL_WORDS)
+    batch.seen_on_trial = batch.missed_on_trial = 0
+    batch.until_review = RESTING_WORDS if batch.rests else TRIAL_WORDS
 
 
 cdef inline int encode_words(const Model* model, Batch* batch, const u8* text, Words words, Ids* ids) except -1 nogil:
-    cdef size_t left = words.count
-    while left:
-        if batch.may_cache and batch.words_seen >= batch.next_review:
-            review_cache(batch)
-        words.count = min(left, <size_t>WORDS_PER_BATCH)
-        batch.words_seen += words.count
-        encode_batch(model, batch, text, words, ids)
-        words.starts += words.count
-        words.ends += words.count
-        left -= words.count
+    """At most WORDS_PER_BATCH of them. A model whose salt is 0 uses no cache."""
+    cdef u64 missed = batch.words_missed
+    if model.salt and batch.seen_on_trial >= batch.until_review:
+        review_cache(batch)
+    batch.cache.salt = model.salt
+    batch.consulted = &batch.cache if model.salt and not batch.rests else &batch.no_cache
+    encode_batch(model, batch, text, words, ids)
+    batch.words_seen += words.count
+    if model.salt:
+        batch.seen_on_trial += words.count
+        batch.missed_on_trial += batch.words_missed - missed
     return 0

@@ -1,18 +1,18 @@
 # Text to ids: added tokens, normalizers, added tokens again, pre-tokenizers, the model.
 
-from cache.passages cimport LONGEST_PASSAGE, Passage, Passages, find_passage, keep_passage, passage_ids, passage_place
-from core.buffers cimport Buffer, reserve
-from core.codes cimport NO_ID, UNIGRAM
-from core.ids cimport Ids, add_ids, more_ids
-from core.tables cimport find_word
-from core.text cimport Span, Text, add_span, part
-from core.types cimport u32
+from cache.passages cimport Passages, Visit, fits_passages, keep_passage, recall_passage
+from core.buffers cimport Buffer
+from core.positions cimport to_code_points
+from core.text cimport Span, Text, part, trace_input
+from core.types cimport u8, u32, u64
 from core.words cimport Words
-from core.writer cimport TextBuffer, Writer, finish, keep, rewriting
-from encode.batches cimport Batch, BatchBuffers, encode_words
-from models.model cimport Model, Tokens, add_token, most_tokens, proven_token, write_marked
-from models.word cimport encode_word
-from normalize.added cimport AddedTokens, Found, next_added
+from core.writer cimport TextBuffer
+from encode.batches cimport Batch, encode_words
+from encode.offsets cimport locate_word, place_tokens, widths_add_up
+from encode.output cimport Output, OutputBuffers, add_located, is_complete, room_left
+from models.bpe_rows cimport WORDS_PER_BATCH
+from models.model cimport Model
+from normalize.added cimport AddedTokens, Found, Specials, is_guarded, next_added
 from normalize.rewrite cimport normalize
 from normalize.step cimport Step, StepBuffers
 from split.chain cimport Chain, pass_whole
@@ -29,16 +29,17 @@ cdef struct Pipeline:
     # Some step asks where its text came from, whether or not the caller wants offsets.
     bint needs_sources
     Model model
+    # Each token's width, for offsets.pxd; NULL until offsets are asked for, and where widths do not add up.
+    const u8* widths
+    # Tells this pipeline's passages from those of any other.
+    u64 identity[2]
 
 
 cdef struct EncodeBuffers:
     TextBuffer input
-    Buffer ids
-    Buffer offsets
-    Buffer extents
-    # Tokens whose text is not their vocabulary entry: each one's index, and where its text ends in `spellings`.
-    Buffer spelled
-    TextBuffer spellings
+    Buffer guards
+    Buffer positions
+    OutputBuffers output
 
 
 cdef struct Job:
@@ -47,84 +48,71 @@ cdef struct Job:
     StepBuffers* step_buffers
     Batch* batch
     Chain chain
-    bint parse_special
-    bint wants_offsets
-    Ids ids
-    size_t spelled_count
-    Writer spellings
+    Output output
+    Specials specials
+    # NULL when they are not cached.
+    const Passages* passages
+    # A plain text is no chat until it has had an added token.
+    bint is_chat
+    u64 passages_found
+    u64 passages_missed
+    # The code points of the inputs so far.
+    size_t chars
 
 
-cdef inline int add_located(Job* job, u32 id, Text text, bint spelled) except -1 nogil:
-    """Adds the token that covers a text."""
-    more_ids(&job.ids, 1)[0] = id
-    if job.wants_offsets:
-        add_span(&job.buffers.offsets, job.ids.count, text.sources[0].start, text.sources[text.size - 1].end)
-        if spelled:
-            keep(&job.spellings, text, 0, text.size)
-            add_span(&job.buffers.spelled, job.spelled_count, job.ids.count, job.spellings.size)
-            job.spelled_count += 1
-    job.ids.count += 1
-    return 0
-
-
-cdef inline int locate_word(Job* job, Text word) except -1 nogil:
-    """The slower way through the model, which knows each token's extent."""
+cdef inline int locate_words(Job* job, Text text, Words words) except -1 nogil:
     cdef const Model* model = &job.pipeline.model
-    cdef BatchBuffers* buffers = &job.batch.buffers
-    cdef Writer writer = rewriting(word, &buffers.marked)
-    if model.marker.size:
-        write_marked(model, word, &writer)
-        finish(&writer, &word)
-    cdef size_t index, most = most_tokens(model, word.size)
-    cdef Tokens tokens = Tokens(
-        <u32*>reserve(&buffers.fresh, most * sizeof(u32)), <Span*>reserve(&job.buffers.extents, most * sizeof(Span)), 0
-    )
-    cdef u32 id = proven_token(find_word(&model.words, word))
-    if id != NO_ID:
-        add_token(&tokens, id, 0, word.size)
-    else:
-        encode_word(model, word, &buffers.model, &tokens)
-    cdef Span extent
-    for index in range(tokens.count):
-        id, extent = tokens.ids[index], tokens.extents[index]
-        add_located(
-            job,
-            id,
-            part(word, min(<size_t>extent.start, word.size - 1), min(<size_t>extent.end, word.size)),
-            model.kind == UNIGRAM and id == model.unknown,
-        )
+    cdef size_t index, first = job.output.ids.count
+    if job.pipeline.widths != NULL and widths_add_up(model, part(text, words.starts[0], words.ends[words.count - 1])):
+        encode_words(model, job.batch, text.data, words, &job.output.ids)
+        return place_tokens(model, job.pipeline.widths, text, words, first, &job.batch.buffers, &job.output)
+    for index in range(words.count):
+        locate_word(model, part(text, words.starts[index], words.ends[index]), &job.batch.buffers, &job.output)
     return 0
 
 
 cdef inline int take_words(void* taker, Text text, Words words) except -1 nogil:
     cdef Job* job = <Job*>taker
-    cdef size_t index
-    if not job.wants_offsets:
-        return encode_words(&job.pipeline.model, job.batch, text.data, words, &job.ids)
-    for index in range(words.count):
-        locate_word(job, part(text, words.starts[index], words.ends[index]))
+    cdef size_t left = words.count
+    while left and not job.chain.stopped:
+        words.count = min(left, <size_t>WORDS_PER_BATCH, room_left(&job.output))
+        if job.output.wants_offsets:
+            locate_words(job, text, words)
+        else:
+            encode_words(&job.pipeline.model, job.batch, text.data, words, &job.output.ids)
+        job.chain.stopped = is_complete(&job.output)
+        words.starts += words.count
+        words.ends += words.count
+        left -= words.count
     return 0
 
 
-cdef inline int encode_passage(Job* job, Text text, bint may_repeat) except -1 nogil:
-    """Text between the added tokens that are matched before normalizing."""
-    cdef Passages* passages = <Passages*>job.batch.cache.passages
-    cdef const Passage* known
-    cdef u32* place = NULL
-    if may_repeat and passages != NULL and not job.wants_offsets and text.size <= LONGEST_PASSAGE:
-        place = passage_place(passages, text)
-        known = find_passage(passages, place[0], text, job.parse_special)
-        if known != NULL:
-            job.batch.words_seen += known.words
-            return add_ids(&job.ids, passage_ids(known), known.count)
+cdef inline int encode_normalized(Job* job, Text text) except -1 nogil:
+    normalize(job.pipeline.normalizers, job.pipeline.normalizer_count, &text, job.step_buffers)
+    return encode_text(job, text, True)
 
-    cdef size_t first = job.ids.count, words = job.batch.words_seen
-    cdef Text normalized = text
-    normalize(job.pipeline.normalizers, job.pipeline.normalizer_count, &normalized, job.step_buffers)
-    encode_text(job, normalized, True)
-    cdef Passage passage = Passage(text.size, job.ids.count - first, job.batch.words_seen - words, job.parse_special)
-    if place != NULL:
-        keep_passage(passages, place, passage, more_ids(&job.ids, 0) - passage.count, text)
+
+cdef inline int encode_passage(Job* job, Text text) except -1 nogil:
+    """Text between the added tokens that are matched before normalizing."""
+    cdef Output* output = &job.output
+    cdef size_t first = output.ids.count, dropped = output.dropped
+    cdef bint starts_input = text.data == job.chain.input
+    # The cache does not note where guards were.
+    cdef bint is_guard_read = job.pipeline.normalized_tokens.trie.count and is_guarded(&job.specials, text, True)
+    if job.passages == NULL or is_guard_read or starts_input and not job.is_chat or not fits_passages(job.passages, text):
+        return encode_normalized(job, text)
+
+    cdef Visit visit
+    visit.text = text
+    visit.reading.pipeline[0], visit.reading.pipeline[1] = job.pipeline.identity[0], job.pipeline.identity[1]
+    visit.reading.parse_special, visit.reading.starts_input = job.specials.parsed, starts_input
+    if recall_passage(job.passages, &visit, &output.ids):
+        job.passages_found += 1
+        return 0
+    job.passages_missed += 1
+    encode_normalized(job, text)
+    if visit.entry != NULL and not job.chain.stopped and output.dropped == dropped:
+        keep_passage(job.passages, &visit, <u32*>output.buffers.ids.data + first, output.ids.count - first)
     return 0
 
 
@@ -132,18 +120,41 @@ cdef inline int encode_text(Job* job, Text text, bint normalized) except -1 nogi
     """Takes out one of the two sets of added tokens, and sends on what lies between them."""
     cdef const AddedTokens* added = &job.pipeline.normalized_tokens if normalized else &job.pipeline.raw_tokens
     cdef Found found = Found(0, 0, 0, 0)
+    cdef Specials specials = job.specials
     cdef Text between
     cdef size_t done
     cdef bint more = True
-    while more:
+    while more and not job.chain.stopped:
         done = found.end
-        more = next_added(added, text, job.parse_special, &found)
+        more = next_added(added, text, &specials, &found)
         between = part(text, done, max(done, found.start if more else text.size))
         if normalized:
             pass_whole(&job.chain, 0, between)
         elif between.size:
-            # Only the start of the input is treated apart, and a text without added tokens is no chat.
-            encode_passage(job, between, done > 0)
+            encode_passage(job, between)
         if more and found.start < found.end:
-            add_located(job, found.id, part(text, found.start, found.end), True)
+            add_located(&job.output, found.id, part(text, found.start, found.end), True)
+        job.chain.stopped = is_complete(&job.output)
+    return 0
+
+
+cdef inline int encode_input(Job* job, Text input, size_t start, size_t chars) except -1 nogil:
+    """Encodes from byte `start` on, which is `chars` code points. What comes before only says that it is not first."""
+    cdef Output* output = &job.output
+    cdef size_t first = output.dropped + output.ids.count, index
+    cdef bint traces_guards = job.specials.guard_count and job.pipeline.normalized_tokens.trie.count
+    if output.wants_offsets or job.pipeline.needs_sources or traces_guards:
+        trace_input(&input, &job.buffers.input.sources)
+    job.chain.input, job.chain.taker, job.specials.input = input.data, job, input.data
+    job.chain.stopped = is_complete(output)
+    encode_text(job, part(input, start, input.size), False)
+    cdef Span* spans = <Span*>output.buffers.offsets.data
+    cdef u32 shift = job.chars - start
+    if output.wants_offsets:
+        first -= min(first, output.dropped)
+        if start + chars != input.size:
+            to_code_points(input, spans + first, output.ids.count - first, &job.buffers.positions)
+        for index in range(first, output.ids.count if shift else first):
+            spans[index] = Span(spans[index].start + shift, spans[index].end + shift)
+    job.chars += chars
     return 0

@@ -10,6 +10,8 @@ from core.writer cimport Writer, keep, put
 
 cdef struct Model:
     ModelKind kind
+    # Tells its words from other models' in a cache.
+    u32 salt
     # The vocabulary. Looked in first: most words are one token that was proven at compile time.
     WordTable words
     u32 unknown

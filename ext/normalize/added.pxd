@@ -3,7 +3,7 @@
 from core.codes cimport ADDED_LSTRIP, ADDED_RSTRIP, ADDED_SINGLE_WORD, ADDED_SPECIAL, NO_ID, SPACE_CHAR, WORD_CHAR
 from core.scan cimport skip_class, skip_class_back
 from core.tables cimport CharTable, Trie, char_class, longest_prefix
-from core.text cimport Text, char_at, char_before, part
+from core.text cimport Span, Text, char_at, char_before, part, source_span
 from core.types cimport u8, u32
 from simd.simd cimport simd
 
@@ -23,13 +23,43 @@ cdef struct Found:
     size_t resume
 
 
+cdef struct Guard:
+    # Bytes of the input that no special token may overlap or, with `bars_all`, no added token.
+    Span span
+    bint bars_all
+
+
+cdef struct Specials:
+    bint parsed
+    const u8* input
+    # In order. Those that lie behind are let go.
+    const Guard* guards
+    size_t guard_count
+
+
+cdef inline bint is_guarded(Specials* specials, Text text, bint is_special) noexcept nogil:
+    """Whether a token with this text would be barred. Texts must be asked about in order."""
+    if specials.guard_count == 0:
+        return False
+    cdef size_t index, start = text.data - specials.input
+    cdef Span source = source_span(text, 0, text.size) if text.sources != NULL else Span(start, start + text.size)
+    while specials.guard_count and specials.guards.span.end <= source.start:
+        specials.guards, specials.guard_count = specials.guards + 1, specials.guard_count - 1
+    for index in range(specials.guard_count):
+        if specials.guards[index].span.start >= source.end:
+            break
+        if is_special or specials.guards[index].bars_all:
+            return True
+    return False
+
+
 cdef inline bint touches_word(const CharTable* classes, Text text, size_t start, size_t end) noexcept nogil:
     if start > 0 and char_class(classes, char_at(text.data + char_before(text, start))) & WORD_CHAR:
         return True
     return end < text.size and char_class(classes, char_at(text.data + end)) & WORD_CHAR
 
 
-cdef inline bint next_added(const AddedTokens* added, Text text, bint parse_special, Found* found) noexcept nogil:
+cdef inline bint next_added(const AddedTokens* added, Text text, Specials* specials, Found* found) noexcept nogil:
     """Moves `found`, which starts out zeroed, to the next token."""
     cdef size_t at = found.resume, length, start
     cdef u32 value
@@ -38,9 +68,11 @@ cdef inline bint next_added(const AddedTokens* added, Text text, bint parse_spec
         if at == text.size:
             break
         length = longest_prefix(&added.trie, added.trie.nodes, part(text, at, text.size), &value)
+        while length and is_guarded(specials, part(text, at, at + length), value & ADDED_SPECIAL):
+            length = longest_prefix(&added.trie, added.trie.nodes, part(text, at, at + length - 1), &value)
         start = at
         at += max(length, 1U)
-        if length == 0 or value & ADDED_SPECIAL and not parse_special:
+        if length == 0 or value & ADDED_SPECIAL and not specials.parsed:
             continue
         if value & ADDED_SINGLE_WORD and touches_word(&added.classes, text, start, at):
             continue

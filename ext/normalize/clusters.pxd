@@ -4,9 +4,9 @@
 from core.codes cimport FIRST, NO_ID
 from core.scan cimport Scan, advance, start_scan
 from core.tables cimport CharTable, Node, Trie, char_class, child, string_at
-from core.text cimport Span, Text, char_at, char_before, char_end, part
+from core.text cimport Span, Text, char_at, char_before, char_end, part, source_of
 from core.types cimport u8, u32
-from core.writer cimport Writer, finish, finish_edits, keep, put, rewriting, set_sources
+from core.writer cimport Writer, credit_first_char, finish, finish_edits, keep, put, rewriting, set_sources
 from normalize.step cimport Step, StepBuffers
 
 cdef enum:
@@ -100,7 +100,7 @@ cdef inline bint put_aligned(Writer* writer, Text new, Text old) except -1 nogil
     cdef bint extra = False
     while at < new.size:
         extra = old_at == old.size
-        put(writer, part(new, at, char_end(new, at)), old.sources[old_at - extra])
+        put(writer, part(new, at, char_end(new, at)), source_of(old, old_at - extra))
         at = char_end(new, at)
         old_at = old_at if extra else char_end(old, old_at)
     return extra
@@ -130,11 +130,10 @@ cdef inline int map_clusters(const Step* step, Text* text, StepBuffers* buffers)
         elif replacement.size == 0 and grown_until and grown_until == writer.size:
             # The reference credits an extra character to a deletion that follows it.
             finish(&writer, &written)
-            set_sources(&writer, char_before(written, written.size), original.sources[cluster.start])
+            set_sources(&writer, char_before(written, written.size), source_of(original, cluster.start))
             grown_until = 0
     finish_edits(&writer, text, done)
     if step.place == FIRST and done and text.size and writer.tracks:
         # The reference forgets deletions at the very start, and a later step asks what comes first.
-        for done in range(char_end(text[0], 0)):
-            (<Span*>text.sources)[done].start = original.sources[0].start
+        credit_first_char(text[0], source_of(original, 0).start)
     return 0

@@ -6,7 +6,7 @@ from core.codes cimport (
 )
 from core.scan cimport Scan, ScanBuffers, advance, skip_class, skip_class_back, start_scan
 from core.tables cimport CharTable, string_at, trie_value
-from core.text cimport Span, Text, char_end, part, source_of, starts_with
+from core.text cimport Span, Text, char_end, move_text, part, source_of, starts_with
 from core.types cimport u8
 from core.writer cimport TextBuffer, Writer, finish, finish_edits, keep, put, put_char, rewriting
 from normalize.clusters cimport map_clusters
@@ -22,7 +22,7 @@ cdef inline int map_chars(const Step* step, Text* text, StepBuffers* buffers) ex
     cdef Span source
     cdef size_t done = 0
     start_scan(&scan, &step.filter, original, &buffers.scan)
-    mapped.data = buffers.scan.mapped.data
+    move_text(&mapped, buffers.scan.mapped.data, &buffers.moved)
     while advance(&scan, done):
         keep(&writer, mapped, done, scan.at)
         done = char_end(original, scan.at)
@@ -59,7 +59,7 @@ cdef inline Text strip(const Step* step, Text text) noexcept nogil:
 
 cdef inline int prepend(const Step* step, Text* text, const u8* input, TextBuffer* buffer) except -1 nogil:
     cdef size_t index
-    if step.place == FIRST and not (text.sources[0].start == 0 if text.sources != NULL else text.data == input):
+    if step.place == FIRST and not (source_of(text[0], 0).start == 0 if text.sources else text.data == input):
         return 0
     for index in range(step.unless.count):
         if starts_with(text[0], string_at(&step.unless, index)):

@@ -1,5 +1,6 @@
 # One step that rewrites text, as the compiler lowers normalizers, decoders and some pre-tokenizers.
 
+from core.buffers cimport Buffer
 from core.codes cimport Place, StepKind
 from core.scan cimport Filter, ScanBuffers
 from core.tables cimport CharTable, Strings, Trie
@@ -32,4 +33,5 @@ cdef struct Step:
 
 cdef struct StepBuffers:
     TextBuffer text
+    Buffer moved
     ScanBuffers scan

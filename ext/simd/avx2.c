@@ -83,7 +83,7 @@ AVX2 static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t c
 AVX2 static inline __m256i lanes(int value) { return _mm256_set1_epi32(value); }
 
 AVX2 static void place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                            uint32_t mask, tm_key *keys, uint32_t *places) {
+                            uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places) {
     uint32_t paddings[TM_KEY_RUN];
     for (size_t i = 0; i < count; i++) paddings[i] = tm_key_padding(ends[i] - starts[i]);
 #pragma GCC unroll 4
@@ -91,7 +91,7 @@ AVX2 static void place_keys(const uint8_t *text, const uint32_t *starts, const u
         __m128i key = _mm_loadu_si128((const void *)(text + starts[i]));
         key = _mm_or_si128(key, _mm_loadu_si128((const void *)(tm_padding + paddings[i])));
         _mm_storeu_si128((void *)(keys + i), key);
-        places[i] = (uint32_t)_mm_crc32_u64(_mm_crc32_u64(0, keys[i].low), keys[i].high) & mask;
+        places[i] = ((uint32_t)_mm_crc32_u64(_mm_crc32_u64(0, keys[i].low), keys[i].high) ^ salt) & mask;
     }
 }
 

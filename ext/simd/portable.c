@@ -49,11 +49,11 @@ static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count,
 }
 
 void tm_place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                   uint32_t mask, tm_key *keys, uint32_t *places) {
+                   uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places) {
     const uint64_t mix = 0x9E3779B97F4A7C15;
     for (size_t i = 0; i < count; i++) {
         tm_key key = keys[i] = tm_key_of(text + starts[i], ends[i] - starts[i]);
-        places[i] = (uint32_t)((key.low + key.high * mix) * mix >> 42) & mask;
+        places[i] = ((uint32_t)((key.low + key.high * mix) * mix >> 40) ^ salt) & mask;
     }
 }
 

@@ -34,9 +34,9 @@ typedef struct {
     size_t (*find_in_set)(const uint8_t *text, size_t size, const uint8_t *set);
     /* The least of the `width` keys from each row's offset; width is a multiple of 8. */
     void (*row_minima)(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out);
-    /* Each word's key, and the byte offset of its line. The hash is the tier's own. */
+    /* Each word's key, and the byte offset of its line. The hash is the tier's own, and `salt` is xored into it. */
     void (*place_keys)(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                       uint32_t mask, tm_key *keys, uint32_t *places);
+                       uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places);
     /* Joins the values of the keys that their lines hold, and counts the other keys. Each of those leaves a gap:
      * its number << 16 | its place in `out`. gaps[0] says where to start, and one more gap where it ended.
      * Prefetches the lines of the TM_KEY_RUN places that follow. */
@@ -58,7 +58,7 @@ extern const tm_simd tm_portable, tm_avx2, tm_neon;
 
 /* The portable primitives that NEON shares. */
 void tm_place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                   uint32_t mask, tm_key *keys, uint32_t *places);
+                   uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places);
 size_t tm_join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
                       uint32_t *out, uint32_t *gaps);
 

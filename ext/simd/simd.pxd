@@ -18,7 +18,7 @@ cdef extern from "simd.h" nogil:
         size_t (*bit_positions)(const u64*, size_t, u32*) noexcept nogil
         size_t (*find_in_set)(const u8*, size_t, const u8*) noexcept nogil
         void (*row_minima)(const u32*, const u32*, size_t, size_t, u32*) noexcept nogil
-        void (*place_keys)(const u8*, const u32*, const u32*, size_t, u32, Key*, u32*) noexcept nogil
+        void (*place_keys)(const u8*, const u32*, const u32*, size_t, u32, u32, Key*, u32*) noexcept nogil
         size_t (*join_values)(const Line*, const Key*, const u32*, size_t, u32*, u32*) noexcept nogil
         u8* (*encode_bmp)(const u16*, size_t, u8*) noexcept nogil
         size_t (*decode_bmp)(const u8*, size_t, u16*) noexcept nogil

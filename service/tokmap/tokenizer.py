@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from tokmap import loading
 from tokmap.errors import FileError, InputError
 from tokmap.runtime import encode
-from tokmap.runtime.arguments import Text, integer, items
+from tokmap.runtime.arguments import Text, integer, items, string
 from tokmap.runtime.encode import Side
 from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.model import CompiledModel
@@ -109,7 +109,7 @@ class Tokenizer:
         return encode.batch_full(self._model, texts, add_special_tokens, **options)
 
     def count(self, text: Text, add_special_tokens: bool = True) -> int:
-        return len(self.encode(text, add_special_tokens))
+        return encode.count(self._model, string(text, "text"), add_special_tokens)
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         return self._model.kernels.decode(ids, skip_special_tokens)

@@ -110,6 +110,7 @@ def test_ids_stay_right_after_the_cache_has_overflowed():
 
 def test_the_cache_rests_on_words_that_never_repeat_and_then_returns():
     rng = random.Random(6)
+    _kernels.size_word_cache()
     tokenizer, reference = tokmap.Tokenizer.open(support.compiled("gpt2")), support.reference("gpt2")
     novel = " ".join("".join(rng.choices("abcdefghij", k=9)) for _ in range(20_000))
     plain = "The same few words come again and again. " * 1000

@@ -52,7 +52,8 @@ def check_text(ours, reference, text, options, rng):
         ids = compare.check_encode(ours, reference, text, **options).ids
     except compare.ReferenceFailure as failure:
         # An error, unlike a panic, is meant: a character is unknown, and there is no unknown token.
-        if type(failure.__cause__) is Exception:
+        # Truncation may stop before it.
+        if type(failure.__cause__) is Exception and "truncate" not in options:
             with pytest.raises(tokmap.TokmapError):
                 ours.encode(text, **options)
         raise

@@ -27,6 +27,7 @@ class Plain(Typed):
     """As Typed, but no added token at all is read from it."""
 
     __slots__ = ()
+    bars_added_tokens = True
 
 
 # Neighbouring strings are one text, in which added tokens are parsed. An integer is a control id.

@@ -1,24 +1,26 @@
 """The full result of encoding: ids, and whatever else is asked for."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tokmap.errors import InputError
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.postprocess import Part, joined, trim_spaces
+from tokmap.runtime.postprocess import Part, joined
 from tokmap.spec import Ids
 
+if TYPE_CHECKING:
+    from tokmap.chat.renderer import Prompt
 
-@dataclass(frozen=True)
-class Passage:
-    """One encoded text, and the part of it that truncation keeps."""
 
-    text: str
+class Passage(NamedTuple):
+    """One encoded text, and the ids that truncation keeps: its first or its last."""
+
+    text: "str | Prompt"
     parse_special_tokens: bool
     ids: Ids
-    kept: slice
+    keeps_last: bool
 
 
 class Encoding:
@@ -28,7 +30,7 @@ class Encoding:
         self, model: CompiledModel, passages: list[Passage], parts: list[Part], padding: int = 0
     ) -> None:
         self._model, self._passages, self._parts, self._padding = model, passages, parts, padding
-        texts = [passage.ids[passage.kept] for passage in passages]
+        texts = [passage.ids for passage in passages]
         self._lengths = [*(1 if part.text is None else len(texts[part.text]) for part in parts), padding]
         self.ids: Ids = joined(parts, texts)
         if padding:
@@ -85,7 +87,10 @@ class Encoding:
     @cached_property
     def _located(self) -> list[tuple[Ids, dict[int, str]]]:
         engine = self._model.kernels
-        located = [engine.locate(each.text, each.parse_special_tokens) for each in self._passages]
+        located = [
+            engine.locate(each.text, each.parse_special_tokens, len(each.ids), each.keeps_last)
+            for each in self._passages
+        ]
         if [len(offsets) for offsets, _ in located] != [2 * len(each.ids) for each in self._passages]:
             raise self._model.file.damaged("its tables contradict one another")
         return located
@@ -97,17 +102,12 @@ class Encoding:
             tokens = self._model.kernels.ids_to_tokens(passage.ids)
             for index, spelling in spellings.items():
                 tokens[index] = spelling
-            results.append(tokens[passage.kept])
+            results.append(tokens)
         return results
 
     def _offsets(self, part: Part, text: int) -> Ids:
-        offsets = self._located[text][0].reshape(-1, 2)[self._passages[text].kept]
-        for spares_prefix, comes_first in part.trims:
-            trimmed = [
-                trim_spaces(token, start, end, spares_prefix and (start == 0 or (comes_first and at == 0)))
-                for at, (token, (start, end)) in enumerate(
-                    zip(self._text_tokens[text], offsets.tolist(), strict=True)
-                )
-            ]
-            offsets = np.array(trimmed, np.uint32).reshape(-1, 2)
+        flat, spellings = self._located[text]
+        offsets = flat.reshape(-1, 2).copy() if part.trims else flat.reshape(-1, 2)
+        for trim in part.trims:
+            self._model.kernels.trim_offsets(self._passages[text].ids, offsets, spellings, *trim)
         return offsets

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -16,6 +16,9 @@ from tokmap.format.container import Image, TokFile, section_name
 from tokmap.runtime import postprocess
 from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import ENGINE, MAX_IDS, MISTRAL, Ids, ModelInfo, Spec
+
+if TYPE_CHECKING:
+    from tokmap.chat.renderer import Prompt, Span
 
 
 class CompiledModel:
@@ -109,17 +112,16 @@ class CompiledModel:
     def id_to_token(self, id: int) -> str | None:
         return self.kernels.id_to_token(id) if 0 <= id < MAX_IDS else None
 
-    def encode(self, text: str, add_special_tokens: bool = True, parse_special_tokens: bool = True) -> Ids:
+    def encode(
+        self, text: "str | Prompt", add_special_tokens: bool = True, parse_special_tokens: bool = True
+    ) -> Ids:
         if self.has_plain_template:
             return self.kernels.encode(text, add_special_tokens, parse_special_tokens)
         ids = self.kernels.encode(text, False, parse_special_tokens)
         return postprocess.joined(self.layout(False, bool(add_special_tokens)), [ids])
 
-    def encode_joined(self, parts: list[str], add_special_tokens: bool) -> Ids:
-        """The ids of the parts as one text."""
-        if len(parts) == 1 or add_special_tokens or not self.has_plain_template:
-            return self.encode("".join(parts), add_special_tokens)
-        return self.kernels.encode_joined(parts)
+    def encode_joined(self, spans: Iterable["Span"], add_special_tokens: bool) -> Ids:
+        return self.encode(list(spans), add_special_tokens)
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         return self.kernels.decode(ids, skip_special_tokens)

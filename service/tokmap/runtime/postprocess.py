@@ -72,20 +72,6 @@ def kept_lengths(lengths: list[int], limit: int) -> list[int]:
     return [limit - shorter, shorter] if lengths[0] > lengths[1] else [shorter, limit - shorter]
 
 
-def trim_spaces(token: str, start: int, end: int, keeps_prefix: bool) -> tuple[int, int]:
-    """A token's offsets without the spaces at its ends."""
-    leading, trailing = len(token) - len(token.lstrip(_SPACES)), len(token) - len(token.rstrip(_SPACES))
-    if not (keeps_prefix and leading == 1):
-        start = min(start + leading, end) if leading else start
-    return start, max(end - trailing, start) if 0 < trailing <= end else end
-
-
-# White_Space, and ByteLevel's spelling of U+0020.
-_SPACES = "Ġ\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
-
-
 def _typed(group: list[Part], type_id: int) -> list[Part]:
     return [replace(part, type_id=type_id) for part in group]
 
