@@ -1,6 +1,5 @@
 """Compiled templates against the Jinja environment that transformers makes."""
 
-import os
 import random
 import re
 
@@ -9,12 +8,12 @@ from transformers.utils.chat_template_utils import _compile_jinja_template
 
 from chat import generate
 from chat.jinja import programs
+from support import FULL
 from tokmap.chat import messages, tools
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.chat.renderers.jinja.template import Template
 from tokmap.errors import InputError
 
-FULL = bool(os.environ.get("TOKMAP_TEST_FULL"))
 BUDGET = Budget(60, 1 << 20)
 # It calls functions that transformers does not have.
 NOT_METERABLE = {"n4ze3m-tiny-voca-tts"}

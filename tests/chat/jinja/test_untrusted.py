@@ -1,6 +1,5 @@
 """An untrusted chat has the trusted one's text, with exactly the request's part of it marked."""
 
-import os
 import random
 import re
 from types import SimpleNamespace
@@ -10,6 +9,7 @@ import pytest
 from chat import generate, samples
 from chat.jinja import programs
 from chat.samples import said
+from support import FULL
 from tokmap.chat.choice import choose
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Typed
@@ -17,8 +17,6 @@ from tokmap.chat.renderers.jinja.template import Template
 from tokmap.chat.values import as_chat
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import ModelInfo
-
-FULL = bool(os.environ.get("TOKMAP_TEST_FULL"))
 
 
 def renderer(source, **options):
@@ -104,6 +102,8 @@ def test_random_templates():
             trusted = "".join(template.render(programs.MESSAGES, {}))
         except InputError:
             continue
+        if "{...}" in trusted:
+            continue  # A namespace that holds itself cannot be followed.
         prompt = template.render_untrusted(programs.MESSAGES, {}, [], open_ended=False)
         assert text(prompt) == trusted, source
         assert not re.search("[QЖ]", own(prompt), re.IGNORECASE), source

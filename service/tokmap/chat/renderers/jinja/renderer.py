@@ -40,6 +40,6 @@ class JinjaRenderer(Renderer):
         if untrusted:
             own = self._variables | dict(options.default_kwargs) | {"reasoning_effort": chat.reasoning_effort}
             sent_names = [name for name, value in variables.items() if value is not own.get(name)]
-            return compiled.render_untrusted(conversation, variables, sent_names, open_ended)
+            return compiled.render_untrusted(conversation, variables, sent_names, bool(open_ended))
         render = compiled.render_open_ended if open_ended else compiled.render
         return [*render(conversation, variables, budget)]

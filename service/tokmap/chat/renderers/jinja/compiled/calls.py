@@ -10,8 +10,8 @@ from tokmap.chat.renderer import OverBudget
 from tokmap.chat.renderers.jinja.compiled.meter import OBJECT, SLOT, Meter
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT, ChatNamespace
 
-_DICT = ENVIRONMENT.globals["dict"]
-_STRFTIME_NOW = ENVIRONMENT.globals["strftime_now"]
+_DICT: Any = ENVIRONMENT.globals["dict"]
+_STRFTIME_NOW: Any = ENVIRONMENT.globals["strftime_now"]
 
 STRIPS = frozenset({"strip", "lstrip", "rstrip"})
 _SPLITS = frozenset({"split", "rsplit", "splitlines"})
@@ -106,7 +106,7 @@ def method(meter: Meter, owner: Any, name: str, /, *args: Any, **kwargs: Any) ->
 
 
 def _string_method(meter: Meter, text: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    needle = args[0] if args else kwargs.get("sep")
+    needle: Any = args[0] if args else kwargs.get("sep")
     if name in _SPLITS:
         meter.search(text, needle)
         if OBJECT * len(text) > meter.left:

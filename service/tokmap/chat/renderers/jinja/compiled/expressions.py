@@ -323,7 +323,7 @@ class Expressions:
         return Code(f"({left.source} {symbol} {right.source})", Kind.NUMBER)
 
     def _keywords(self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope) -> dict[str, str]:
-        keywords = {each.key: self.source(each.value, scope) for each in node.kwargs}  # type: ignore[attr-defined]
+        keywords = {str(each.key): self.source(each.value, scope) for each in node.kwargs}
         if node.dyn_args or node.dyn_kwargs or len(keywords) < len(node.kwargs):
             raise NotCompilable
         if not all(name.isascii() and name not in SPECIAL_NAMES for name in keywords):

@@ -30,7 +30,7 @@ def _text(value: Any) -> str:
     if isinstance(value, str | Undefined | int | float | None):
         return str(value)
     # What else shows in an object's text is not known.
-    return through(str, value) if isinstance(value, Iterable | jinja2.utils.Namespace) else typed(str(value))  # type: ignore[no-any-return]
+    return through(str, value) if isinstance(value, Iterable | jinja2.utils.Namespace) else typed(str(value))
 
 
 def _soft_text(value: Any) -> str:
@@ -69,7 +69,7 @@ def _method(text: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if name == "replace" and not kwargs and not isinstance(text, Markup):
         # The call is for its checks of the arguments.
         "".replace(*args)
-        return _replaced(text, *map(str, args[:2]), *args[2:])  # type: ignore[call-arg]
+        return _replaced(text, str(args[0]), str(args[1]), *args[2:])
     if name not in _STRIPS and name not in _SPLITS:
         return through(
             lambda owner, /, *a, **k: ENVIRONMENT.getattr(owner, name)(*a, **k), text, *args, **kwargs
@@ -109,7 +109,7 @@ def _followed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 class _TracingEnvironment(ChatEnvironment):
     intercepted_binops = frozenset({"+", "*", "%"})
-    concat = staticmethod(concatenate)  # type: ignore[assignment]
+    concat = staticmethod(concatenate)
 
     def __init__(self) -> None:
         super().__init__()

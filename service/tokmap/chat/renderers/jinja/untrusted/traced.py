@@ -3,15 +3,13 @@
 import operator
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, ValuesView
 from typing import Any
 
 from markupsafe import Markup
 
 from tokmap.chat.renderer import Prompt, Typed
 from tokmap.chat.renderers.jinja.sandbox import ChatNamespace
-
-_KEYS, _VALUES, _ITEMS = type({}.keys()), type({}.values()), type({}.items())
 
 
 class _Tracing(str):
@@ -74,14 +72,14 @@ def map_strings(change: Callable[[str], str], value: Any) -> Any:
         return {map_strings(change, key): map_strings(change, item) for key, item in value.items()}
     if isinstance(value, ChatNamespace):
         return ChatNamespace(map_strings(change, vars(value)))
-    if not isinstance(value, (list, tuple, _KEYS, _VALUES, _ITEMS)):
+    if not isinstance(value, list | tuple | KeysView | ValuesView | ItemsView):
         return value
     items = [map_strings(change, item) for item in value]
-    if isinstance(value, _KEYS):
+    if isinstance(value, KeysView):
         return dict.fromkeys(items).keys()
-    if isinstance(value, _VALUES):
+    if isinstance(value, ValuesView):
         return dict(enumerate(items)).values()
-    if isinstance(value, _ITEMS):
+    if isinstance(value, ItemsView):
         return dict(items).items()
     return tuple(items) if isinstance(value, tuple) else items
 
