@@ -170,7 +170,8 @@ def _print(figures: dict[str, Any]) -> None:
             f"{each[name]['per_second']:,.0f} ({each[name]['cpu_us'] / 1000:.2f} ms CPU)"
             for name in ("tokmap", "vllm-rs")
         )
-        result = f"{each['ratio']:.2f}x, {'meets' if each['ratio'] >= each['target'] else 'MISSES'} {each['target']}x"
+        verdict = "meets" if each["ratio"] >= each["target"] else "MISSES"
+        result = f"{each['ratio']:.2f}x, {verdict} {each['target']}x"
         row(f"{shape}, {each['tokens']:,.0f} tokens", ours, peer, result)
     ours, peer = (f"{megabytes:.0f} MB" for megabytes in figures["pss_mb"].values())
     row("Memory (PSS)", ours, peer, "")

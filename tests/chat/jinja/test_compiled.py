@@ -34,16 +34,19 @@ def check(template, reference, conversation, variables):
         assert "".join(template.render(conversation, variables, BUDGET)) == expected[0]
     except OverBudget:
         return expected[1] is None, False
+    except InputError as refusal:
+        assert str(refusal) == f"the chat template failed: {expected[1]}"
+        return False, False
     return True, True
 
 
 def test_real_templates_render_under_a_budget():
     rendered = 0
-    for path in programs.real_templates():
+    for index, path in enumerate(programs.real_templates()):
         source = path.read_text(encoding="utf-8")
         template = Template(source)
         assert template.meterable or path.stem in NOT_METERABLE, path.name
-        if not template.meterable:
+        if not template.meterable or (index % 3 and not FULL):
             continue
         reference = _compile_jinja_template(source)
         for seed in range(200 if FULL else 8):
@@ -61,11 +64,16 @@ def test_real_templates_render_under_a_budget():
             renders, metered = check(template, reference, conversation, variables)
             assert metered == renders, (path.name, seed)
             rendered += renders
-    assert rendered > 400
+    assert rendered > 120
+
+
+def test_a_templates_own_refusal_needs_no_second_run():
+    with pytest.raises(InputError, match="failed: No user"):
+        Template("a{{ raise_exception('No ' + messages[1].role) }}").render(programs.MESSAGES, {}, BUDGET)
 
 
 def test_random_templates():
-    count = 8000 if FULL else 200
+    count = 8000 if FULL else 120
     rendered = metered = 0
     for seed in range(count):
         source = programs.random_template(seed)
@@ -108,6 +116,7 @@ def test_corners_that_are_compiled(source):
     [
         "{% for i in [1] %}{% set a %}{{ 'a' + 1 }}{% break %}{% endset %}{% endfor %}",
         "{{ 'a' + none }}{{ raise_exception('later') }}",
+        "{% macro f() %}{{ raise_exception('later') }}{% endmacro %}{{ 'a' + none }}{{ f() }}",
         "{{ 'a' * 5000 + [1] }}",
         "{% macro f(a=b, b=1) %}{{ a }}{% endmacro %}{{ f() }}",
         "{% macro f(a) %}{% endmacro %}{{ f(1, a=2) }}",

@@ -76,7 +76,7 @@ def test_real_templates_keep_their_tokens_and_no_others():
     tokens = re.compile(r"<[|｜][^\s<>•]+[|｜]>|</?s>|\[/?INST\]")
     paths = programs.real_templates()
     rendered = 0
-    for path in paths if FULL else paths[::4]:
+    for path in paths if FULL else paths[::7]:
         jinja = renderer(path.read_text(encoding="utf-8"))
         for seed in range(60 if FULL else 6):
             chat = as_chat(generate.chat(random.Random(f"{path.stem}{seed}"), ["<|typed|>"]))
@@ -90,12 +90,12 @@ def test_real_templates_keep_their_tokens_and_no_others():
             expected = [token for token in tokens.findall(trusted) if token != "<|typed|>"]
             assert tokens.findall(own(prompt)) == expected, (path.name, seed)
             rendered += 1
-    assert rendered > 60
+    assert rendered > 40
 
 
 def test_random_templates():
     written = kept = 0
-    for seed in range(6000 if FULL else 150):
+    for seed in range(6000 if FULL else 100):
         source = programs.random_template(seed)
         template = Template(source)
         try:

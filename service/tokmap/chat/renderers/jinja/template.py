@@ -11,6 +11,7 @@ from jinja2.defaults import DEFAULT_NAMESPACE
 
 from tokmap.chat.messages import Message
 from tokmap.chat.renderer import Budget, OverBudget, Prompt
+from tokmap.chat.renderers.jinja.compiled.calls import Refused
 from tokmap.chat.renderers.jinja.compiled.meter import Meter
 from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
 from tokmap.chat.renderers.jinja.content_format import wants_parts
@@ -23,6 +24,7 @@ _GLOBALS = frozenset(DEFAULT_NAMESPACE)
 _AMPLE = Budget(math.inf, MAX_PROMPT_CHARACTERS)
 # The word that transformers uses, since a template may treat another differently.
 _CUT_HERE = "CONTINUE_FINAL_MESSAGE_TAG"
+_FAILED = "the chat template failed"
 
 
 class _TemplateFailure(InputError):
@@ -30,7 +32,7 @@ class _TemplateFailure(InputError):
 
 
 class Template:
-    """With a budget, rendering gives the prompt or raises OverBudget. Only Jinja itself reports failures."""
+    """With a budget, rendering raises OverBudget for any failure but the template's own raise_exception()."""
 
     def __init__(self, source: str) -> None:
         if len(source) > MAX_TEMPLATE_CHARACTERS:
@@ -61,6 +63,8 @@ class Template:
         if self._compiled is not None:
             try:
                 return self._compiled(messages, variables, Meter(budget or _AMPLE))
+            except Refused as refusal:
+                raise _refusal(_FAILED, refusal, "messages") from None
             except Exception:
                 pass  # Jinja decides.
         if budget is not None:
@@ -144,7 +148,7 @@ def _run(template: jinja2.Template, messages: list[Message], variables: dict[str
             pieces.append(piece)
     except Exception as error:
         # Besides raise_exception(), a template fails with whatever Python raises on unexpected data.
-        raise _refusal("the chat template failed", error, "messages") from None
+        raise _refusal(_FAILED, error, "messages") from None
     return pieces
 
 

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from jinja2.sandbox import safe_range
 
@@ -26,6 +26,17 @@ _WIDE_PERCENT = re.compile(r"\d{3}|\*")
 _WIDE_BRACES = re.compile(r"\d{3}|\{[^}]{0,64}[.\[{]|\{[^}]{65}")
 # The longest that a number or padding makes a field: 1e308 with 99 decimals.
 _FIELD = 512
+
+
+class Refused(Exception):
+    """The template's own raise_exception(), with nothing before it that Jinja would fail on."""
+
+
+def refuse(meter: Meter, callee: Any, message: Any) -> NoReturn:
+    meter.finish()
+    if callee is ENVIRONMENT.globals["raise_exception"] and type(message) is str:
+        raise Refused(message)
+    raise OverBudget
 
 
 def function(meter: Meter, callee: Any, /, *args: Any, **kwargs: Any) -> Any:

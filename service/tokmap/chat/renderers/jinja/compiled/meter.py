@@ -8,6 +8,7 @@ from jinja2 import Undefined
 from markupsafe import Markup
 
 from tokmap.chat.renderer import Budget, OverBudget
+from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT, ChatNamespace
 
 T = TypeVar("T")
@@ -35,7 +36,9 @@ class Meter:
     __slots__ = ("_deadline", "_starts", "left", "out", "shared", "until")
 
     def __init__(self, budget: Budget) -> None:
-        seconds, self.left = budget
+        seconds, size = budget
+        # Past this, Jinja decides whether the prompt is too long.
+        self.left = size if size < MAX_PROMPT_CHARACTERS else MAX_PROMPT_CHARACTERS
         now = monotonic()
         self._deadline = now + seconds
         # When `check` is next due.
@@ -135,7 +138,7 @@ class Meter:
     def finish(self) -> list[str]:
         out = self.out
         size = sum(map(len, out))
-        if size > self.left:
+        if size > self.left or self._starts:
             raise OverBudget
         # Nothing has yet checked that the terms of a sum are strings. Joining does.
         return out if size >= _JOIN_BELOW and set(map(type, out)) == {str} else ["".join(out)]

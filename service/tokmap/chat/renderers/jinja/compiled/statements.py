@@ -67,6 +67,15 @@ def _indented(lines: Iterable[str]) -> list[str]:
     return [" " + line for line in lines] or [" pass"]
 
 
+def _is_refusal(node: nodes.Expr) -> bool:
+    match node:
+        case nodes.Call(
+            node=nodes.Name(name="raise_exception"), args=[_], kwargs=[], dyn_args=None, dyn_kwargs=None
+        ):
+            return True
+    return False
+
+
 class _Statements:
     def __init__(self, tree: nodes.Template) -> None:
         self.expressions = Expressions(tree)
@@ -98,10 +107,12 @@ class _Statements:
 
     def _body(self, body: list[nodes.Node], scope: Scope) -> Lines:
         pieces: list[str] = []
-        for node in (*body, None):
-            if isinstance(node, nodes.Output):
-                for child in node.nodes:
-                    pieces += self.expressions.pieces(child, scope)
+        flat = (each for node in body for each in (node.nodes if isinstance(node, nodes.Output) else [node]))
+        for node in (*flat, None):
+            if isinstance(node, nodes.Expr) and (
+                not _is_refusal(node) or "raise_exception" in self.expressions.macros
+            ):
+                pieces += self.expressions.pieces(node, scope)
                 continue
             if pieces:
                 yield f"write(({', '.join(pieces)},))"
@@ -111,6 +122,9 @@ class _Statements:
                 if write is None:
                     raise NotCompilable
                 yield from write(node, scope)
+
+    def _call(self, node: nodes.Call, scope: Scope) -> Lines:
+        yield f"calls.refuse(m, {self._source(node.node, scope)}, {self._source(node.args[0], scope)})"
 
     def _if(self, node: nodes.If, scope: Scope) -> Lines:
         scope = replace(scope, soft=True)
