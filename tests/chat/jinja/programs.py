@@ -50,7 +50,8 @@ _FORMS = {
         loop.nextitem ; $A.role ; $A + $A""",
     "T": f"""{{{{ $S }}}} ; {{{{ $A }}}} ; {TOKEN} ; {{% set x = $A %}} ; {{% set s = $S %}} ;
         {{{{ x }}}}{{{{ y }}}} ;;
-        {{% if $B and $B %}}{{{{ raise_exception($S) }}}}{{% endif %}} ; $T$T ; $T$T$T ; {{% set n = $N %}} ; {{% set l = $L %}} ;
+        {{% if $B and $B %}}{{{{ raise_exception($S) }}}}{{% endif %}} ; $T$T ; $T$T$T ;
+        {{% set n = $N %}} ; {{% set l = $L %}} ;
         {{% set x, y = $A, $A %}} ; {{% set ns.s = $S %}} ; {{% set ns.n = ns.n + 1 %}}$T ;
         {{% set ns.x = $S %}} ; {{% set y %}}$T{{% endset %}}{{{{ y }}}} ;
         {{% set s | trim %}}$T{{% endset %}} ; {{% if $B %}}$T{{% endif %}} ;

@@ -10,6 +10,7 @@ from chat import generate, samples
 from chat.jinja import programs
 from chat.samples import said
 from support import FULL
+from tokmap.chat import pictures
 from tokmap.chat.choice import choose
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Typed
@@ -70,6 +71,15 @@ def test_what_counts_as_typed(expression, expected):
     prompt = jinja.render(as_chat(request), untrusted=True)
     assert own(prompt) == expected
     assert text(prompt) == text(jinja.render(as_chat(request)))
+
+
+def test_a_pictures_placeholder_is_the_templates_unless_it_was_typed():
+    info = ModelInfo(model_type="qwen2_vl", chat_templates={"default": "{{ messages[0].content }}"})
+    placeholder = pictures.placeholder(info)
+    content = [{"type": "image_url", "image_url": {"url": "data:,"}}, samples.text(placeholder)]
+    jinja = choose(SimpleNamespace(info=info), ChatOptions())
+    prompt = jinja.render(as_chat({"messages": [said("user", content)]}), untrusted=True)
+    assert prompt == [placeholder, Typed("\n" + placeholder)]
 
 
 def test_real_templates_keep_their_tokens_and_no_others():

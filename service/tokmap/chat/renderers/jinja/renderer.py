@@ -31,15 +31,18 @@ class JinjaRenderer(Renderer):
         )
         compiled = template.from_request(source) if sent else template.configured(source)
         detect = options.content_format == "auto"
+        picture = stand_in = pictures.placeholder(self.model.info)
+        if untrusted and picture:
+            from tokmap.chat.renderers.jinja.untrusted.inputs import PICTURE as stand_in
         conversation = messages.conversation(
             chat.messages,
             as_parts=compiled.wants_parts if detect else options.content_format == "openai",
             knows_developer=compiled.knows_developer,
-            picture=pictures.placeholder(self.model.info),
+            picture=stand_in,
         )
         if untrusted:
             own = self._variables | dict(options.default_kwargs) | {"reasoning_effort": chat.reasoning_effort}
             sent_names = [name for name, value in variables.items() if value is not own.get(name)]
-            return compiled.render_untrusted(conversation, variables, sent_names, bool(open_ended))
+            return compiled.render_untrusted(conversation, variables, sent_names, bool(open_ended), picture)
         render = compiled.render_open_ended if open_ended else compiled.render
         return [*render(conversation, variables, budget)]

@@ -78,16 +78,26 @@ class Template:
         return [self._open_ended(messages, lambda marked: "".join(self.render(marked, variables, budget)))]
 
     def render_untrusted(
-        self, messages: list[Message], variables: dict[str, Any], sent: Iterable[str], open_ended: bool
+        self,
+        messages: list[Message],
+        variables: dict[str, Any],
+        sent: Iterable[str],
+        open_ended: bool,
+        picture: str | None = None,
     ) -> Prompt:
-        """The messages and the variables named in `sent` are the request's, and their text stays Typed."""
+        """The messages and the variables named in `sent` are the request's, and their text stays Typed.
+
+        `picture` replaces inputs.PICTURE in the messages.
+        """
         from tokmap.chat.renderers.jinja.untrusted import inputs, traced
 
         typed = _without_globals(variables | {name: inputs.typed_value(variables[name]) for name in sent})
 
         def render(messages: list[Message]) -> str:
             try:
-                return traced.concatenate(_run(self._tracing, inputs.typed_messages(messages), typed))
+                return traced.concatenate(
+                    _run(self._tracing, inputs.typed_messages(messages, picture), typed)
+                )
             except InputError:
                 # If the chat is at fault, this says so without naming the tracing types.
                 self.render(messages, variables)
