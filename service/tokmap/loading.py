@@ -19,6 +19,7 @@ from tokmap.errors import FileError
 from tokmap.format import spec_sections
 from tokmap.format.container import LAYOUT_VERSION, MAGIC, TokFile
 from tokmap.runtime.model import CompiledModel
+from tokmap.spec import ModelInfo
 
 if TYPE_CHECKING:
     from tokmap.sources.locate.origin import Origin
@@ -117,14 +118,25 @@ def _is_compiled(path: Path) -> bool:
 def _map_current(path: Path, origin: "Origin", *, explain: bool = False) -> TokFile | None:
     try:
         file = _map(path)
-        if spec_sections.read_settings(file).info.source_digest == origin.digest:
+        info = spec_sections.read_settings(file).info
+        if info.source_digest != (origin.digest if info.engine else origin.first_release_digest):
+            problem = f"{path} was made from another source"
+        elif info.engine is None and not _has_options(info, origin):
+            problem = f"{path} is of an earlier release, which read less of the model's configs"
+        else:
             return file
-        problem = f"{path} was made from another source"
     except FileError as error:
         problem = str(error)
     if explain and os.path.lexists(path):
         logger.warning("%s; it will not be used", problem)
     return None
+
+
+def _has_options(info: ModelInfo, origin: "Origin") -> bool:
+    """Whether compiling `origin` again could lose an option that a first release's file was given."""
+    from tokmap.sources import reader
+
+    return info.source_format in ("tiktoken", "flat") or reader.has_own_length(info, origin)
 
 
 def _replace_tables(path: Path, progress: Progress | None) -> None:

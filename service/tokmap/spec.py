@@ -80,6 +80,8 @@ class ModelInfo:
     mistral: MistralInfo | None = None
     # The sampling defaults of generation_config.json.
     generation: dict[str, Any] = field(default_factory=dict)
+    # Whether the model's own tokenizer code sorts the keys of tools before its template sees them.
+    sorts_tools: bool = False
     # The template that vLLM prefers for a chat without tools, where it is not the default one above.
     processor_template: str | None = None
     # processor_config.json, with preprocessor_config.json as its "image_processor" if it has none.

@@ -84,3 +84,32 @@ def test_what_cannot_be_compared_fails(text, tmp_path, monkeypatch):
     assert verify(path, text).exit_code == 2
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert "`verify` extra" in verify(path, "--against", path.parent, text).stderr
+
+
+def digits_apart(folder):
+    """A model like SmolLM2, whose class drops the file's split of digits."""
+    document = byte_level()
+    steps = [{"type": "Digits", "individual_digits": True}, document["pre_tokenizer"]]
+    files = {
+        "tokenizer.json": document | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}},
+        "tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer"},
+        "sample": "a call\nreturn  0\n",
+    }
+    return write(folder, files)
+
+
+def test_both_pipelines_are_checked_and_their_differences_shown(tmp_path):
+    tokmap.compile(digits_apart(tmp_path), tmp_path / "model.tok")
+    result = verify(tmp_path / "model.tok", "--against", tmp_path, tmp_path / "sample")
+    file, engine, count, first, _ = result.stdout.splitlines()
+    assert (result.exit_code, file.split()[3], engine.split()[3]) == (0, "tokenizers", "transformers")
+    assert "not the file's in 2 of the texts" in count
+    assert first.startswith("  line 2, from token") and "'ĠĠ', '0'" in first
+
+
+def test_a_file_without_the_engines_pipeline_does_not_pass(tmp_path):
+    tokmap.compile(digits_apart(tmp_path) / "tokenizer.json", tmp_path / "model.tok")
+    arguments = tmp_path / "model.tok", "--against", tmp_path, tmp_path / "sample"
+    result = verify(*arguments)
+    assert (result.exit_code, "line 2 (the engine's)" in result.stdout) == (1, True)
+    assert verify(*arguments, "--ids-of", "file").exit_code == 0

@@ -13,9 +13,16 @@ from tokmap.errors import InputError
 from tokmap.runtime.model import CompiledModel
 
 INPUT_FILE = click.Path(dir_okay=False, exists=True, allow_dash=True, readable=False)
+SAME_IDS = "the same as the file's"
+_PARTS = {"added_tokens": "added tokens", "parses_special_tokens": "matching of special tokens"}
 
 revision_option = click.option("--revision", help="The branch, tag or commit of a Hub model.")
 output_path = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+def printable(value: object) -> str:
+    """A token must not be able to steer the terminal."""
+    return str(value) if str(value).isprintable() else repr(value)
 
 
 def say(message: str) -> None:
@@ -31,6 +38,22 @@ def open_source(source: str, revision: str | None = None) -> CompiledModel:
     show_warnings()
     progress = say if sys.stderr.isatty() else None
     return loading.load(source, revision=revision, progress=progress, beside=False).model
+
+
+def engine_ids(model: CompiledModel) -> str:
+    """How the engine's ids stand to the file's, in a phrase."""
+    engine, mistral = model.info.engine, model.info.mistral
+    if model.lacks_engine_side:
+        return "not stored; compile it again from the model's folder"
+    facts = mistral if mistral and mistral.weights else engine
+    if facts and facts.refusal:
+        return f"refused: {facts.refusal}"
+    if mistral and mistral.weights:
+        return "can differ: Mistral's own tokenizer file is used, and control tokens in a text stay text"
+    if engine and engine.differences:
+        parts = ", ".join(_PARTS.get(part, part.replace("_", "-")) for part in engine.differences)
+        return f"can differ: {engine.tokenizer_class} changes the {parts}"
+    return SAME_IDS
 
 
 def check_output(output: Path, source: str) -> None:

@@ -10,8 +10,17 @@ from typing import Any
 import click
 
 import tokmap
-from tokmap.cli.common import check_output, output_path, revision_option, say, show_warnings
-from tokmap.loading import COMPILED_NAME
+from tokmap.cli.common import (
+    SAME_IDS,
+    check_output,
+    engine_ids,
+    output_path,
+    printable,
+    revision_option,
+    say,
+    show_warnings,
+)
+from tokmap.loading import COMPILED_NAME, open_compiled
 from tokmap.sources.locate.origin import model_name, read_file
 
 _QUICK_SECONDS = 1.5
@@ -84,3 +93,5 @@ def compile(source: str, output: Path | None, quiet: bool, **options: Any) -> No
         tokmap.compile(source, output, progress=None if quiet else progress, **options)
     if not quiet:
         say(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB) in {time.monotonic() - started:.1f} s")
+        if (standing := engine_ids(open_compiled(output))) != SAME_IDS:
+            say(f"The engine's ids, for chats and vLLM's routes: {printable(standing)}")

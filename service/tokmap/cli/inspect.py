@@ -2,12 +2,14 @@
 
 import shutil
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 import orjson
 
-from tokmap.cli.common import open_source, revision_option
+from tokmap.cli.common import engine_ids, open_source, printable, revision_option
+from tokmap.errors import UnsupportedError
 from tokmap.runtime.model import CompiledModel
 from tokmap.sources.locate import scratch
 from tokmap.spec import Step
@@ -35,7 +37,13 @@ def inspect(source: str, as_json: bool, revision: str | None) -> None:
 
 
 def _facts(model: CompiledModel) -> dict[str, Any]:
-    spec = model.read_spec()
+    from tokmap.chat import choice
+    from tokmap.chat.options import ChatOptions
+    from tokmap.runtime.chats import renderer_of
+
+    spec, sides = model.read_spec(), [model]
+    with suppress(UnsupportedError):
+        sides.append(model.engine_side)
     return {
         "path": click.format_filename(model.file.path),
         "digest": model.digest,
@@ -44,11 +52,16 @@ def _facts(model: CompiledModel) -> dict[str, Any]:
         "max_length": spec.info.max_length,
         "roles": spec.info.roles,
         "chat_templates": list(spec.info.chat_templates),
+        "chat_renderer": choice.describe(renderer_of(model, ChatOptions())),
+        "tokenizer_class": spec.info.engine and spec.info.engine.tokenizer_class,
+        "engine_ids": engine_ids(model),
         "normalizers": _names(spec.normalizers),
         "pre_tokenizers": _names(spec.pre_tokenizers),
         "post_processors": _names(spec.post_processors),
         "decoders": _names(spec.decoders or []),
-    } | model.describe()
+        **model.describe(),
+        "uses_regex": any(side.kernels.uses_regex for side in sides),
+    }
 
 
 def _names(steps: list[Step]) -> list[str]:
@@ -62,5 +75,4 @@ def _plain(value: object) -> str:
         return ", ".join(f"{_plain(key)} {_plain(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(map(_plain, value))
-    # A token must not be able to steer the terminal.
-    return str(value) if str(value).isprintable() else repr(value)
+    return printable(value)

@@ -10,12 +10,15 @@ from tokmap import loading
 from tokmap.cli.common import (
     INPUT_FILE,
     first_difference,
+    printable,
     revision_option,
+    say,
     show_warnings,
     texts,
     without_ending,
 )
 from tokmap.cli.flags import flags_of
+from tokmap.errors import TokmapError
 from tokmap.runtime import encode
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.settings import ModelSettings
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 
 _BLOCK_LINES = 200
 _CONTEXT_IDS = 4
+_PLACES_SHOWN = 5
 
 
 @click.command()
@@ -62,23 +66,54 @@ def verify(
 
         against_engine(file, against, text_file, engine_key, flags)
     else:
-        _against_source(model, against, revision, text_file)
+        _against_source(model, against, revision, text_file, flags.get("ids_of"))
 
 
 verify.params += [flag for flag in flags_of(ModelSettings) if flag.name != "revision"]
 
 
-def _against_source(model: CompiledModel, source: str, revision: str | None, text_file: str) -> None:
+def _against_source(
+    model: CompiledModel, source: str, revision: str | None, text_file: str, ids_of: str | None
+) -> None:
+    from tokmap.sources.locate.origin import locate
     from tokmap.verify import libraries
 
-    maker = libraries.load(source, model.read_spec(), revision)
-    compared = ids = 0
+    origin = locate(source, revision)
+    checks = [] if ids_of == "engine" else [("", model, libraries.load(origin, model.read_spec()))]
+    try:
+        if ids_of != "file" and (maker := libraries.load_engine(origin)):
+            checks.append((" (the engine's)", model.engine_side, maker))
+    except TokmapError as error:
+        if ids_of:
+            raise
+        say(f"The engine's ids are not checked: {printable(error)}")
+    checks = checks or [("", model.engine_side, libraries.load(origin, model.read_spec()))]
+
+    compared, differing, ids, apart = 0, 0, [0] * len(checks), []
     for place, text in _samples(text_file):
-        ids += _compare(model, maker, place, text)
+        for at, (whose, side, maker) in enumerate(checks):
+            ids[at] += _compare(side, maker, place + whose, text)
+        if len(checks) > 1 and (difference := _between(model, text)):
+            differing += 1
+            if differing <= _PLACES_SHOWN:
+                apart.append(f"{place}, {difference}")
         compared += 1
     if not compared:
         raise click.ClickException(f"{text_file} is empty, so nothing was compared")
-    click.echo(f"Same ids as {maker.library}: {compared:,} texts, {ids:,} ids")
+    for (whose, _, maker), count in zip(checks, ids, strict=True):
+        click.echo(f"Same ids as {maker.library}{whose}: {compared:,} texts, {count:,} ids")
+    if differing:
+        click.echo(f"The engine's ids are not the file's in {differing:,} of the texts:")
+        click.echo("".join(f"  {place}\n" for place in apart), nl=False)
+
+
+def _between(model: CompiledModel, text: str) -> str | None:
+    """Where the two pipelines part."""
+    file, engine = encode.full(model, text, True), encode.full(model.engine_side, text, True)
+    if (ours := file.ids.tolist()) == (theirs := engine.ids.tolist()):
+        return None
+    shown = slice(at := first_difference(ours, theirs), at + _CONTEXT_IDS)
+    return f"from token {at}: the file has {file.tokens[shown]}, the engine {engine.tokens[shown]}"
 
 
 def _samples(text_file: str) -> Iterator[tuple[str, str]]:

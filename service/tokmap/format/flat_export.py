@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from tokmap.spec import Spec, Step
+from tokmap.spec import ModelInfo, Spec, Step
 
 _INTEGER = struct.Struct("<q")
 
@@ -18,7 +18,7 @@ def flat(spec: Spec) -> bytes:
     special = [(token.id, token.content) for token in spec.added_tokens if token.special]
     config = pipeline(spec) | {
         "ids_outside_model": sorted(outside),
-        "model_info": dataclasses.asdict(spec.info),
+        "model_info": dataclasses.asdict(_info(spec)),
     }
     return b"".join(
         [
@@ -28,6 +28,15 @@ def flat(spec: Spec) -> bytes:
             _string(orjson.dumps(config)),
         ]
     )
+
+
+def _info(spec: Spec) -> ModelInfo:
+    """The layout holds one pipeline, and that must not pass for Mistral's own where it is another file's."""
+    info = spec.info
+    if info.mistral is None or info.source_format != "tokenizer.json":
+        return info
+    mistral = dataclasses.replace(info.mistral, refusal="a flat file lacks Mistral's own tokenizer file")
+    return dataclasses.replace(info, mistral=mistral)
 
 
 def pipeline(spec: Spec) -> dict[str, Any]:

@@ -4,11 +4,12 @@ import contextlib
 import dataclasses
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import xxhash
 
+from tokmap import _kernels
 from tokmap.format.container import SPEC_SECTIONS, TokFile, section_name
 from tokmap.spec import SIDES, AddedToken, ModelInfo, Spec, Step
 
@@ -27,12 +28,6 @@ class Settings:
     parses_special_tokens: bool = True
 
 
-def joined(strings: Sequence[bytes]) -> tuple[bytes, bytes]:
-    """The offsets of some strings, one more than there are strings, and their bytes."""
-    offsets = np.fromiter(itertools.accumulate(map(len, strings), initial=0), np.uint32, len(strings) + 1)
-    return offsets.tobytes(), b"".join(strings)
-
-
 def to_sections(spec: Spec) -> dict[str, bytes]:
     sections = _pipeline_sections(spec)
     for side, other in spec.sides.items():
@@ -43,11 +38,11 @@ def to_sections(spec: Spec) -> dict[str, bytes]:
 
 def _pipeline_sections(spec: Spec) -> dict[str, bytes]:
     settings = Settings(*(getattr(spec, field.name) for field in dataclasses.fields(Settings)))
-    offsets, text = joined([(token or "").encode() for token in spec.vocab])
+    offsets, text = _kernels.pack_strings(spec.vocab)
     return {
         "settings": json.dumps(dataclasses.asdict(settings), separators=(",", ":")).encode(),
-        "vocab.offsets": offsets,
-        "vocab.text": text,
+        "vocab.offsets": offsets.tobytes(),
+        "vocab.text": text[: offsets[-1]],
         "vocab.gaps": np.array(
             [id for id, token in enumerate(spec.vocab) if token is None], np.uint32
         ).tobytes(),

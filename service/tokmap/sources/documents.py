@@ -70,7 +70,9 @@ def config_json(data: bytes) -> dict[str, Any]:
 
 
 def usable_length(length: object) -> int | None:
-    """Configs spell "no limit" as 1e30, as 0 and as -1."""
+    """Configs spell "no limit" as 1e30, as 0 and as -1. Some quote the number."""
+    if isinstance(length, str) and re.fullmatch(r"[0-9]{1,10}", length):
+        length = int(length)
     if isinstance(length, int | float) and not isinstance(length, bool) and 1 <= length < 2**32:
         return int(length)
     return None

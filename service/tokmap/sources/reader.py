@@ -1,7 +1,9 @@
 """Readers: every supported format, recognised by content, gives the same Spec."""
 
+import gc
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Annotated
 
@@ -13,12 +15,12 @@ from tokmap.sources.documents import checked, reading, strict_json
 from tokmap.sources.formats import detect, flat, plain, ranks, sentencepiece, tekken, tokenizer_json
 from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin, locate
-from tokmap.sources.transformers import auto, engine, processor, roles
+from tokmap.sources.transformers import auto, engine, length, processor, roles
 from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import CLASSES
 from tokmap.sources.transformers.config import Config
 from tokmap.sources.transformers.vocabularies import VOCABULARIES
-from tokmap.spec import MISTRAL, EngineInfo, MistralInfo, Spec
+from tokmap.spec import MISTRAL, EngineInfo, MistralInfo, ModelInfo, Spec
 
 Source = str | os.PathLike[str]
 
@@ -56,6 +58,19 @@ def read(
     return spec
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The collector would walk a parsed file's many lists again and again, for a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collection()
 def read_origin(origin: Origin, options: Options = _NO_OPTIONS) -> Spec:
     with reading(origin.label):
         found, config = examine(origin)
@@ -74,28 +89,40 @@ def read_origin(origin: Origin, options: Options = _NO_OPTIONS) -> Spec:
         if config.model or config.settings:
             rebuilt = found.source_format in ("tokenizer.json", "tekken")
             engine.attach(spec, bare if rebuilt else None, found, config, origin.hub_id)
-        elif found.source_format != "flat":
-            spec.info.engine = EngineInfo()
+        else:
+            spec.info.engine = spec.info.engine or EngineInfo()
         _add_mistral(spec, found, origin, config)
         if origin.folder:
             processor.describe(config, spec.info)
+            derived = length.derive(config, mistral_weights=origin.has_mistral_weights)
+            spec.info.max_length = derived or spec.info.max_length
     spec.info.hub_id = origin.hub_id or spec.info.hub_id
     spec.info.source_format, spec.info.source_digest = found.source_format, origin.digest
     return spec
 
 
+def has_own_length(info: ModelInfo, origin: Origin) -> bool:
+    """Whether a file that the first release compiled from `origin` was given a length."""
+    with reading(origin.label):
+        return info.max_length != length.of_first_release(_config(origin))
+
+
 def examine(origin: Origin) -> tuple[detect.Found, Config]:
     """The file that defines the tokens, and the configs beside it."""
+    config = _config(origin)
+    chosen = VOCABULARIES.get(class_name(config) or "")
+    name = detect.choose(origin, chosen.file if chosen else None)
+    with reading(name if len(origin.files) > 1 or origin.folder else None):
+        return detect.identify(name, origin.files[name]), config
+
+
+def _config(origin: Origin) -> Config:
     configs = {name: data for name, data in origin.files.items() if name not in origin.vocabularies}
     for name, data in configs.items():
         if data.strip() or name.endswith(".json"):
             with reading(name):
                 detect.check_content(data)
-    config = Config(configs)
-    chosen = VOCABULARIES.get(class_name(config) or "")
-    name = detect.choose(origin, chosen.file if chosen else None)
-    with reading(name if len(origin.files) > 1 or origin.folder else None):
-        return detect.identify(name, origin.files[name]), config
+    return Config(configs)
 
 
 def follows_transformers(found: detect.Found, config: Config) -> bool:

@@ -1,5 +1,6 @@
 """A source as its makers' own library encodes it, for `tokmap verify`. Those libraries are optional."""
 
+import copy
 import dataclasses
 import importlib
 import json
@@ -10,11 +11,12 @@ from typing import Any
 
 from tokmap.errors import SourceError, TokmapError, UnsupportedError
 from tokmap.sources import documents, reader
-from tokmap.sources.formats import ranks, tekken
+from tokmap.sources.formats import detect, ranks, tekken
 from tokmap.sources.formats.detect import Found
 from tokmap.sources.locate import file_names
-from tokmap.sources.locate.origin import Origin, locate
-from tokmap.sources.transformers.class_names import class_name
+from tokmap.sources.locate.origin import Origin
+from tokmap.sources.transformers import kimi
+from tokmap.sources.transformers.class_names import class_name, custom_code, is_bypassed
 from tokmap.sources.transformers.config import ROLES
 from tokmap.spec import Spec
 
@@ -28,9 +30,9 @@ class Maker:
     parse_special_tokens: bool = True
 
 
-def load(source: str, compiled: Spec, revision: str | None = None) -> Maker:
+def load(origin: Origin, compiled: Spec) -> Maker:
     """`compiled` supplies the pattern and special tokens of a rank file that is not a published one."""
-    origin = locate(source, revision)
+    source = origin.label
     with documents.reading(origin.label):
         found, config = reader.examine(origin)
     try:
@@ -38,11 +40,10 @@ def load(source: str, compiled: Spec, revision: str | None = None) -> Maker:
             return _tokenizers(found, origin)
         if found.source_format == "sentencepiece" and not config.settings and class_name(config) is None:
             return _sentencepiece(found)
-        if reader.follows_transformers(found, config):
+        if reader.follows_transformers(found, config) and not kimi.is_named(config):
             return _transformers(found, origin, named_class=class_name(config) is not None)
         if found.source_format == "tekken":
-            tokens, encoding = tekken.parse(found.document)
-            return _tiktoken(tokens, ranks.Encoding(encoding.pattern), len(encoding.special_tokens))
+            return _tekken(found)
         if found.source_format == "tiktoken":
             tokens = ranks.parse(found.data)
             return _tiktoken(tokens, _rank_settings(tokens, compiled))
@@ -53,6 +54,36 @@ def load(source: str, compiled: Spec, revision: str | None = None) -> Maker:
     raise UnsupportedError(
         f"{source}: no library encodes a flat file; verify against the source it was made from"
     )
+
+
+def load_engine(origin: Origin) -> Maker | None:
+    """The tokenizer as vLLM loads it; None where that is not a library's, or there is no config for it."""
+    with documents.reading(origin.label):
+        _, config = reader.examine(origin)
+        if origin.mistral and origin.has_mistral_weights:
+            own = detect.identify(*origin.mistral)
+            return _tekken(own) if own.source_format == "tekken" else _sentencepiece(own)
+    if not (config.settings or config.model) or kimi.is_named(config):
+        return None
+    transformers, label = _library("transformers")
+    bypassed = is_bypassed(config, origin.hub_id)
+    if custom_code(config) and not bypassed:
+        raise UnsupportedError("the model has tokenizer code of its own, which is never run")
+    loader = transformers.TokenizersBackend if bypassed else transformers.AutoTokenizer
+    try:
+        reference = loader.from_pretrained(origin.folder, trust_remote_code=False, mistral_format=False)
+        if config.lowers_roles:
+            reference.add_special_tokens({key: t.lower() for key, t in reference.special_tokens_map.items()})
+        # vLLM's copies round a Unigram model's scores anew.
+        reference = copy.deepcopy(reference)
+    except Exception as error:  # As in `load`.
+        raise SourceError(f"transformers cannot load {origin.label}: {error}") from error
+    return Maker(label, lambda text: reference.encode(text, verbose=False))
+
+
+def _tekken(found: Found) -> Maker:
+    tokens, encoding = tekken.parse(found.document)
+    return _tiktoken(tokens, ranks.Encoding(encoding.pattern), len(encoding.special_tokens))
 
 
 def _library(name: str) -> tuple[Any, str]:

@@ -10,7 +10,6 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import build, vocabulary
@@ -76,6 +75,8 @@ class Model:
 
 
 def parse(data: bytes) -> Model:
+    from google.protobuf import message
+
     if len(data) > MAX_BYTES:
         raise UnsupportedError(f"is larger than {MAX_BYTES >> 20} MiB, the limit for a SentencePiece model")
     try:
@@ -205,6 +206,8 @@ def _bpe(model: Model, pieces: list[str], *, whole_words: bool) -> Spec:
 
 @functools.cache
 def _message_class() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
     field_type = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="sentencepiece.proto", syntax="proto2")
     for message_name, fields in _SCHEMA.items():

@@ -19,6 +19,9 @@ FIRST_RELEASE_CONFIGS = (
     f"{TEMPLATE_FOLDER}*.jinja",
 )
 GENERATION_CONFIG = "generation_config.json"
+MISTRAL_CONFIG = "params.json"
+# Searched for what differs between its revisions, and never run.
+KIMI_CODE = "tokenization_kimi.py"
 PROCESSOR_CONFIG = "processor_config.json"
 PICTURE_CONFIG = "preprocessor_config.json"
 # sentence-transformers' settings; vLLM reads the first that it finds.
@@ -26,7 +29,15 @@ SENTENCE_CONFIGS = tuple(
     f"sentence_{model}_config.json"
     for model in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 )
-CONFIGS = (*FIRST_RELEASE_CONFIGS, GENERATION_CONFIG, PROCESSOR_CONFIG, PICTURE_CONFIG, *SENTENCE_CONFIGS)
+CONFIGS = (
+    *FIRST_RELEASE_CONFIGS,
+    GENERATION_CONFIG,
+    MISTRAL_CONFIG,
+    KIMI_CODE,
+    PROCESSOR_CONFIG,
+    PICTURE_CONFIG,
+    *SENTENCE_CONFIGS,
+)
 
 PIPELINE = "tokenizer.json"
 TEKKEN = "tekken.json"

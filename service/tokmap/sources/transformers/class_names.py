@@ -59,17 +59,17 @@ def pipeline_class(config: Config, pipeline: bytes, hub_id: str | None) -> str:
     """The class that is given the tokenizer.json `pipeline`."""
     name = class_name(config) or GENERIC
     declared = config.settings.get("tokenizer_class") or config.model.get("tokenizer_class")
-    if (
-        is_bypassed(config)
-        or any(fnmatch((hub_id or "").lower(), pattern) for pattern in GENERIC_HUB_IDS)
-        or (name == str(declared).removesuffix("Fast") == "LlamaTokenizer" and b'"ByteLevel"' in pipeline)
+    if is_bypassed(config, hub_id) or (
+        name == str(declared).removesuffix("Fast") == "LlamaTokenizer" and b'"ByteLevel"' in pipeline
     ):
         return GENERIC
     return name
 
 
-def is_bypassed(config: Config) -> bool:
-    return not _BYPASSING.isdisjoint([config.model_type, *config.architectures[:1]])
+def is_bypassed(config: Config, hub_id: str | None = None) -> bool:
+    """Whether the generic class is used, whatever the configs name."""
+    listed = any(fnmatch((hub_id or "").lower(), pattern) for pattern in GENERIC_HUB_IDS)
+    return listed or not _BYPASSING.isdisjoint([config.model_type, *config.architectures[:1]])
 
 
 def custom_code(config: Config) -> object:

@@ -1,4 +1,4 @@
-"""What the config files of a model folder say, merged as transformers 5.27 merges them."""
+"""What the config files of a model folder say, merged as transformers 5 merges them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,16 +7,13 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tokmap.errors import SourceError
-from tokmap.sources.documents import checked, config_json, reading, show, text, usable_length
+from tokmap.sources.documents import checked, config_json, reading, show, text
 from tokmap.sources.locate import file_names
 from tokmap.spec import AddedToken, ModelInfo
 
 ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 
 _SAMPLING = ("repetition_penalty", "temperature", "top_k", "top_p", "min_p", "max_new_tokens")
-_LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
-# These models number positions from the padding id up, so the first rows of their table hold no token.
-_POSITIONS_AFTER_PADDING = {"camembert", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
 
 
 @dataclass(frozen=True)
@@ -86,6 +83,10 @@ class Config:
         listed = self.model.get("architectures")
         return [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
 
+    @property
+    def lowers_roles(self) -> bool:
+        return "max_seq_length" in self.sentences and bool(self.sentences.get("do_lower_case"))
+
     def number(self, name: str, default: int) -> int:
         place = f"{file_names.TOKENIZER_CONFIG}: {name}"
         value: int = checked(Annotated[int, Meta(ge=0, le=100_000)], self.settings.get(name, default), place)
@@ -98,13 +99,11 @@ class Config:
         return value
 
     def info(self) -> ModelInfo:
-        """Everything but the roles, which depend on the tokenizer too."""
+        """What the configs state outright."""
         bulky = ("chat_template", "added_tokens_decoder")
         generation = self.json(file_names.GENERATION_CONFIG)
         return ModelInfo(
             generation={key: generation[key] for key in _SAMPLING if generation.get(key) is not None},
-            max_length=self._model_length()
-            or usable_length(self.settings.get("model_max_length", self.settings.get("max_len"))),
             chat_templates=self._templates,
             model_type=self.model_type,
             architectures=self.architectures,
@@ -158,16 +157,6 @@ class Config:
             self.extra = [*(self.extra or []), *tokens("extra_special_tokens", extra)]
         if "additional_special_tokens" in settings:
             self.additional = tokens("additional_special_tokens", settings["additional_special_tokens"])
-
-    def _model_length(self) -> int | None:
-        for section in self.model.get("text_config"), self.model:
-            if not isinstance(section, dict):
-                continue
-            for key in _LENGTH_KEYS:
-                if length := usable_length(section.get(key)):
-                    unused = 2 if self.model_type in _POSITIONS_AFTER_PADDING else 0
-                    return usable_length(length - unused)
-        return None
 
     def _chat_templates(self) -> dict[str, str]:
         templates = {}

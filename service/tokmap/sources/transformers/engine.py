@@ -134,7 +134,7 @@ def _fix_mistral_regex(spec: Spec, stored: dict[str, object] | None) -> None:
 
 def _lower_roles(spec: Spec, config: Config) -> None:
     """Under sentence-transformers' do_lower_case, vLLM adds the special tokens again in lower case."""
-    if "max_seq_length" in config.sentences and config.sentences.get("do_lower_case"):
+    if config.lowers_roles:
         lowered = {role: token.lower() for role, token in spec.info.roles.items() if role in ROLES}
         vocabulary.add_tokens(spec, [AddedToken(token, 0) for token in lowered.values()])
         spec.info.roles = spec.info.roles | lowered

@@ -4,6 +4,7 @@ from tokmap.errors import SourceError
 from tokmap.sources import build, vocabulary
 from tokmap.sources.documents import show
 from tokmap.sources.formats import ranks
+from tokmap.sources.locate import file_names
 from tokmap.sources.transformers import class_names, roles
 from tokmap.sources.transformers.config import Config, Declared, content
 from tokmap.spec import AddedToken, Spec
@@ -33,9 +34,11 @@ def read(tokens: dict[bytes, int], config: Config) -> Spec:
         role: content(token) for role, token in roles.merged({"bos": "[BOS]", "eos": "[EOS]"}, config).items()
     }
     specials = {*named.values(), *map(content, config.additional if config.extra is None else config.extra)}
+    code = config.files.get(file_names.KIMI_CODE, b"")
+    count = _RESERVED_IDS + 2 * (b"num_reserved_special_tokens + 2" in code)
     reserved = {
         token_id: Declared(f"<|reserved_token_{token_id}|>", special=True)
-        for token_id in range(len(tokens), len(tokens) + _RESERVED_IDS)
+        for token_id in range(len(tokens), len(tokens) + count)
     }
     added = [
         AddedToken(t.content, token_id, t.special or t.content in specials, lstrip=t.lstrip, rstrip=t.rstrip)
@@ -45,5 +48,5 @@ def read(tokens: dict[bytes, int], config: Config) -> Spec:
     if missing := set(named.values()) - {token.content for token in added}:
         raise SourceError(f"its config's added_tokens_decoder lacks the token {show(min(missing))}")
     spec.info = config.info()
-    spec.info.roles = named
+    spec.info.roles, spec.info.sorts_tools = named, b"deep_sort_dict" in code
     return spec

@@ -1,4 +1,4 @@
-"""transformers' table of the tokenizer class that each model type has."""
+"""transformers' tables by model type: its tokenizer class, and its default length."""
 
 _MODEL_TYPES = {
     "AlbertTokenizer": "albert yoso",
@@ -87,3 +87,64 @@ EXISTING = {
     *(f"{name}Tokenizer" for name in _UNREGISTERED.split()),
     *("BertTokenizerLegacy", "MistralCommonBackend", "SentencePieceBackend"),
 }
+
+# What transformers presumes where config.json has no max_position_embeddings, for the types that vLLM runs.
+_POSITIONS = {
+    64: "siglip siglip_text_model",
+    77: "clip clip_text_model",
+    512: "bert ernie roberta xlm-roberta",
+    1024: "bart canary canary_decoder cohere_asr florence2 mbart",
+    2048: """
+        aria aria_text blip-2 deepseek_v2 dots1 exaone4 exaone4_5 exaone_moe falcon gpt_neox granite
+        granite4_vision granite4_vision_text granite_speech granite_speech_plus granitemoe granitemoe_swa
+        granitemoehybrid granitemoeshared hrm_text hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl
+        hunyuan_vl_text hyperclovax idefics3 llama llava llava_next llava_next_video nomic_bert olmo olmo2
+        olmo3 opt phi smolvlm
+    """,
+    4096: """
+        arcee chameleon deepseek_v3 exaone flex_olmo nemotron nemotron_h nemotron_h_omni olmoe phi3
+        sarvam_mla stablelm starcoder2 zamba2
+    """,
+    8192: """
+        aya_vision beam cohere cohere2 cohere2_moe cohere2_vision cohere_compass cohere_compass_text
+        colmodernvbert colpali dory falcon_h1 gemma gemma2 glmasr granite_swa gte jais2 modernbert
+        modernbert-decoder modernvbert omniasr paligemma vaultgemma
+    """,
+    9216: "emu3 emu3_text_model",
+    16384: "afmoe fuyu persimmon",
+    32768: """
+        audioflamingo3 axk1 gemma3n gemma3n_text glm4v glm4v_text granite_docling granite_docling_text
+        internlm3 internvl llava_onevision minicpm3 minicpm_ocr minicpmv4_6 minicpmv4_7 musicflamingo
+        param2moe qianfan_ocr qwen2 qwen2_5_omni_text qwen2_5_omni_thinker qwen2_5_vl qwen2_5_vl_text
+        qwen2_audio qwen2_moe qwen2_vl qwen2_vl_text qwen3 qwen3_5 qwen3_5_moe qwen3_5_moe_text qwen3_5_text
+        qwen3_moe qwen3_next qwen3_omni_moe_text qwen3_omni_moe_thinker qwen4_exp qwen4_exp_text smollm3
+        ultrabert ultravbert vibevoice_asr
+    """,
+    36864: "molmo2 molmo2_text",
+    65536: "apertus glm4v_moe glm4v_moe_text olmo_hybrid qwen3_asr",
+    128000: """
+        lfm2 lfm2_moe lfm2_vl lfm3 lfm3_vl qwen3_vl qwen3_vl_moe qwen3_vl_moe_text qwen3_vl_text step3p5
+        step3p7
+    """,
+    131072: """
+        cosmos3_edge cosmos3_edge_text cwm diffusion_gemma diffusion_gemma_text ernie4_5 ernie4_5_moe
+        ernie4_5_vl_moe ernie4_5_vl_moe_text gemma3 gemma3_text gemma4 gemma4_text glm glm4 glm4_moe glm_ocr
+        glm_ocr_text gpt_oss hy_v3 inkling_mm_model inkling_text iquestcoder laguna llama4 llama4_text
+        longcat_flash mellum mimo_v2_flash minimax mistral mistral3 mixtral mllama mllama_text_model
+        moss_transcribe_diarize muse_glimmer muse_glimmer_assistant muse_glimmer_text openai_privacy_filter
+        paddleocr_vl paddleocr_vl_text phi4_multimodal sarvam_moe shieldgemma2 voxtral youtu zaya
+    """,
+    163840: "deepseek_v32",
+    196608: "minimax_m2",
+    202752: "glm4_moe_lite glm_moe_dsa",
+    262144: """
+        bamba embedding_gemma2 embedding_gemma2_text flint gemma4_unified gemma4_unified_text hy_v4 hy_v4_vl
+        hy_v4_vl_text jamba kolibri1 ministral3 nemo_speechlm
+    """,
+    524288: "dots3_note dots3_note_text minimax_m3_vl minimax_m3_vl_text seed_oss",
+    1048576: """
+        deepseek_v4 glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text inkling2_text
+        muse_spark muse_spark_text
+    """,
+}
+DEFAULT_POSITIONS = {model_type: count for count, types in _POSITIONS.items() for model_type in types.split()}

@@ -45,12 +45,15 @@ def extend(spec: Spec, config: Config, defaults: Mapping[str, Token | None]) -> 
     if further := [token for token in tokens if token.content not in present]:
         vocabulary.add_tokens(spec, further)
 
-    ids = vocabulary.all_ids(spec)
     roles = merged({**spec.info.roles, **defaults}, config)
     # A chat template must not see a token that transformers would leave undefined.
     if not roles and not spec.info.chat_templates:
         roles = merged(inferred(spec), config)
-    spec.info.roles = {role: content(token) for role, token in roles.items() if content(token) in ids}
+    added = {token.content for token in spec.added_tokens}
+    spelled = {role: content(token) for role, token in roles.items()}
+    spec.info.roles = {
+        role: token for role, token in spelled.items() if token in added or token in spec.vocab
+    }
 
 
 def inferred(spec: Spec) -> dict[str, str]:
