@@ -18,7 +18,7 @@ from pathlib import Path
 import uvloop
 
 from loadtests.bench import servers
-from tokmap.server.cpus import available_cpus
+from tokmap.server.container import available_cpus
 
 FACTOR = 5
 SECONDS = 10

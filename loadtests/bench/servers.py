@@ -46,7 +46,7 @@ class Server:
         return [self.process, *self.process.children(recursive=True)]
 
     def workers(self) -> list[psutil.Process]:
-        return [worker for zygote in self.process.children() for worker in zygote.children()]
+        return [process for process in self.family() if process.name() == "tokmap-worker"]
 
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self.family())

@@ -19,10 +19,11 @@ import tokenizers
 
 from loadtests.bench import servers
 from loadtests.bench.servers import Command, Server, json_body, running, tokmap_serve
-from tokmap.server.cpus import available_cpus
+from tokmap.server.container import available_cpus
 
 HERE = Path(__file__).parent
 SIZES = {"256 B": 256, "4 KB": 4096, "64 KB": 65536}
+TARGETS = {"256 B": 4, "4 KB": 3, "64 KB": 1.5}
 START_UPS = 9
 BATCH_ROUNDS = 15
 BATCH_BYTES = 16_000_000
@@ -34,7 +35,9 @@ def run(data: Path, peers_python: Path, workers: int) -> dict[str, Any]:
     english = servers.documents(data, "english")
     with servers.compiled(source) as model:
         ours = tokmap_serve(model, "--workers", workers)
-        peer = _uvicorn(peers_python, "gigatoken_app", f"TOKENIZER_JSON={source}")
+        peer = _uvicorn(
+            peers_python, "gigatoken_app", f"TOKENIZER_JSON={source}", f"WEB_CONCURRENCY={workers}"
+        )
         figures = {
             "workers": workers,
             "start_seconds": _start_up({"tokmap": ours, "empty": _uvicorn(peers_python, "empty_app")}),
@@ -150,14 +153,20 @@ def _print(figures: dict[str, Any]) -> None:
     for label, rates in figures["requests"].items():
         ours, peer = (f"{each['per_second']:,.0f} ({each['cpu_us']:.0f} us CPU)" for each in rates.values())
         ratio = rates["tokmap"]["per_second"] / rates["peer"]["per_second"]
-        row(f"Requests a second, {label}", ours, peer, f"{ratio:.2f}x", "1.3x FastAPI + gigatoken")
+        row(
+            f"Requests a second, {label}",
+            ours,
+            peer,
+            f"{ratio:.2f}x",
+            f"{TARGETS[label]}x FastAPI + gigatoken",
+        )
     ours, empty = figures["start_seconds"].values()
     row(
         "Start to first answer",
         f"{ours:.3f} s",
         f"{empty:.3f} s",
         f"{ours / empty:.2f}x",
-        "1.25x empty FastAPI, at most",
+        "0.75x empty FastAPI, at most",
     )
     for name, batch in figures["batch"].items():
         many, one = f"{batch['seconds'] * 1000:.0f} ms", f"{batch['one_worker_seconds'] * 1000:.0f} ms on one"

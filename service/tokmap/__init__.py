@@ -1,12 +1,16 @@
 """Compile a tokenizer once, then memory-map it. Only the names in `__all__` are public."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from tokmap.errors import FileError, InputError, SourceError, TokmapError, UnsupportedError
 from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.stream import DecodeStream
 from tokmap.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 __all__ = [
     "DecodeStream",
@@ -18,6 +22,7 @@ __all__ = [
     "TokmapError",
     "UnsupportedError",
     "compile",
+    "create_app",
 ]
 
 
@@ -47,3 +52,19 @@ def compile(
         max_length=max_length,
     )
     compiler.write(spec, output, progress)
+
+
+def create_app(
+    sources: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Mapping[str, Any] = (),
+    **settings: Any,
+) -> "FastAPI":
+    """The service as an application for any ASGI server. The settings are the flags of `tokmap serve`.
+
+    A source is `[NAME=]SOURCE`, as on the command line; a mapping gives sources by name.
+    """
+    from tokmap.server.http.application import Application
+    from tokmap.server.http.hosts import OwnThread
+
+    if isinstance(sources, Mapping):
+        sources = [f"{name}={os.fspath(source)}" for name, source in sources.items()]
+    return Application(OwnThread({"sources": sources, **settings}))

@@ -1,13 +1,14 @@
 """The fields of the server's settings as command-line flags, each with its TOKMAP_* variable."""
 
 import os
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 from msgspec import inspect
+
+from tokmap.errors import InputError
+from tokmap.server.configuration import size_in_bytes
 
 
 class _Port(click.Option):
@@ -15,6 +16,35 @@ class _Port(click.Option):
         # Kubernetes sets TOKMAP_PORT=tcp://IP:PORT in every pod beside a Service named tokmap.
         value = super().resolve_envvar_value(ctx)
         return None if value and "://" in value else value
+
+
+class _Key(click.Option):
+    def value_from_envvar(self, ctx: click.Context) -> Any:
+        # One key, spaces and all. An empty one is refused later, where click would take it for none.
+        key = os.environ.get("TOKMAP_API_KEY")
+        return None if key is None else [key]
+
+
+class _Size(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return size_in_bytes(str(value))
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+_OPTIONS: dict[str, type[click.Option]] = {"port": _Port, "api_key": _Key}
+
+
+def given(ctx: click.Context) -> dict[str, Any]:
+    """What the command line or the environment sets, which wins over a config file."""
+    return {
+        name: value
+        for name, value in ctx.params.items()
+        if ctx.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT
+    }
 
 
 def flags_of(settings: type[msgspec.Struct]) -> list[click.Option]:
@@ -29,9 +59,11 @@ def flags_of(settings: type[msgspec.Struct]) -> list[click.Option]:
 
 
 def _option(name: str, described: inspect.Metadata, default: object) -> click.Option:
-    options = {"default": default, "show_default": True, "callback": _CALLBACKS.get(name)}
+    options = {"default": default, "show_default": True}
     options |= _parsing(described.type) | (described.extra or {})
-    return (_Port if name == "port" else click.Option)(
+    if options.get("metavar") == "SIZE":
+        options["type"] = _Size()
+    return _OPTIONS.get(name, click.Option)(
         [f"--{name.replace('_', '-')}"],
         envvar=f"TOKMAP_{name.upper()}",
         help=(described.extra_json_schema or {})["description"],
@@ -58,29 +90,8 @@ def _parsing(kind: inspect.Type) -> dict[str, Any]:
     return {}
 
 
-def _read_template(_ctx: click.Context, _param: click.Parameter, value: str | None) -> str | None:
-    # Unlike Path's, this test is false for inline Jinja that is too long to be a path.
-    if value is None or not os.path.isfile(value):  # noqa: PTH113
-        return value
-    try:
-        return Path(value).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise click.BadParameter(f"cannot read {value} as UTF-8 text: {error}") from None
-
-
 def _read_object(_ctx: click.Context, _param: click.Parameter, value: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(value, type=dict[str, Any])
     except msgspec.DecodeError as error:
         raise click.BadParameter(f"not a JSON object: {error}") from None
-
-
-def _check_key(_ctx: click.Context, _param: click.Parameter, value: str | None) -> str | None:
-    # A secret read from a file often ends in a newline. An empty one must not leave the server open.
-    given = os.environ.get("TOKMAP_API_KEY") if value is None else value
-    if given is not None and not given.strip():
-        raise click.BadParameter("the key is empty")
-    return value and value.strip()
-
-
-_CALLBACKS: dict[str, Callable[..., Any]] = {"chat_template": _read_template, "api_key": _check_key}

@@ -17,7 +17,7 @@ from tokmap.runtime.model import CompiledModel
 from tokmap.server.api import dialects
 from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.catalog import ANY_NAME, Catalog
-from tokmap.server.settings import Settings
+from tokmap.server.configuration import resolve
 
 _TIMEOUT_SECONDS = 120
 _CONTEXT_IDS = 12
@@ -44,7 +44,7 @@ class _Answer:
 def against_engine(
     file: str, url: str, requests_file: str, key: str | None, chat_settings: dict[str, Any]
 ) -> None:
-    settings = Settings(sources=(f"model={file}",), alias=(ANY_NAME,), **chat_settings)
+    settings = resolve({"sources": f"model={file}", "alias": ANY_NAME, **chat_settings}).settings
     models = Catalog(settings)
     url = url.rstrip("/").removesuffix("/v1")
     compared = refused = ids = 0

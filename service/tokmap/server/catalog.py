@@ -3,10 +3,14 @@
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Renderer
@@ -20,6 +24,8 @@ from tokmap.server.settings import ModelSettings, Settings
 log = logging.getLogger("tokmap")
 
 ANY_NAME = "*"
+_LONGEST_NAME = 4096
+_FLAGS_IN_DIGEST = set(ModelSettings.__struct_fields__) - {"revision", "trust_request_chat_template"}
 _NAMED_SOURCE = re.compile(r"(?:([^=]+)=)?(.*)", re.DOTALL)
 
 
@@ -60,59 +66,114 @@ class Model:
     def renderer(self) -> Renderer:
         return renderer_of(self.for_file, self.chat)
 
+    @cached_property
+    def digest(self) -> str:
+        """The file's own, as `inspect` shows it, unless a flag changes the ids."""
+        usual = ModelSettings()
+        changed = {
+            name: getattr(self.settings, name)
+            for name in _FLAGS_IN_DIGEST
+            if getattr(self.settings, name) != getattr(usual, name)
+        }
+        own = self.compiled.digest
+        if not changed:
+            return own
+        return xxh3_64_hexdigest(msgspec.json.encode([own, changed], order="sorted"))[: len(own)]
+
     def take_cache_counts(self) -> tuple[int, int]:
         """This process's hits and misses since the last call."""
         before = self._cache_counted
-        hits, misses = self._cache_counted = self.compiled.kernels.cache_stats()
+        engines = {side.kernels for side in (self.for_file, vars(self).get("for_engine", self.for_file))}
+        hits, misses = map(sum, zip(*(engine.cache_stats() for engine in engines), strict=True))
+        self._cache_counted = hits, misses
         return hits - before[0], misses - before[1]
 
 
-class Catalog:
-    """Iterates over the models in the order given. `aliases` maps further names to a model's name."""
+class Entry(NamedTuple):
+    """A model as the operator asks for it. Without a name, it has its source's."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._by_name: dict[str, Model] = {}
-        for source in settings.sources:
-            model = _load(source, settings)
-            if self._by_name.setdefault(model.name, model) is not model:
-                raise InputError(f"two models are named {model.name!r}: name them with NAME=SOURCE")
-        self._only = next(iter(self)) if len(self._by_name) == 1 else None
-        self.aliases = dict(map(self._read_alias, settings.alias))
-
-    def __iter__(self) -> Iterator[Model]:
-        return iter(self._by_name.values())
-
-    def find(self, name: str | None) -> Model:
-        if not name and self._only:
-            return self._only
-        target = name if name in self._by_name else self.aliases.get(name or "", self.aliases.get(ANY_NAME))
-        if target:
-            return self._by_name[target]
-        served = ", ".join([*self._by_name, *self.aliases])
-        if not name:
-            raise Failure(400, f"`model` is required, since several are served: {served}", "model")
-        raise Failure(404, f"The model `{name[:200]}` does not exist. Served: {served}", "model")
-
-    def _read_alias(self, option: str) -> tuple[str, str]:
-        alias, _, target = option.partition("=")
-        target = target or (self._only.name if self._only else "")
-        if target not in self._by_name:
-            raise InputError(f"--alias {option}: write ALIAS=NAME, with one of {', '.join(self._by_name)}")
-        if alias in self._by_name:
-            raise InputError(f"--alias {option}: {alias!r} is already a model's name")
-        return alias, target
+    name: str | None
+    source: str
+    settings: ModelSettings
+    aliases: tuple[str, ...] = ()
 
 
-def _load(argument: str, settings: Settings) -> Model:
-    name, source = _NAMED_SOURCE.findall(argument)[0]
+def entries(settings: Settings) -> list[Entry]:
+    named = (_NAMED_SOURCE.findall(argument)[0] for argument in settings.sources)
+    return [
+        *(Entry(name or None, source, settings) for name, source in named),
+        *(Entry(name, model.source, model, model.aliases) for name, model in settings.models.items()),
+    ]
+
+
+def load_entry(entry: Entry) -> Model:
     started = time.perf_counter()
-    loaded = load(source, revision=settings.revision, progress=log.info)
+    loaded = load(entry.source, revision=entry.settings.revision, progress=log.info)
     seconds = time.perf_counter() - started
-    name = name or loaded.name
+    name = entry.name or loaded.name
     if loaded.compiled:
         log.warning(
             "Compiled %s at start-up (fallback) in %.1f s; `tokmap compile` avoids this", name, seconds
         )
     else:
         log.info("Mapped %s (binary) in %.1f ms", name, seconds * 1000)
-    return Model(name, settings, loaded.model, "fallback" if loaded.compiled else "binary", seconds)
+    return Model(name, entry.settings, loaded.model, "fallback" if loaded.compiled else "binary", seconds)
+
+
+class Catalog:
+    """Iterates over the models in the order given. `aliases` maps names, or globs, to a model's name."""
+
+    def __init__(self, settings: Settings, load: Callable[[Entry], Model | None] = load_entry) -> None:
+        self._by_name: dict[str, Model] = {}
+        # By its name if it has one, else by its source.
+        self._by_entry: dict[str, Model] = {}
+        aliases = [alias.partition("=")[::2] for alias in settings.alias]
+        for entry in entries(settings):
+            if model := load(entry):
+                if self._by_name.setdefault(model.name, model) is not model:
+                    raise InputError(f"two models are named {model.name!r}: name them with NAME=SOURCE")
+                self._by_entry[entry.name or entry.source] = model
+                aliases += [(alias, model.name) for alias in entry.aliases]
+        if not self._by_name:
+            raise InputError("there is no model to serve: give a source, or a config file with [models.NAME]")
+        self._only = next(iter(self)) if len(self._by_name) == 1 else None
+        self.aliases: dict[str, str] = {}
+        for alias, target in aliases:
+            self._add_alias(alias, target or (self._only.name if self._only else ""))
+        self._by_any_name = self._by_name | {
+            alias: self._by_name[name] for alias, name in self.aliases.items()
+        }
+        # The longer glob is the more particular.
+        self._globs = sorted(filter(is_glob, self.aliases), key=len, reverse=True)
+
+    def __iter__(self) -> Iterator[Model]:
+        return iter(self._by_name.values())
+
+    def loaded_for(self, entry: Entry) -> Model | None:
+        return self._by_entry.get(entry.name or entry.source)
+
+    def find(self, name: str | None) -> Model:
+        if not name and self._only:
+            return self._only
+        if model := self._by_any_name.get(name or ""):
+            return model
+        for glob in self._globs:
+            if fnmatchcase((name or "")[:_LONGEST_NAME], glob.replace("[", "[[]")):
+                return self._by_any_name[glob]
+        served = ", ".join(self._by_any_name)
+        if not name:
+            message = f"`model` is required, since several are served: {served}"
+            raise Failure(400, message, "model", "unknown_model")
+        message = f"The model `{name[:200]}` does not exist. Served: {served}"
+        raise Failure(404, message, "model", "unknown_model")
+
+    def _add_alias(self, alias: str, target: str) -> None:
+        if target not in self._by_name:
+            raise InputError(f"--alias {alias}: write ALIAS=NAME, with one of {', '.join(self._by_name)}")
+        if alias in self._by_name:
+            raise InputError(f"the alias {alias!r} is already a model's name")
+        self.aliases[alias] = target
+
+
+def is_glob(alias: str) -> bool:
+    return "*" in alias or "?" in alias

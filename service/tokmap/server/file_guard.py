@@ -8,6 +8,7 @@ import ctypes
 import logging
 import os
 import signal
+from collections.abc import Callable
 from time import monotonic
 from typing import NoReturn
 
@@ -55,22 +56,30 @@ class _WatchedFile:
 class FileGuard:
     def __init__(self, models: Catalog) -> None:
         self._files = {model.name: _WatchedFile(model) for model in models}
-        # Reading past the end of a truncated file raises SIGBUS. A Python handler would never run,
-        # since the read is repeated as soon as the signal returns.
-        self._on_sigbus = ctypes.CFUNCTYPE(None, ctypes.c_int)(self._explain_sigbus)
-        ctypes.CDLL(None).signal(signal.SIGBUS, self._on_sigbus)
 
-    def check(self, model: str = "") -> None:
-        """Checks one model's file, or all."""
-        for file in [self._files[model]] if model else self._files.values():
+    def check(self, model: str) -> None:
+        if model:
+            self._files[model].check()
+
+    def check_all(self) -> None:
+        for file in self._files.values():
             file.check()
 
-    def _explain_sigbus(self, _signal: int) -> None:
-        paths = " or ".join(str(file.model.compiled.file.path) for file in self._files.values())
+
+def explain_sigbus(models: Callable[[], Catalog]) -> object:
+    """Reading past the end of a truncated file raises SIGBUS. Keep the result for as long as it may come."""
+
+    def explain(_signal: int) -> None:
+        paths = " or ".join(model.compiled.file.path for model in models())
         _exit(f"{paths} was overwritten in place while being served, or its disk failed: it cannot be read")
+
+    # A Python handler would never run, since the read is repeated as soon as the signal returns.
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(explain)
+    ctypes.CDLL(None).signal(signal.SIGBUS, handler)
+    return handler
 
 
 def _exit(cause: str) -> NoReturn:
-    log.critical("%s. Stopping. Replace a model file by rename, then restart.", cause)
+    log.critical("%s. Stopping. Replace a model file by rename, then reload.", cause)
     # Nothing more may be sent, so there is no orderly shutdown. The workers die with this process.
     os._exit(1)

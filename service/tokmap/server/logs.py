@@ -15,7 +15,7 @@ class _JsonFormatter(logging.Formatter):
             "level": record.levelname.lower(),
             "pid": record.process,
             "message": super().format(record).encode(errors="backslashreplace").decode(),
-        }
+        } | getattr(record, "fields", {})
         return orjson.dumps(entry).decode()
 
 

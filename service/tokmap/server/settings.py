@@ -6,11 +6,12 @@ import msgspec
 from msgspec import Meta
 
 from tokmap.chat.options import TokenizerMode
-from tokmap.server.cpus import available_cpus
+from tokmap.server.container import available_cpus, memory_limit
 
 MIB = 1 << 20
 
 Count = Annotated[int, Meta(ge=1)]
+Size = Annotated[int, Meta(ge=1, extra={"metavar": "SIZE"})]
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
 
 
@@ -59,10 +60,14 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
 
     sources: tuple[str, ...] = ()
     models: dict[str, ConfiguredModel] = {}
+    config: Annotated[
+        str | None, _flag("A TOML file of flags and models. SIGHUP reads it again.", metavar="FILE")
+    ] = None
+    watch: Annotated[bool, _flag("Reload when the config, a source or the keys' file changes.")] = False
     alias: Annotated[
         tuple[str, ...],
         _flag(
-            "Another name for a model; * stands for every unknown name. Repeatable.", metavar="ALIAS[=NAME]"
+            "Another name for a model, in which * stands for any text. Repeatable.", metavar="ALIAS[=NAME]"
         ),
     ] = ()
 
@@ -70,28 +75,45 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535), _flag("Port to listen on; 0 picks a free one.")] = 8000
     uds: Annotated[str | None, _flag("Listen on this Unix socket instead.", metavar="PATH")] = None
     api_key: Annotated[
-        str | None, _flag("Require this bearer key, except on /, /health, /ready and /metrics.")
+        tuple[str, ...], _flag("Require a bearer key, except for the pages, probes and metrics. Repeatable.")
+    ] = ()
+    api_key_file: Annotated[
+        str | None, _flag("More keys, one a line. A reload reads it again.", metavar="FILE")
     ] = None
     ssl_certfile: Annotated[str | None, _flag("Serve HTTPS with this certificate.", metavar="FILE")] = None
     ssl_keyfile: Annotated[str | None, _flag("The certificate's private key.", metavar="FILE")] = None
 
-    workers: Annotated[Count, _flag("Worker processes.", show_default="CPU limit")] = msgspec.field(
-        default_factory=available_cpus
-    )
+    workers: Annotated[
+        Count, _flag("Worker processes, and the most that answer connections.", show_default="CPU limit")
+    ] = msgspec.field(default_factory=available_cpus)
     inline_below: Annotated[
         int,
         Meta(ge=0),
-        _flag("Answer smaller bodies in the front process; 0 sends all to the workers.", metavar="BYTES"),
+        _flag("Answer smaller bodies in the front process; 0 sends all to the workers.", metavar="SIZE"),
     ] = 16384
 
-    max_body_bytes: Annotated[Count, _flag("Largest request body.")] = 32 * MIB
+    # A size of zero stands for its default, which `__post_init__` derives.
+    max_memory: Annotated[
+        Size,
+        _flag(
+            "Memory for all the server's processes.",
+            show_default="the container's limit, else 512 MiB and 256 MiB for each further worker",
+        ),
+    ] = 0
+    passage_cache_bytes: Annotated[
+        Size,
+        _flag("The cache of chats' passages, which all processes share.", show_default="1/16, up to 32 MiB"),
+    ] = 0
+    max_body_bytes: Annotated[Size, _flag("Largest request body.", show_default="1/16, up to 32 MiB")] = 0
     max_batch_size: Annotated[Count, _flag("Most items in a batch.")] = 65536
     max_padded_tokens: Annotated[Count, _flag("Most tokens in a padded batch.")] = 1 << 23
     max_detailed_tokens: Annotated[
-        Count, _flag("Most tokens in a text whose tokens or offsets are returned.")
+        Count, _flag("Most tokens in a request whose tokens or offsets are returned.")
     ] = 1 << 21
     max_queue_requests: Annotated[Count, _flag("Most requests waiting for or using a worker.")] = 512
-    max_queue_bytes: Annotated[Count, _flag("Most bytes of requests and replies held at once.")] = 128 * MIB
+    max_queue_bytes: Annotated[
+        Size, _flag("Most bytes of requests and replies held at once.", show_default="1/4 of --max-memory")
+    ] = 0
     max_queue_wait: Annotated[
         Seconds, _flag("Refuse a request that would wait more seconds for a worker.")
     ] = 2
@@ -101,6 +123,18 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     drain_delay: Annotated[float, Meta(ge=0), _flag("Seconds to go on accepting requests after SIGTERM.")] = 1
 
     log_format: Annotated[Literal["text", "json"], _flag("Format of the log.")] = "text"
-    log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], _flag("debug adds a line for each request.")
-    ] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _flag("The least that is logged.")] = (
+        "info"
+    )
+    access_log: Annotated[bool, _flag("Log a line for each request.")] = False
+
+    def __post_init__(self) -> None:
+        memory = self.max_memory or memory_limit() or (self.workers + 1) * 256 * MIB
+        derived = {
+            "max_memory": memory,
+            "passage_cache_bytes": min(memory // 16, 32 * MIB),
+            "max_body_bytes": min(memory // 16, 32 * MIB),
+            "max_queue_bytes": memory // 4,
+        }
+        for name, size in derived.items():
+            msgspec.structs.force_setattr(self, name, getattr(self, name) or size)

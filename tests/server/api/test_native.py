@@ -102,7 +102,8 @@ def test_messages_take_the_place_of_text(server):
     assert (
         server.ask("/encode", **chat, add_special_tokens=True)["ids"] == reference.encode("<user>Hilook").ids
     )
-    assert server.metric("tokmap_queue_wait_seconds_count") == jobs + 3, "a chat never runs inline"
+    # A busy machine may spend a rendering's budget, but not every time.
+    assert server.metric("tokmap_queue_wait_seconds_count") < jobs + 3, "a short chat runs inline"
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -9,17 +9,17 @@ import trustme
 from serving import serve, text
 
 
-def test_the_key_guards_all_but_the_probes_and_metrics(gpt2):
+def test_the_key_guards_all_but_the_probes_metrics_and_documentation(gpt2):
     with serve(gpt2, env={"TOKMAP_API_KEY": "s3cret\n"}) as server:
         key = {"Authorization": "Bearer s3cret"}
         paths = server.get("/openapi.json", headers=key).json()["paths"]
         routes = [(method, path) for path in paths for method in paths[path]]
         for method, path in [*routes, ("get", "/openapi.json"), ("get", "/docs")]:
-            is_open = path in ("/health", "/ready", "/metrics")
+            is_open = path in ("/health", "/ready", "/metrics", "/openapi.json", "/docs")
             for wrong in b"", b"Bearer s3cre", b"Basic s3cret", b"Bearer \xff":
                 response = server.client.request(method, path, headers={"Authorization": wrong})
                 assert response.status_code == (200 if is_open else 401), path
-        assert response.headers["www-authenticate"] == "Bearer"
+        assert server.get("/models").headers["www-authenticate"] == "Bearer"
         assert server.post("/count", json={"text": "Hi"}, headers=key).json() == {"count": 1}
         assert "s3cret" not in server.log()
 

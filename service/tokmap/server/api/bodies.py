@@ -5,7 +5,7 @@ import functools
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -109,19 +109,25 @@ def _broken(body: bytes, error: Exception) -> Malformed:
         document = json.loads(body.decode("utf-8-sig", "surrogateescape"))
     except ValueError as syntax:
         return Malformed(f"The body is not valid JSON: {syntax}")
-    for path in _bad_strings(document, ""):
-        shown = _SURROGATE.sub("?", path.removeprefix("."))[:_QUOTED_LENGTH]
-        return Malformed(f"`{shown}` {cause}", _top_field(shown) or None)
-    return Malformed(f"The body is not valid JSON: {error}")
+    if (keys := _find_bad_string(document)) is None:
+        return Malformed(f"The body is not valid JSON: {error}")
+    path = "".join(
+        f"[{key}]" if isinstance(key, int) else f".{key[:_QUOTED_LENGTH]}" for key in reversed(keys)
+    )
+    shown = _SURROGATE.sub("?", path.removeprefix("."))[:_QUOTED_LENGTH]
+    return Malformed(f"`{shown}` {cause}", _top_field(shown) or None)
 
 
-def _bad_strings(value: Any, path: str) -> Iterator[str]:
-    if isinstance(value, str) and _SURROGATE.search(value):
-        yield path
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _bad_strings(item, f"{path}[{index}]")
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _bad_strings(key, f"{path}.{key}")
-            yield from _bad_strings(item, f"{path}.{key}")
+def _find_bad_string(value: object) -> list[str | int] | None:
+    """The keys that lead to it, the last first."""
+    if isinstance(value, str):
+        return [] if _SURROGATE.search(value) else None
+    children = (
+        value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
+    )
+    for key, child in children:
+        if isinstance(key, str) and _SURROGATE.search(key):
+            return [key]
+        if isinstance(child, str | list | dict) and (keys := _find_bad_string(child)) is not None:
+            return [*keys, key]
+    return None

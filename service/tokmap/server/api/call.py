@@ -11,7 +11,8 @@ from urllib.parse import parse_qsl
 import msgspec
 import orjson
 
-from tokmap.errors import InputError, UnsupportedError
+from tokmap.errors import InputError, TokmapError, UnsupportedError
+from tokmap.runtime import costs
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.bodies import TOO_DEEP, parse
 from tokmap.server.catalog import Catalog, Model
@@ -28,7 +29,9 @@ T = TypeVar("T")
 # For each byte of JSON. The worst is a list of nested empty lists.
 _PARSE_SECONDS = 60e-9
 _PARSE_MEMORY = 56
-_LEAST_MEMORY = 64 << 10
+_ID_BYTES, _ID_JSON_BYTES, _SPELLING_BYTES = 12, 8, 6
+_HELD_OF_PARTS = 4 << 20
+_LEAST_MEMORY = costs.FIXED_SCRATCH
 _LEAST_REPLY = 2 << 10
 # A reply's parts, and then the whole.
 _COPIES_OF_REPLY = 2
@@ -54,9 +57,13 @@ class Reply(msgspec.Struct, array_like=True):
     content_type: bytes = JSON
     # Set by `run`.
     model: str = ""
-    # Set for a piece of a batch: its number of items, and the longest one's length if that decides padding.
+    # Why it failed, where the status does not say.
+    reason: str = ""
+    # Set for a piece of a batch: its number of items, the longest one's length if that decides padding,
+    # and its tokens that count towards --max-detailed-tokens.
     items: int = 0
     longest: int = 0
+    detailed: int = 0
 
 
 class Allowance(NamedTuple):
@@ -65,6 +72,8 @@ class Allowance(NamedTuple):
     seconds: float = math.inf
     memory: float = math.inf
     reply: float = math.inf
+    # Of the seconds, how many a step that meters itself may really spend.
+    metered: float = math.inf
     # Whether this process accepts connections, so that no deadline could stop the operation.
     accepting: bool = False
 
@@ -120,19 +129,32 @@ class Call:
         self.seconds += seconds
         self.memory += memory + _COPIES_OF_REPLY * reply
         self.reply += reply
-        most_seconds, most_memory, most_reply, _ = self.allowance
+        most_seconds, most_memory, most_reply, _, _ = self.allowance
         if self.seconds > most_seconds or self.memory > most_memory or self.reply > most_reply:
             raise Exceeded
 
-    def expect_encoding(self, compiled: CompiledModel, size: int) -> None:
+    def expect_parts(self, size: int) -> None:
+        """For a reply that goes through `write`, which a worker passes on as it comes."""
+        held = min(size, _HELD_OF_PARTS) if self.send_part else size
+        self.reply += size - held
+        self.expect(reply=held)
+
+    def expect_encoding(self, compiled: CompiledModel, size: int, *, offsets: bool = False) -> None:
         """For `size` bytes of UTF-8 to become ids, and those a JSON list in the reply."""
+        cost = costs.of(compiled)
+        seconds = size * cost.nanoseconds * 1e-9
         if compiled.kernels.uses_regex:
+            # It has no bound, and is left to the deadline.
             self.require_worker()
-        self.expect(size * 200e-9, size * 60, size * 7)
+            seconds = 0
+        tokens = int(size * cost.ids)
+        if offsets:
+            self.expect(seconds * 2, int(size * cost.scratch_with_offsets), tokens * _SPELLING_BYTES)
+        self.expect(seconds, int(size * cost.scratch) + tokens * _ID_BYTES, tokens * _ID_JSON_BYTES)
 
     def seconds_left(self) -> float:
         """For a step that meters itself, and raises Exceeded when it has run out. May be infinite."""
-        return self.allowance.seconds - self.seconds
+        return min(self.allowance.seconds - self.seconds, self.allowance.metered)
 
     def memory_left(self) -> float:
         return self.allowance.memory - self.memory
@@ -150,9 +172,9 @@ class Call:
     def model(self, name: str | None) -> Model:
         """The model that the request names, which also labels its metrics."""
         model = self.models.find(name)
+        self.model_name = model.name
         if model.compiled.kernels.uses_regex:
             self.require_worker()
-        self.model_name = model.name
         return model
 
     def write(self, part: bytes) -> None:
@@ -214,7 +236,13 @@ def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
         if call.parts and reply.status == 200:
             reply.body = b"".join([*call.parts, reply.body])
     except Exception as exception:
+        if isinstance(exception, MemoryError):
+            # Without its traceback, which holds whatever filled the memory.
+            raise Exceeded from exception.with_traceback(None)
         reply = error(_as_failure(exception), call.body)
+        reply.reason = (
+            getattr(exception, "reason", "") if isinstance(exception, Failure | TokmapError) else ""
+        )
     reply.model = call.model_name
     return reply
 
@@ -229,8 +257,6 @@ def _as_failure(exception: Exception) -> Failure:
             return Failure(400, _printable(exception))
         case RecursionError():
             return Failure(400, TOO_DEEP)
-        case MemoryError():
-            return Failure(413, "The request needs more memory than the server may use")
     # An exception's message may quote the prompt, so the log gets only its type and place.
     frames = "".join(traceback.format_tb(exception.__traceback__))
     log.error("Unexpected %s\n%s", type(exception).__name__, frames)

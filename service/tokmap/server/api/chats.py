@@ -6,7 +6,6 @@ from time import perf_counter
 from typing import Any
 
 from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt
-from tokmap.chat.renderers.jinja.limits import memory_cap, memory_for
 from tokmap.runtime import prompts
 from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
 from tokmap.server.api.call import Call, Exceeded
@@ -43,11 +42,7 @@ def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -
     budget = None if seconds == math.inf else Budget(seconds, int(min(call.memory_left(), 1 << 40)))
     started = perf_counter()
     try:
-        if budget:
-            prompt = model.renderer.render(chat, untrusted, budget)
-        else:
-            with memory_cap(memory_for(len(call.body))):
-                prompt = model.renderer.render(chat, untrusted)
+        prompt = model.renderer.render(chat, untrusted, budget)
     except OverBudget:
         raise Exceeded from None
     size = prompts.size(prompt)

@@ -13,8 +13,7 @@ def _tokenize(call: Call) -> Reply:
     if "messages" in given:
         return tokenize.tokenize_chat(call)
     if given == {"inputs"}:
-        call.require_worker()
-        return tei.tokenize(call, call.parse(dict[str, Any]))
+        return tei.tokenize(call)
     return tokenize.tokenize_prompt(call)
 
 

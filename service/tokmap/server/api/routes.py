@@ -2,13 +2,13 @@
 
 from tokmap.server.api import dialects
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
-from tokmap.server.api.native import handlers, pieces, schemas
+from tokmap.server.api.native import about, decoding, encoding, pieces, schemas
 
 ROUTES = [
     Route(
         "POST",
         "/encode",
-        handlers.encode_one,
+        encoding.encode_one,
         "Encode a text or a chat",
         schemas.EncodeRequest,
         schemas.EncodeReply,
@@ -17,7 +17,7 @@ ROUTES = [
     Route(
         "POST",
         "/encode/batch",
-        handlers.encode_batch,
+        encoding.encode_batch,
         "Encode many texts",
         schemas.EncodeBatchRequest,
         schemas.EncodeBatchReply,
@@ -26,7 +26,7 @@ ROUTES = [
     Route(
         "POST",
         "/count",
-        handlers.count,
+        encoding.count,
         "Count the tokens of a text or a chat",
         schemas.CountRequest,
         schemas.CountReply,
@@ -35,7 +35,7 @@ ROUTES = [
     Route(
         "POST",
         "/decode",
-        handlers.decode,
+        decoding.decode,
         "Decode ids",
         schemas.DecodeRequest,
         schemas.DecodeReply,
@@ -44,7 +44,7 @@ ROUTES = [
     Route(
         "POST",
         "/decode/batch",
-        handlers.decode_batch,
+        decoding.decode_batch,
         "Decode many lists of ids",
         schemas.DecodeBatchRequest,
         schemas.DecodeBatchReply,
@@ -53,7 +53,7 @@ ROUTES = [
     Route(
         "POST",
         "/decode/stream",
-        handlers.decode_stream,
+        decoding.decode_stream,
         "Decode ids as they are generated, in whole characters",
         schemas.DecodeStreamRequest,
         schemas.DecodeStreamReply,
@@ -62,10 +62,13 @@ ROUTES = [
     Route(
         "GET",
         "/models",
-        handlers.list_models,
+        about.list_models,
         "List the served models",
         reply=schemas.ModelsReply,
         inline=True,
+    ),
+    Route(
+        "GET", "/version", about.version, "The build that is running", reply=schemas.VersionReply, inline=True
     ),
     *dialects.ROUTES,
 ]

@@ -1,20 +1,26 @@
 """The /tokenize of Hugging Face's text-embeddings-inference."""
 
-from typing import Any
+import itertools
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 
 from tokmap.errors import InputError
 from tokmap.runtime import encode
-from tokmap.server.api.bodies import convert
+from tokmap.runtime.encoding import Encoding
+from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.native.limits import check_details
 from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
 
 # TEI's own limits. They matter here too, as a reply is some twenty times the size of its request.
 _MAX_BODY_BYTES = 2_000_000
 _MAX_CHARACTERS_PER_TOKEN = 250
+_INPUT_SECONDS, _INPUT_BYTES = 200e-6, 2048
+# A token's keys, and the character that it may share with others.
+_TOKEN_JSON_BYTES = 64
 
 
 class TeiTokenize(msgspec.Struct):
@@ -42,9 +48,9 @@ class _Empty(Failure):
         super().__init__(400, "`inputs` cannot be empty")
 
 
-def tokenize(call: Call, body: dict[str, Any]) -> Reply:
+def tokenize(call: Call) -> Reply:
     try:
-        return _tokenize(call, body)
+        return _tokenize(call)
     except _Empty as failure:
         return _error(failure.status, failure.message, "Empty")
     except Failure as failure:
@@ -59,10 +65,10 @@ def _error(status: int, message: str, kind: str) -> Reply:
     return Reply(msgspec.json.encode(TeiError(message, kind)), status=status)
 
 
-def _tokenize(call: Call, body: dict[str, Any]) -> Reply:
+def _tokenize(call: Call) -> Reply:
     if len(call.body) > _MAX_BODY_BYTES:
         raise Failure(413, f"A body with `inputs` is limited to {_MAX_BODY_BYTES} bytes")
-    request = convert(body, TeiTokenize)
+    request = call.parse(TeiTokenize)
     model = call.model(request.model)
     texts = [request.inputs] if isinstance(request.inputs, str) else request.inputs
     if not texts or not all(texts):
@@ -77,17 +83,22 @@ def _tokenize(call: Call, body: dict[str, Any]) -> Reply:
     if model.max_length and longest > (limit := model.max_length * _MAX_CHARACTERS_PER_TOKEN):
         raise Failure(422, f"`inputs` must have less than {limit} characters. Given: {longest}")
 
-    results = []
-    count = 0
-    for text in texts:
-        tokens = _tokens(model, text, request.add_special_tokens)
-        results.append(msgspec.Raw(msgspec.json.encode(tokens)))
-        count += len(tokens)
-    return Reply(msgspec.json.encode(results), count)
+    call.expect(len(texts) * _INPUT_SECONDS, len(texts) * _INPUT_BYTES)
+    call.expect_encoding(model.for_file, len(call.body), offsets=True)
+    encodings = [encode.full(model.for_file, text, request.add_special_tokens) for text in texts]
+    count = sum(map(len, encodings))
+    check_details(call, count, "inputs")
+    call.expect_parts(count * _TOKEN_JSON_BYTES)
+
+    def results() -> Iterator[Iterator[bytes]]:
+        encodings.reverse()
+        for text in texts:
+            yield parts.of_list(_tokens(model, text, encodings.pop()))
+
+    return Reply(parts.send(call, itertools.chain([b"["], parts.separated(results()), [b"]"])), count)
 
 
-def _tokens(model: Model, text: str, add_special_tokens: bool) -> list[TeiToken]:
-    encoding = encode.full(model.compiled, text, add_special_tokens)
+def _tokens(model: Model, text: str, encoding: Encoding) -> list[TeiToken]:
     # TEI counts bytes. A character starts at each byte that is not a UTF-8 continuation, as does the NUL.
     character_starts = np.flatnonzero(np.frombuffer(text.encode() + b"\0", np.uint8) & 0xC0 != 0x80)
     columns = (
@@ -97,7 +108,7 @@ def _tokens(model: Model, text: str, add_special_tokens: bool) -> list[TeiToken]
         *character_starts[encoding.offsets].T,
     )
     return [
-        TeiToken(token_id, model.compiled.id_to_token(token_id) or "", True, None, None)
+        TeiToken(token_id, model.for_file.id_to_token(token_id) or "", True, None, None)
         if special
         else TeiToken(token_id, text[first:last], False, start, stop)
         for token_id, special, first, last, start, stop in zip(

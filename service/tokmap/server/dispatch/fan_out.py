@@ -3,7 +3,8 @@
 A body is usually `{options, "texts": [item, item, ...], options}`. The front finds the array's two ends,
 and cuts between them where the bytes look like the gap between two items. The workers prove the guess: if
 every piece parses as a list, the cuts were right. If not, or with pairs or padding, a worker reads the body
-and cuts it. A batch with an error in it runs whole in the end, so that the message is the usual one.
+and cuts it. A batch with an error in it runs whole in the end, so that the message is the usual one, and so
+does one whose reply is too long to hold.
 """
 
 import asyncio
@@ -12,10 +13,11 @@ from dataclasses import dataclass
 from time import monotonic
 
 from tokmap.server.api.call import Headers, Operation, Reply
-from tokmap.server.api.native import handlers, pieces
-from tokmap.server.failure import Overdue
+from tokmap.server.api.native import encoding, limits, pieces
+from tokmap.server.failure import Failure, Overdue
 from tokmap.server.settings import Settings
-from tokmap.server.workers.channel import Answer
+from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.ledger import Ledger
 from tokmap.server.workers.pool import Pool
 from tokmap.server.workers.wire import Chunks, Order
 
@@ -49,23 +51,30 @@ KINDS = {
 
 
 class FanOut:
-    def __init__(self, settings: Settings, pool: Pool, path: str, body: Chunks) -> None:
+    def __init__(self, settings: Settings, pool: Pool, ledger: Ledger, path: str, body: Chunks) -> None:
         self._settings = settings
         self._pool = pool
+        self._ledger = ledger
         self._path = path
         self._kind = KINDS[path]
         self._body = body
         self._ends_at = 0.0
+        # The bytes of plans and pieces' replies that are counted in the ledger.
+        self._held = 0
+        self._too_long = False
 
     async def answer(self) -> Answer:
-        if (parts := await self._guess()) and (answer := await self._run_all(parts)):
-            return answer
-        if self._kind.plan:
-            plan = await self._run(self._kind.plan.__name__, self._body)
-            if plan.reply.status == 413:
-                return plan
-            if plan.reply.status == 200 and (answer := await self._run_all(await _planned(plan.chunks))):
+        try:
+            if (parts := await self._guess()) and (answer := await self._run_all(parts)):
                 return answer
+            self._hold(-self._held)
+            if self._kind.plan and not self._too_long:
+                plan = await self._run_part(self._kind.plan, self._body)
+                if plan and (answer := await self._run_all(await _planned(plan.chunks))):
+                    return answer
+                del plan
+        finally:
+            self._hold(-self._held)
         return await self._run(self._path, self._body)
 
     async def _guess(self) -> list[Chunks]:
@@ -80,44 +89,71 @@ class FanOut:
         return [[opening, *run, b"],null"] for run in runs]
 
     async def _run_all(self, parts: list[Chunks], width: int | None = None) -> Answer | None:
-        """The joined results, or None if a piece was refused."""
+        """The joined results, or None if a piece was refused or they pass a limit together."""
         closing = b",null]" if width is None else b",%d]" % width
         waiting = list(enumerate(parts))[::-1]
         answers: dict[int, Answer] = {}
-        items = 0
+        items = detailed = 0
+        settings = self._settings
 
         async def feed() -> None:
-            nonlocal items
+            nonlocal items, detailed
             while waiting:
                 index, part = waiting.pop()
-                answer = await self._run(self._kind.piece.__name__, [*part, closing])
-                if answer.reply.status == 413 or answer.reply.items:
+                self._pool.promised -= 1
+                answer = await self._run_part(self._kind.piece, [*part, closing])
+                if answer:
+                    items += answer.reply.items
+                    detailed += answer.reply.detailed
+                within_limits = items <= settings.max_batch_size and detailed <= settings.max_detailed_tokens
+                if answer and answer.reply.items and within_limits:
                     answers[index] = answer
-                if not answer.reply.items:
-                    waiting.clear()
-                items += answer.reply.items
-                handlers.check_batch(self._settings, items, self._kind.field)
+                else:
+                    give_up()
 
+        def give_up() -> None:
+            self._pool.promised -= len(waiting)
+            waiting.clear()
+
+        self._pool.promised += len(waiting)
         # One more than there are workers, so that a piece is ready when a worker finishes.
-        feeders = [asyncio.create_task(feed()) for _ in range(self._settings.workers + 1)]
+        feeders = [asyncio.create_task(feed()) for _ in range(settings.workers + 1)]
         try:
             await asyncio.gather(*feeders)
         finally:
+            give_up()
             for feeder in feeders:
                 feeder.cancel()
 
-        for answer in answers.values():
-            if answer.reply.status == 413:
-                return answer
-        if not answers or len(answers) < len(parts):
+        # A reload between two pieces would mix two tokenizers.
+        if len(answers) < len(parts) or len({answer.version for answer in answers.values()}) != 1:
             return None
         ordered = [answers[index] for index in range(len(parts))]
         if any(ordered[0].chunks):
             return _join(ordered)
         # The pieces only measured themselves, since they are to be padded to the longest of all.
         width = max(answer.reply.longest for answer in ordered)
-        handlers.check_padding(self._settings, items, width)
-        return await self._run_all(parts, width)
+        limits.check_padding(settings, items, width)
+        padded = await self._run_all(parts, width)
+        return padded if padded and padded.version == ordered[0].version else None
+
+    async def _run_part(self, operation: Operation, body: Chunks) -> Answer | None:
+        """None if it failed, or if the reply must go out as it is made, which only a whole batch's can."""
+        try:
+            answer = await self._run(operation.__name__, body)
+        except Failure as failure:
+            if failure.status != 413:
+                raise
+            return None
+        if answer.rest:
+            answer.rest.close()
+        self._hold(sum(map(len, answer.chunks)))
+        self._too_long |= bool(answer.rest) or self._ledger.is_full()
+        return answer if answer.reply.status == 200 and not self._too_long else None
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        self._ledger.unfinished += size
 
     async def _run(self, task: str, body: Chunks) -> Answer:
         """The request waits in line once, and has one deadline for all its jobs after the first."""
@@ -129,12 +165,12 @@ class FanOut:
 
 
 def _join(answers: list[Answer]) -> Answer:
-    chunks: Chunks = [handlers.RESULTS_START]
+    chunks: Chunks = [encoding.RESULTS_START]
     for answer in answers:
         chunks += [*answer.chunks, b","]
-    chunks[-1] = handlers.RESULTS_END
+    chunks[-1] = encoding.RESULTS_END
     tokens = sum(answer.reply.tokens for answer in answers)
-    return Answer(Reply(b"", tokens, model=answers[0].reply.model), chunks)
+    return Answer(Reply(b"", tokens, model=answers[0].reply.model), chunks, None, answers[0].version)
 
 
 async def _planned(plan: Chunks) -> list[Chunks]:

@@ -5,45 +5,54 @@ Short turns keep the probes quick and the workers fed, however many small reques
 
 import asyncio
 from collections import deque
-from time import perf_counter
+from time import monotonic
 
-from tokmap.server.api.call import Call, Exceeded, Reply, Route, run
+from tokmap.server.api.call import Allowance, Call, Exceeded, Headers, Reply, Route, run
+from tokmap.server.workers.zygote import Zygote
 
+_FRONT = Allowance(seconds=0.02, memory=16 << 20, reply=1 << 20, metered=0.005, accepting=True)
 _SECONDS_PER_TURN = 0.001
 
 
 class Inline:
-    """A result of None means that the operation needs a worker after all."""
-
-    def __init__(self) -> None:
+    def __init__(self, zygote: Zygote) -> None:
+        self._zygote = zygote
         self._loop = asyncio.get_running_loop()
-        self._spent = 0.0
-        self._turn_end: asyncio.Handle | None = None
-        self.waiting: deque[tuple[Route, Call, asyncio.Future[Reply | None]]] = deque()
+        # Zero until this turn's first operation.
+        self._turn_ends = 0.0
+        self.waiting: deque[tuple[Route, Headers, bytes, asyncio.Future[Reply | None]]] = deque()
 
-    def has_time(self) -> bool:
-        return self._spent < _SECONDS_PER_TURN
-
-    def run_now(self, route: Route, call: Call) -> Reply | None:
-        if self._turn_end is None:
-            self._turn_end = self._loop.call_soon(self._next_turn)
-        started = perf_counter()
-        try:
-            return run(route.operation, route.error, call)
-        except Exceeded:
+    def run_now(self, route: Route, headers: Headers, body: bytes) -> Reply | None:
+        """None if this turn has no time left. Raises Exceeded."""
+        if not self._turn_ends:
+            self._turn_ends = monotonic() + _SECONDS_PER_TURN
+            self._loop.call_soon(self._next_turn)
+        elif monotonic() > self._turn_ends:
             return None
-        finally:
-            self._spent += perf_counter() - started
+        snapshot = self._zygote.snapshot
+        reply = run(
+            route.operation, route.error, Call(body, headers, snapshot.settings, snapshot.models, _FRONT)
+        )
+        snapshot.guard.check(reply.model)
+        return reply
 
-    def run_later(self, route: Route, call: Call) -> asyncio.Future[Reply | None]:
-        """For when this turn has no time left. Cancelling drops the call."""
+    def run_later(self, route: Route, headers: Headers, body: bytes) -> asyncio.Future[Reply | None]:
+        """A result of None means that it needs a worker after all. Cancelling drops it."""
         reply = self._loop.create_future()
-        self.waiting.append((route, call, reply))
+        self.waiting.append((route, headers, body, reply))
+        if not self._turn_ends:
+            self._next_turn()
         return reply
 
     def _next_turn(self) -> None:
-        self._spent, self._turn_end = 0, None
-        while self.waiting and self.has_time():
-            route, call, reply = self.waiting.popleft()
-            if not reply.cancelled():
-                reply.set_result(self.run_now(route, call))
+        self._turn_ends = 0
+        while self.waiting:
+            route, headers, body, future = self.waiting[0]
+            if not future.cancelled():
+                try:
+                    if not (reply := self.run_now(route, headers, body)):
+                        return
+                    future.set_result(reply)
+                except Exceeded:
+                    future.set_result(None)
+            self.waiting.popleft()

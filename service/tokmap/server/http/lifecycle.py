@@ -7,117 +7,109 @@ import logging
 import os
 import signal
 import socket
-import threading
 import time
-from pathlib import Path
 from types import FrameType
 from typing import Any, cast
 
 import uvicorn
 
-from tokmap.server import allocator
-from tokmap.server.catalog import Catalog
-from tokmap.server.file_guard import FileGuard
-from tokmap.server.http.backlog import Backlog
-from tokmap.server.http.connection import Connection
-from tokmap.server.http.shortcut import App, Message, Receive, Send, ShortCut
-from tokmap.server.settings import Settings
+from tokmap.server import allocator, background
+from tokmap.server.configuration import Configuration, Flags
+from tokmap.server.http.hosts import SameLoop
+from tokmap.server.http.shortcut.backlog import Backlog
+from tokmap.server.http.shortcut.connection import Connection
+from tokmap.server.http.shortcut.front import App, Front
+from tokmap.server.metrics import processes
+from tokmap.server.service import Service
 from tokmap.server.workers.zygote import Zygote, reap
 
 log = logging.getLogger("tokmap")
 
-_TICKS_PER_SWEEP = 5
-_TICKS_PER_RELEASE = 100
 # With the default of 700, hundreds of waiting requests would be walked again and again.
 _OBJECTS_PER_COLLECTION = 20_000
 # Enough for a large batch and its reply. It is released when the server has nothing to do.
-_FRONT_FREE_BYTES = 64 << 20
+_FRONT_FREE_BYTES = 32 << 20
 
 
-async def listen(settings: Settings, models: Catalog, zygote: Zygote, guard: FileGuard) -> None:
-    shortcut = ShortCut(settings, models, zygote, guard, _LazyApplication(settings))
-    config = uvicorn.Config(
-        shortcut,
-        host=settings.host,
-        port=settings.port,
-        uds=settings.uds,
-        ssl_certfile=settings.ssl_certfile,
-        ssl_keyfile=settings.ssl_keyfile,
-        timeout_keep_alive=settings.keep_alive,
-        timeout_graceful_shutdown=round(settings.client_timeout),
-        http=cast(Any, functools.partial(Connection, client_timeout=settings.client_timeout)),
-        interface="asgi3",
-        ws="none",
-        lifespan="off",
-        proxy_headers=False,
-        server_header=False,
-        access_log=False,
-        log_config=None,
-        log_level="warning",
-    )
+async def listen(flags: Flags, configuration: Configuration, zygote: Zygote) -> None:
+    service = Service(flags, configuration, zygote)
     try:
-        await _Server(config, settings, shortcut, guard).serve()
+        await _Server(service).serve()
     finally:
-        shortcut.pool.close()
+        service.close()
 
 
 class _Server(uvicorn.Server):
-    def __init__(
-        self, config: uvicorn.Config, settings: Settings, shortcut: ShortCut, guard: FileGuard
-    ) -> None:
-        super().__init__(config)
-        self._settings = settings
-        self._shortcut = shortcut
-        self._guard = guard
+    """uvicorn listens, and gives each connection to the protocol that its `http` option names."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._settings = settings = service.zygote.snapshot.settings
+        application = _LazyApplication(service)
+        self._front = Front(service, application)
+        self._protocol = functools.partial(Connection, self._front)
         self._refuse_from = 0.0
+        config = uvicorn.Config(
+            application,
+            host=settings.host,
+            port=settings.port,
+            uds=settings.uds,
+            ssl_certfile=settings.ssl_certfile,
+            ssl_keyfile=settings.ssl_keyfile,
+            http=cast(Any, self._protocol),
+            interface="asgi3",
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            access_log=False,
+            log_config=None,
+            log_level="warning",
+        )
+        super().__init__(config)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        try:
-            await asyncio.wait_for(self._shortcut.pool.started.wait(), 60)
-        except TimeoutError:
-            raise OSError("the workers did not start") from None
+        await self._service.wait_for_workers()
         await super().startup(sockets)
-        protocol = functools.partial(cast(Any, self.config.http), self.config, self.server_state, {})
-        self._backlogs = [Backlog(each, protocol, self.config.ssl) for each in self.servers[0].sockets]
+        self._backlogs = [Backlog(each, self._protocol, self.config.ssl) for each in self.servers[0].sockets]
+        loop = asyncio.get_running_loop()
+        signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(self._service.reloader.ask))
+        self._service.on_tick = self._tick
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
         allocator.keep_free(_FRONT_FREE_BYTES)
-        self._shortcut.metrics.startup.set(_process_age())
+        self._service.startup_seconds = processes.age()
         log.info("Listening on %s with %d worker(s)", self._address(), self._settings.workers)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for backlog in self._backlogs:
             backlog.close()
+        for connection in list(self._front.connections):
+            connection.close_when_idle()
         await super().shutdown(sockets)
 
-    async def on_tick(self, counter: int) -> bool:
-        """uvicorn calls this ten times a second, and stops when it is true."""
-        shortcut, now = self._shortcut, time.monotonic()
-        self._guard.check()
-        shortcut.pool.tick()
-        if counter % _TICKS_PER_SWEEP == 0:
-            reap()
-            for connection in list(self.server_state.connections):
-                cast(Connection, connection).sweep(now)
-        if counter % _TICKS_PER_RELEASE == 0 and not shortcut.active:
-            allocator.release_free()
-        if shortcut.draining and now >= self._refuse_from:
-            if not shortcut.refusing:
-                log.info("Shutting down after %d accepted request(s)", shortcut.active)
-            shortcut.refusing = True
-            self.should_exit |= not shortcut.active
-        return await super().on_tick(counter)
-
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if not self._shortcut.draining:
-            self._shortcut.draining = True
+        if not self._service.draining:
+            self._service.draining = True
             # Load balancers take a moment to stop sending; someone at a terminal does not want to wait.
-            self._refuse_from = time.monotonic() + (
-                self._settings.drain_delay if sig == signal.SIGTERM else 0
-            )
+            self._refuse_from = time.monotonic() + self._settings.drain_delay * (sig == signal.SIGTERM)
         elif sig == signal.SIGINT:
             self.should_exit = self.force_exit = True
+
+    def _tick(self, count: int) -> None:
+        service, lanes = self._service, self._front.lanes
+        self._front.tick(count)
+        if os.getpid() == 1:
+            # In a container, the children of a dead zygote become this process's.
+            reap()
+        if not service.draining:
+            return
+        lanes.recall()
+        if time.monotonic() >= self._refuse_from and not lanes.has_lent():
+            if not service.refusing:
+                log.info("Shutting down after %d accepted request(s)", service.active)
+            service.refusing = True
+            self.should_exit |= not service.active and not service.dispatcher.ledger.replies
 
     def _address(self) -> str:
         if self._settings.uds:
@@ -129,33 +121,18 @@ class _Server(uvicorn.Server):
 class _LazyApplication:
     """Importing FastAPI takes longer than all the rest of start-up, so it waits for its first page."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._application: App | None = None
-        self._building = threading.Lock()
-        # A child forked in the middle of an import would inherit that module's lock.
-        os.register_at_fork(
-            before=self._building.acquire,
-            after_in_parent=self._building.release,
-            after_in_child=self._building.release,
-        )
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._built = functools.cache(lambda: background.start(self._build))
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        application = self._application or await asyncio.to_thread(self._build)
-        await application(scope, receive, send)
+    async def __call__(self, *asgi: Any) -> None:
+        application = await asyncio.wrap_future(self._built())
+        await application(*asgi)
 
     def _build(self) -> App:
-        with self._building:
+        with background.no_fork:
             from tokmap.server.http.application import Application
 
-            self._application = self._application or Application(self._settings)
-            return self._application
-
-
-def _process_age() -> float:
-    try:
-        ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
-    except OSError:
-        # Without /proc: start-up is nearly all computation.
-        return time.process_time()
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+            application = Application(SameLoop(self._service))
+            application.openapi()
+            return application

@@ -1,23 +1,25 @@
-"""Hands jobs to the workers from the event loop, and replaces workers that die or overrun."""
+"""Hands jobs to the workers from the event loop, each with its share of the memory."""
 
 import asyncio
 import logging
-from collections import OrderedDict, deque
-from dataclasses import dataclass, replace
+from collections import deque
+from dataclasses import replace
 from time import monotonic
 
 from tokmap.server.failure import Failure, Overdue, Rejected
-from tokmap.server.metrics import Metrics
-from tokmap.server.settings import Settings
+from tokmap.server.metrics.tally import Tally
 from tokmap.server.workers import wire
-from tokmap.server.workers.channel import Answer, Channel
+from tokmap.server.workers.channel import Channel, Stream
+from tokmap.server.workers.crew import Crew
+from tokmap.server.workers.jobs import Answer, Job, Line
+from tokmap.server.workers.ledger import Ledger
+from tokmap.server.workers.wire import Outcome
 from tokmap.server.workers.zygote import Zygote
 
 log = logging.getLogger("tokmap")
 
 # A small job that has run this long is treated as a large one.
 _SLOW_SECONDS = 0.1
-_AVERAGED_JOBS = 32
 # Behind a long queue a worker is sent this much work ahead, so that it need not wait for a busy front.
 _BUNDLE_SECONDS = 0.025
 _LONG_QUEUE = 16
@@ -25,48 +27,43 @@ _LONG_QUEUE = 16
 _STEADY_QUEUE = 4
 
 
-@dataclass(slots=True, eq=False)
-class _Job:
-    order: wire.Order
-    chunks: wire.Chunks
-    size: int
-    large: bool
-    answer: asyncio.Future[Answer]
-    # When it began to wait, and later when it began to run.
-    since: float
-    retried: bool = False
-
-
-class _Queue(OrderedDict[_Job, None]):
-    # A moving average of the time that its jobs ran.
-    job_seconds = 0.0
-
-
 class Pool:
-    """Jobs run oldest first. When slow ones hold every worker, one spare worker takes the small ones."""
+    """Jobs run oldest first. When slow ones hold every worker, one spare worker takes the small ones.
 
-    def __init__(self, settings: Settings, zygote: Zygote, metrics: Metrics) -> None:
-        self._settings = settings
+    A small job whose estimate is too high, or that runs out of memory, starts again as a large one, with a
+    fair share of the memory. If it runs out of that too, it waits to have all that there is.
+    """
+
+    def __init__(self, zygote: Zygote, ledger: Ledger, tally: Tally) -> None:
         self._zygote = zygote
-        self._metrics = metrics
+        self._settings = zygote.snapshot.settings
+        self._held_reply = zygote.snapshot.budget.held_reply
+        self._ledger = ledger
+        self._tally = tally
         self._loop = asyncio.get_running_loop()
-        self._wanted = settings.workers
-        self._channels: set[Channel] = set()
-        self._connecting: set[asyncio.Task[object]] = set()
+        self._crew = Crew(zygote, self._on_report, self._on_close)
         self._idle: list[Channel] = []
-        self._running: dict[Channel, _Job] = {}
+        self._running: dict[Channel, Job] = {}
         # Jobs already sent to a worker, behind its running one.
-        self._following: dict[Channel, deque[_Job]] = {}
-        self._small, self._large = _Queue(), _Queue()
+        self._following: dict[Channel, deque[Job]] = {}
+        self._streaming: set[int] = set()
+        self._small, self._large = Line(), Line()
         # A retry waits for a new worker: whatever killed one of the old may be killing the rest.
-        self._retries = _Queue()
+        self._retries = Line()
+        # Pieces of batches that are yet to join the line of large jobs.
+        self.promised = 0
+        self.small_job_seconds = 0.0
         self.started = asyncio.Event()
-        metrics.workers.set_function(self.alive)
-        metrics.busy_workers.set_function(lambda: len(self._running))
-        self._replenish()
+        self._crew.replenish()
 
     def alive(self) -> int:
         return len(self._idle) + len(self._running)
+
+    def busy(self) -> int:
+        return len(self._running)
+
+    def pids(self) -> list[int]:
+        return [*(channel.pid for channel in self._crew.channels if channel.pid), *self._streaming]
 
     def waiting(self) -> int:
         sent = sum(not job.answer.done() for jobs in self._following.values() for job in jobs)
@@ -76,25 +73,29 @@ class Pool:
         return bool(self._idle) and len(self._running) < self._settings.workers
 
     def expected_wait(self, *, large: bool) -> float:
-        queue = self._large if large else self._small
-        return len(queue) * queue.job_seconds / self._settings.workers
+        line = self._large if large else self._small
+        return (len(line) + large * self.promised) * line.job_seconds / self._settings.workers
 
     async def run(
         self, order: wire.Order, chunks: wire.Chunks, *, large: bool, first: bool = False
     ) -> Answer:
         """Cancelling drops the job if it is still waiting. `first` is for a request that has had its wait."""
-        job = _Job(order, chunks, sum(map(len, chunks)), large, self._loop.create_future(), monotonic())
-        queue = self._large if large else self._small
-        queue[job] = None
-        if first:
-            queue.move_to_end(job, last=False)
-        self._dispatch()
+        job = Job(order, chunks, sum(map(len, chunks)), large, self._loop.create_future(), monotonic())
+        (self._large if large else self._small).put(job, first=first)
+        self.dispatch()
         try:
             return await job.answer
         except asyncio.CancelledError:
-            queue.pop(job, None)
-            self._retries.pop(job, None)
+            for line in self._small, self._large, self._retries:
+                line.pop(job, None)
             job.chunks = []
+            # The answer may have come in the same turn.
+            if (
+                not job.answer.cancelled()
+                and not job.answer.exception()
+                and (rest := job.answer.result().rest)
+            ):
+                rest.close()
             raise
 
     def tick(self) -> None:
@@ -104,40 +105,46 @@ class Pool:
         for channel, job in list(self._running.items()):
             if job.since < overdue:
                 log.warning("Stopping worker %d: %s passed its deadline", channel.pid, job.order.task)
-                self._remove(channel, "deadline")
+                self._tally.count("worker_restarts", "deadline")
+                self._remove(channel)
                 channel.kill()
-                _fail(job, Overdue(deadline))
+                job.fail(Overdue(deadline))
             elif job.since < monotonic() - _SLOW_SECONDS:
                 self._recall(channel)
-        for queue in self._small, self._large, self._retries:
-            while queue and next(iter(queue)).since < overdue:
-                message = f"No worker was free for {deadline:g} s"
-                _fail(queue.popitem(last=False)[0], Rejected(503, message, "queue_timeout"))
-        self._replenish()
-        self._dispatch()
+        for line in self._small, self._large, self._retries:
+            while line and line.first().since < overdue:
+                line.take().fail(Rejected(503, f"No worker was free for {deadline:g} s", "queue_timeout"))
+        self._crew.tick()
+        self.dispatch()
+
+    def renew(self) -> None:
+        """No worker of an older snapshot gets another job."""
+        for channel in list(self._idle):
+            self._remove(channel)
+            channel.close()
+        self._crew.wanted = self._settings.workers
+        self._crew.replenish()
 
     def close(self) -> None:
-        channels, self._channels, self._wanted = self._channels, set(), 0
-        for channel in channels:
-            if channel.pid:
-                channel.close()
+        self._crew.close()
 
-    def _dispatch(self) -> None:
-        while queue := self._next_queue():
+    def dispatch(self) -> None:
+        while line := self._next_line():
             if not self._idle:
-                if len(self._running) == self._wanted == self._settings.workers:
-                    self._wanted += 1
-                    self._replenish()
+                if len(self._running) == self._crew.wanted == self._settings.workers:
+                    self._crew.wanted += 1
+                    self._crew.replenish()
                 return
             # The worker that ran last has the warmest caches.
-            self._assign(self._idle.pop(), queue)
+            self._assign(self._idle.pop(), line)
 
-    def _next_queue(self) -> _Queue | None:
-        small, large = self._small, self._large
+    def _next_line(self) -> Line | None:
+        small = self._small if self._small and self._ledger.has_room_for_reply(large=False) else None
         free = self._settings.workers - len(self._running)
         if free > 0:
+            large = self._large if self._large and self._can_start(self._large.first()) else None
             if small and large:
-                return small if next(iter(small)).since <= next(iter(large)).since else large
+                return small if small.first().since <= large.first().since else large
             return small or large
         if free == 0 and small:
             slow = monotonic() - _SLOW_SECONDS
@@ -145,21 +152,31 @@ class Pool:
                 return small
         return None
 
-    def _assign(self, channel: Channel, queue: _Queue) -> None:
-        self._send(channel, queue)
+    def _can_start(self, job: Job) -> bool:
+        if job.greedy and any(running.large for running in self._running.values()):
+            return False
+        ledger = self._ledger
+        return ledger.has_room_for_reply(large=True) and ledger.usual_grant() >= ledger.least_grant
+
+    def _assign(self, channel: Channel, line: Line) -> None:
+        self._send(channel, line)
         self._start_next(channel)
-        if queue is self._small:
+        if line is self._small:
             self._send_ahead(channel)
 
-    def _send(self, channel: Channel, queue: _Queue) -> None:
-        job = queue.popitem(last=False)[0]
+    def _send(self, channel: Channel, line: Line) -> None:
+        job, ledger = line.take(), self._ledger
+        if job.large:
+            grant = ledger.largest_grant() if job.greedy else ledger.usual_grant()
+            job.order.grant = max(grant, ledger.least_grant)
+            ledger.granted += job.order.grant
         self._following[channel].append(job)
         channel.send(job.order, job.chunks, job.size)
 
     def _send_ahead(self, channel: Channel) -> None:
         small = self._small
         depth = len(small) // self._settings.workers
-        if depth >= _STEADY_QUEUE and small.job_seconds:
+        if depth >= _STEADY_QUEUE and small.job_seconds and self._ledger.has_room_for_reply(large=True):
             wanted = min(max(1, depth - _LONG_QUEUE), int(_BUNDLE_SECONDS / small.job_seconds))
             for _ in range(wanted - len(self._following[channel])):
                 self._send(channel, small)
@@ -167,7 +184,7 @@ class Pool:
     def _start_next(self, channel: Channel) -> None:
         job = self._running[channel] = self._following[channel].popleft()
         now = monotonic()
-        self._metrics.queue_wait.observe(now - job.since)
+        self._tally.count_wait(now - job.since)
         job.since = now
 
     def _recall(self, channel: Channel) -> None:
@@ -175,77 +192,124 @@ class Pool:
         following = self._following[channel]
         for index, job in reversed(list(enumerate(following))):
             if not job.answer.done():
-                self._small[job] = None
-                self._small.move_to_end(job, last=False)
-                following[index] = replace(job, chunks=[], answer=self._loop.create_future())
+                self._small.put(job, first=True)
+                unheard = wire.Order(job.order.task, job.order.headers)
+                following[index] = replace(job, order=unheard, chunks=[], answer=self._loop.create_future())
                 following[index].answer.cancel()
 
     def _on_report(self, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
+        if channel not in self._crew.channels:
+            return
+        if report.outcome is Outcome.PART:
+            self._on_part(channel, report, chunks)
+            return
         job = self._running.pop(channel, None)
-        channel.pid = report.pid
-        if self._following.setdefault(channel, deque()):
+        if job is None:
+            channel.pid = report.pid
+            self._following[channel] = deque()
+            self._crew.on_started()
+        else:
+            self._finish(job, channel, report, chunks)
+        if self._following[channel]:
             self._start_next(channel)
             # A worker that is always fed never turns to the large jobs, nor stands down if it is the spare.
-            if not self._large and len(self._running) <= self._settings.workers:
+            if (
+                not self._large
+                and len(self._running) <= self._settings.workers
+                and self._crew.is_current(channel)
+            ):
                 self._send_ahead(channel)
+        elif not self._crew.is_current(channel):
+            self._remove(channel)
+            channel.close()
         elif job is None and self._retries:
             self._assign(channel, self._retries)
         else:
             self._idle.append(channel)
-        self._dispatch()
-        if job is None:
-            if self.alive() >= self._settings.workers:
-                self.started.set()
+        self.dispatch()
+        if job is None and self.alive() >= self._settings.workers:
+            self.started.set()
+
+    def _finish(self, job: Job, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
+        grant, parts = job.order.grant, self._release(job)
+        self._tally.count_words(report.reply.model, *report.cache_counts)
+        if job.answer.done():
             return
-        queue = self._large if job.large else self._small
-        queue.job_seconds += (report.seconds - queue.job_seconds) / _AVERAGED_JOBS
-        self._metrics.count_cache(report.reply.model, report.cache_hits, report.cache_misses)
-        if not job.answer.done():
-            job.answer.set_result(Answer(report.reply, chunks))
+        if report.outcome is Outcome.DONE:
+            (self._large if job.large else self._small).record(report.seconds)
+            self.small_job_seconds += 0 if job.large else report.seconds
+            body = parts + chunks if report.reply.status == 200 else chunks
+            job.answer.set_result(Answer(report.reply, body, None, channel.version))
+        elif not job.greedy:
+            job.greedy, job.large, job.since = job.large, True, monotonic()
+            self._large.put(job, first=job.greedy)
+        elif grant < 0.9 * self._ledger.largest_grant_beside(job.size):
+            job.fail(Rejected(429, "The server is overloaded: other requests hold its memory", "queue_bytes"))
+        else:
+            message = f"The request needs more than the {grant >> 20} MiB that one may use (--max-memory)"
+            job.fail(Failure(413, message))
+
+    def _on_part(self, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
+        job, size = self._running[channel], sum(map(len, chunks))
+        job.parts = job.parts + chunks
+        job.parts_size += size
+        self._ledger.replies += size
+        if job.parts_size < self._held_reply:
+            return
+        # From here on the client sets the pace, so another worker takes this one's place.
+        kept, parts = min(job.order.grant, report.memory), job.parts
+        self._remove(channel)
+        self._ledger.granted += kept
+        self._streaming.add(channel.pid)
+
+        def on_close() -> None:
+            self._ledger.granted -= kept
+            self._streaming.discard(channel.pid)
+            self.dispatch()
+
+        rest = Stream(channel, on_close)
+        if job.answer.done():
+            rest.close()
+        else:
+            job.answer.set_result(Answer(report.reply, parts, rest, channel.version))
+        self._crew.replenish()
+
+    def _release(self, job: Job) -> wire.Chunks:
+        self._ledger.granted -= job.order.grant
+        self._ledger.replies -= job.parts_size
+        parts, job.parts, job.parts_size, job.order.grant = job.parts, [], 0, 0
+        return parts
 
     def _on_close(self, channel: Channel) -> None:
-        if channel not in self._channels:
+        if channel not in self._crew.channels:
             return
         if not channel.pid:
             # It never started. The next tick tries again, so that a failing fork does not spin.
-            self._channels.remove(channel)
+            self._crew.channels.remove(channel)
             return
+        # A worker also stops when a model's file is overwritten, and then so must the server.
+        self._zygote.snapshot.guard.check_all()
         log.warning("Worker %d died; starting another", channel.pid)
-        job = self._remove(channel, "died")
+        self._tally.count("worker_restarts", "died")
+        job = self._remove(channel)
         if job and job.retried:
-            _fail(job, Failure(502, "The worker died twice on this request, perhaps for lack of memory"))
+            job.fail(Failure(502, "The worker died twice on this request, perhaps for lack of memory"))
         elif job and not job.answer.done():
             job.retried, job.since = True, monotonic()
-            self._retries[job] = None
-        self._replenish()
-        self._dispatch()
+            # No new worker follows one of an older snapshot.
+            line = (
+                self._retries if self._crew.is_current(channel) else self._large if job.large else self._small
+            )
+            line.put(job)
+        self._crew.replenish()
+        self.dispatch()
 
-    def _remove(self, channel: Channel, reason: str) -> _Job | None:
-        self._metrics.worker_restarts.labels(reason).inc()
-        self._channels.remove(channel)
+    def _remove(self, channel: Channel) -> Job | None:
+        self._crew.channels.remove(channel)
         self._recall(channel)
         del self._following[channel]
         if channel in self._idle:
             self._idle.remove(channel)
-        return self._running.pop(channel, None)
-
-    def _replenish(self) -> None:
-        while len(self._channels) < self._wanted:
-            try:
-                self._start_worker()
-            except OSError as error:
-                log.error("Cannot start a worker: %s", error)
-                return
-
-    def _start_worker(self) -> None:
-        socket = self._zygote.fork_worker()
-        channel = Channel(self._on_report, self._on_close)
-        self._channels.add(channel)
-        task = self._loop.create_task(self._loop.create_unix_connection(lambda: channel, sock=socket))
-        self._connecting.add(task)
-        task.add_done_callback(self._connecting.discard)
-
-
-def _fail(job: _Job, failure: Failure) -> None:
-    if not job.answer.done():
-        job.answer.set_exception(failure)
+        if job := self._running.pop(channel, None):
+            self._release(job)
+        return job

@@ -1,5 +1,6 @@
-"""Messages between the front process and a worker: two lengths, a MessagePack head, then a body."""
+"""Messages between the front process and a forked one: two lengths, a MessagePack head, then a body."""
 
+import enum
 import struct
 
 import msgspec
@@ -15,6 +16,17 @@ Chunks = list[bytes | memoryview]
 class Order(msgspec.Struct, array_like=True):
     task: str
     headers: Headers
+    # The memory that a large job may use. Zero makes it a small job.
+    grant: int = 0
+
+
+class Outcome(enum.IntEnum):
+    # The body is the reply, or its last part.
+    DONE = 0
+    PART = 1
+    # By its estimate, it is not a small job.
+    NOT_SMALL = 2
+    OUT_OF_MEMORY = 3
 
 
 class Report(msgspec.Struct, array_like=True):
@@ -22,9 +34,11 @@ class Report(msgspec.Struct, array_like=True):
 
     reply: Reply
     pid: int
+    outcome: Outcome = Outcome.DONE
     seconds: float = 0
-    cache_hits: int = 0
-    cache_misses: int = 0
+    # With a part: the operation's estimate of its memory.
+    memory: int = 0
+    cache_counts: tuple[int, int] = (0, 0)
 
 
 read_order = msgspec.msgpack.Decoder(Order).decode
@@ -32,7 +46,38 @@ read_report = msgspec.msgpack.Decoder(Report).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def frame(head: Order | Report, body_size: int) -> bytes:
+def frame(head: msgspec.Struct, body_size: int) -> bytes:
     """What goes before the body."""
     encoded = _encode(head)
     return LENGTHS.pack(len(encoded), body_size) + encoded
+
+
+class Frames:
+    """Finds the messages in a stream's reads."""
+
+    def __init__(self) -> None:
+        self._partial = b""
+        self._head: bytes | None = None
+        self._chunks: Chunks = []
+        self._missing = 0
+
+    def feed(self, data: bytes) -> list[tuple[bytes, Chunks]]:
+        """The head and body of each message that these bytes complete."""
+        messages = []
+        rest = memoryview(self._partial + data)
+        self._partial = b""
+        while rest:
+            if self._head is None:
+                head_size, self._missing = LENGTHS.unpack_from(rest) if len(rest) >= LENGTHS.size else (0, 0)
+                body_start = LENGTHS.size + head_size
+                if len(rest) < body_start:
+                    self._partial = bytes(rest)
+                    break
+                self._head, rest = bytes(rest[LENGTHS.size : body_start]), rest[body_start:]
+            chunk, rest = rest[: self._missing], rest[self._missing :]
+            self._chunks.append(chunk)
+            self._missing -= len(chunk)
+            if not self._missing:
+                messages.append((self._head, self._chunks))
+                self._head, self._chunks = None, []
+        return messages

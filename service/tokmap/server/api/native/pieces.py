@@ -1,16 +1,17 @@
-"""The workers' side of spreading a batch; `spread` is the front's.
+"""The workers' side of spreading a batch; `dispatch.fan_out` is the front's.
 
 A piece is the JSON array `[request, [item, ...], pairs, width]`, whose request holds only the options.
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from tokmap.server.api.bodies import parse
+from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.native import handlers, schemas
+from tokmap.server.api.native import decoding, encoding, limits, schemas
 
 # No valid JSON holds this byte.
 PIECE_END = b"\0"
@@ -44,12 +45,12 @@ def piece_size(body_size: int, workers: int) -> int:
 
 def plan_encode(call: Call) -> Reply:
     """Cuts a batch that the front cannot cut unread. Each piece lacks its width, and ends with PIECE_END."""
-    handlers.check_unparsed_batch(call, "texts", b",")
-    request = parse(call.body, _UnparsedBatch)
+    limits.check_unparsed_batch(call, "texts", b",")
+    request = call.parse(_UnparsedBatch)
     model = call.model(request.model)
     texts, pairs = request.texts, request.pairs
-    handlers.check_batch(call.settings, len(texts), "texts", pairs)
-    handlers.check_padding(call.settings, len(texts), request.pad or 0)
+    limits.check_batch(call.settings, len(texts), "texts", pairs)
+    limits.check_padding(call.settings, len(texts), request.pad or 0)
 
     options = msgspec.structs.replace(request, texts=[], pairs=None, model=model.name)
     sizes = (len(text) + (len(pairs[index]) if pairs else 0) for index, text in enumerate(texts))
@@ -66,15 +67,20 @@ def plan_encode(call: Call) -> Reply:
 
 
 def encode_piece(call: Call) -> Reply:
-    options, texts, pairs, width = parse(call.body, _EncodePiece)
+    options, texts, pairs, width = call.parse(_EncodePiece)
     if width is not None:
         options.pad = width
     elif options.pad is True:
-        longest = max(map(len, handlers.encode_ids(call, options, texts, pairs)))
+        longest = max(map(len, encoding.encode_ids(call, options, texts, pairs)))
         return Reply(b"", items=len(texts), longest=longest)
-    return handlers.encode_items(call, options, texts, pairs)
+    return _with_body(call, *encoding.encode_items(call, options, texts, pairs))
 
 
 def decode_piece(call: Call) -> Reply:
-    options, batch, _, _ = parse(call.body, _DecodePiece)
-    return handlers.decode_items(call, options, batch)
+    options, batch, _, _ = call.parse(_DecodePiece)
+    return _with_body(call, *decoding.decode_items(call, options, batch))
+
+
+def _with_body(call: Call, reply: Reply, results: Iterator[bytes]) -> Reply:
+    reply.body = parts.send(call, results)
+    return reply

@@ -118,10 +118,19 @@ class ServedModel(Struct):
     special_tokens: Annotated[dict[str, SpecialToken], Meta(description="By role: bos, eos, cls...")]
     has_chat_template: bool
     load_path: Literal["binary", "fallback"]
+    renderer: Annotated[str, Meta(description="The chat format, or `refused: ` and why.")]
+    digest: Annotated[str, Meta(description="Of the tokenizer, the template and the flags that change ids.")]
 
 
 class ModelsReply(Struct):
     models: list[ServedModel]
+
+
+class VersionReply(Struct):
+    version: str
+    format_version: int
+    layout_version: int
+    simd: str
 
 
 class ProbeReply(Struct):

@@ -10,7 +10,7 @@ from tokmap.chat.renderer import Prompt
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.call import Call
-from tokmap.server.api.native.handlers import check_details
+from tokmap.server.api.native.limits import check_details
 from tokmap.spec import Ids
 
 # Finding offsets, for each byte of the text, and writing them, for each token.

@@ -1,5 +1,6 @@
 """vLLM's /tokenize, /detokenize, /tokenizer_info and /v1/models."""
 
+import itertools
 import time
 from typing import Annotated, Any
 
@@ -12,11 +13,14 @@ from tokmap.chat.renderer import Chat
 from tokmap.errors import InputError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
+from tokmap.server.api import parts
 from tokmap.server.api.call import Call, ErrorDetail, ErrorReply, Reply
 from tokmap.server.api.chats import chat_ids
-from tokmap.server.api.native.handlers import check_details
+from tokmap.server.api.id_lists import parse_with_ids
+from tokmap.server.api.native.decoding import expect_decoding
+from tokmap.server.api.native.limits import check_details
 from tokmap.server.api.vllm import lax
-from tokmap.server.catalog import ANY_NAME, Model
+from tokmap.server.catalog import Model, is_glob
 from tokmap.server.failure import Failure, Malformed
 
 # Routers need an integer here, even from a model that states no maximum.
@@ -129,18 +133,28 @@ def _spellings(compiled: CompiledModel, ids: NDArray[np.uint32]) -> list[str]:
 
 
 def detokenize(call: Call) -> Reply:
-    request = lax.parse(call, Detokenize)
-    compiled = call.model(request.model).for_engine
-    call.require_worker()
     try:
-        text = compiled.decode(request.tokens, skip_special_tokens=False)
+        request = parse_with_ids(call, Detokenize, "tokens")
+    except Malformed:
+        request = lax.parse(call, Detokenize)
+    compiled, ids = call.model(request.model).for_engine, request.tokens
+    try:
+        size = compiled.kernels.decoded_size(ids)
     except InputError:
         # A model can sample ids from the padding of its embedding table, and vLLM passes over them.
-        known = [token_id for token_id in request.tokens if compiled.id_to_token(token_id) is not None]
-        text = compiled.decode(known, skip_special_tokens=False)
-    if _cleans_up_spaces(compiled):
-        for spaced in _CLEAN_UPS:
-            text = text.replace(spaced, spaced.strip())
+        call.expect(len(ids) * 500e-9, len(ids) * 48)
+        ids = [token_id for token_id in ids if compiled.id_to_token(token_id) is not None]
+        size = compiled.kernels.decoded_size(ids)
+    expect_decoding(call, len(ids), size)
+    if not _cleans_up_spaces(compiled):
+        text_parts = parts.of_decoded(compiled, ids, skip_special_tokens=False)
+        return Reply(
+            parts.send(call, itertools.chain([b'{"prompt":'], text_parts, [b"}"])), len(request.tokens)
+        )
+    call.expect(size * 50e-9, size * 16)
+    text = compiled.decode(ids, skip_special_tokens=False)
+    for spaced in _CLEAN_UPS:
+        text = text.replace(spaced, spaced.strip())
     return Reply(msgspec.json.encode(DetokenizeReply(text)), len(request.tokens))
 
 
@@ -179,7 +193,7 @@ def _token_strings(value: Any) -> Any:
 def models(call: Call) -> Reply:
     """An alias is listed as vLLM lists a LoRA adapter, with its model as the parent."""
     cards = [_card(model.name, model) for model in call.models]
-    cards += [_card(alias, call.models.find(alias)) for alias in call.models.aliases if alias != ANY_NAME]
+    cards += [_card(alias, call.models.find(alias)) for alias in call.models.aliases if not is_glob(alias)]
     return Reply(msgspec.json.encode(ModelCards(data=cards)))
 
 

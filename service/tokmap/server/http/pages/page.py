@@ -8,7 +8,7 @@ from importlib import resources
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-_HTML = resources.files("tokmap.server.http").joinpath("page.html").read_text(encoding="utf-8")
+_HTML = resources.files("tokmap.server.http.pages").joinpath("page.html").read_text(encoding="utf-8")
 
 
 def _hash_of(tag: str) -> str:

@@ -1,0 +1,61 @@
+"""Long lists of ids in a body, read into arrays: as Python's integers they would take ten times the room."""
+
+import functools
+import re
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from tokmap.server.api.bodies import parse
+from tokmap.server.api.call import Call
+from tokmap.spec import Ids
+
+_Request = TypeVar("_Request", bound=msgspec.Struct)
+
+_LONG_BYTES = 1 << 20
+_SLICE_BYTES = 1 << 16
+_COMMA = re.compile(b",")
+_read_integers = msgspec.json.Decoder(list[int]).decode
+
+
+def parse_with_ids(call: Call, schema: type[_Request], field: str, *, nested: bool = False) -> _Request:
+    """As `call.parse`, but `field` may be an array, or if `nested` a list of arrays, in place of lists."""
+    size = len(call.body)
+    if size > _LONG_BYTES:
+        call.expect(size * 60e-9, 2 * size + call.settings.max_batch_size * 256 * nested + 32 * _SLICE_BYTES)
+        request = parse(call.body, _with_raw(schema, field, nested))
+        raw = getattr(request, field)
+        try:
+            setattr(request, field, [*map(_array, raw)] if nested else _array(raw))
+        except (msgspec.DecodeError, OverflowError, ValueError):
+            # The usual way words the error.
+            del request, raw
+        else:
+            return request  # type: ignore[no-any-return]
+    return call.parse(schema)
+
+
+@functools.cache
+def _with_raw(schema: type[msgspec.Struct], field: str, nested: bool) -> Any:
+    raw = list[msgspec.Raw] if nested else msgspec.Raw
+    return msgspec.defstruct(schema.__name__, [(field, raw)], bases=(schema,), kw_only=True)
+
+
+def _array(raw: msgspec.Raw) -> Ids:
+    view = memoryview(raw)
+    if view[0] != ord("["):
+        raise ValueError
+    # Pages that no id reaches are never touched.
+    ids = np.empty(len(view) // 2, np.uint32)
+    start, count = 1, 0
+    while start < len(view):
+        comma = _COMMA.search(view, start + _SLICE_BYTES)
+        stop = comma.start() if comma else len(view) - 1
+        some = np.array(_read_integers(b"".join((b"[", view[start:stop], b"]"))), np.int64)
+        if (some >> 31).any():
+            raise ValueError
+        ids[count : count + len(some)] = some
+        start, count = stop + 1, count + len(some)
+    ids.resize(count, refcheck=False)
+    return ids

@@ -1,0 +1,47 @@
+"""What is running: the build, and the models."""
+
+import functools
+
+import msgspec
+
+from tokmap import _kernels
+from tokmap.chat.choice import describe
+from tokmap.format.container import FORMAT_VERSION, LAYOUT_VERSION
+from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.native import schemas
+
+_BYTES_PER_MODEL = 4096
+
+
+@functools.cache
+def build() -> schemas.VersionReply:
+    from importlib.metadata import version
+
+    return schemas.VersionReply(version("tokmap"), FORMAT_VERSION, LAYOUT_VERSION, _kernels.simd_in_use())
+
+
+def version(_call: Call) -> Reply:
+    return Reply(msgspec.json.encode(build()))
+
+
+def list_models(call: Call) -> Reply:
+    models = list(call.models)
+    call.expect(len(models) * 20e-6, len(models) * _BYTES_PER_MODEL, len(models) * _BYTES_PER_MODEL)
+    served = [
+        schemas.ServedModel(
+            name=model.name,
+            aliases=[alias for alias, name in call.models.aliases.items() if name == model.name],
+            vocab_size=model.for_file.vocab_size,
+            max_length=model.max_length,
+            special_tokens={
+                role: schemas.SpecialToken(token, model.for_file.role_to_id.get(role))
+                for role, token in model.for_file.info.roles.items()
+            },
+            has_chat_template=bool(model.settings.chat_template or model.compiled.info.chat_templates),
+            load_path=model.load_path,
+            renderer=describe(model.renderer),
+            digest=model.digest,
+        )
+        for model in models
+    ]
+    return Reply(msgspec.json.encode(schemas.ModelsReply(served)))

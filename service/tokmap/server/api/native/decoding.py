@@ -1,0 +1,84 @@
+"""tokmap's own operations that decode."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from tokmap.errors import InputError
+from tokmap.runtime.model import CompiledModel
+from tokmap.server.api import parts
+from tokmap.server.api.call import Call, Reply, json_reply
+from tokmap.server.api.id_lists import parse_with_ids
+from tokmap.server.api.native import limits, schemas
+from tokmap.server.api.native.encoding import RESULTS_END, RESULTS_START
+from tokmap.server.failure import Failure
+
+# A control character is six bytes of JSON.
+_ESCAPED = 6
+# The most text that is decoded in one piece.
+_WHOLE_BYTES = 1 << 18
+
+
+def decode(call: Call) -> Reply:
+    request = parse_with_ids(call, schemas.DecodeRequest, "ids")
+    compiled = call.model(request.model).for_file
+    size = compiled.kernels.decoded_size(request.ids)
+    expect_decoding(call, len(request.ids), size)
+    return Reply(parts.send(call, _result(compiled, request.ids, size, request)), len(request.ids))
+
+
+def decode_batch(call: Call) -> Reply:
+    limits.check_unparsed_batch(call, "ids", b"[")
+    request = parse_with_ids(call, schemas.DecodeBatchRequest, "ids", nested=True)
+    reply, results = decode_items(call, request, request.ids)
+    reply.body = parts.send(call, itertools.chain([RESULTS_START], results, [RESULTS_END]))
+    return reply
+
+
+def decode_items(
+    call: Call, options: schemas.DecodeOptions, batch: list[list[int]]
+) -> tuple[Reply, Iterator[bytes]]:
+    """A reply without its body, and the results, without the object around them."""
+    limits.check_batch(call.settings, len(batch), "ids")
+    call.expect(len(batch) * 8e-6, len(batch) * 128, len(batch) * 16)
+    compiled = call.model(options.model).for_file
+    sizes: list[int] = []
+    try:
+        sizes.extend(map(compiled.kernels.decoded_size, batch))
+    except InputError as error:
+        raise Failure(400, f"`ids[{len(sizes)}]`: {error}", "ids") from None
+    tokens = sum(map(len, batch))
+    expect_decoding(call, tokens, sum(sizes))
+    results = (_result(compiled, ids, size, options) for ids, size in zip(batch, sizes, strict=True))
+    return Reply(b"", tokens, items=len(batch)), parts.separated(results)
+
+
+def decode_stream(call: Call) -> Reply:
+    request = call.parse(schemas.DecodeStreamRequest)
+    compiled = call.model(request.model).for_file
+    size = compiled.kernels.decoded_size(request.ids)
+    expect_decoding(call, len(request.ids), size)
+    call.expect(memory=size * 16, reply=size * _ESCAPED)
+    stream = compiled.decode_stream(request.skip_special_tokens, request.state)
+    text = stream.step(request.ids)
+    if request.final:
+        text += stream.finish()
+    return json_reply({"text": text, "state": stream.state}, len(request.ids))
+
+
+def expect_decoding(call: Call, tokens: int, size: int) -> None:
+    """For ids that spell `size` bytes to be sent as a JSON string, in parts."""
+    call.expect(tokens * 200e-9 + size * 20e-9, tokens * 12 + min(size, 2 * _WHOLE_BYTES) * 16)
+    call.expect_parts(size * _ESCAPED)
+
+
+def _result(
+    compiled: CompiledModel, ids: Sequence[int], size: int, options: schemas.DecodeOptions
+) -> Iterator[bytes]:
+    if size <= _WHOLE_BYTES:
+        yield orjson.dumps({"text": compiled.decode(ids, options.skip_special_tokens)})
+    else:
+        yield b'{"text":'
+        yield from parts.of_decoded(compiled, ids, options.skip_special_tokens)
+        yield b"}"

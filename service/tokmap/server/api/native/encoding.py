@@ -1,0 +1,213 @@
+"""tokmap's own operations that encode."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tokmap._kernels import ids_to_json
+from tokmap.chat.renderer import Chat
+from tokmap.runtime import encode, prompts
+from tokmap.runtime.encoding import Encoding
+from tokmap.server.api import parts
+from tokmap.server.api.call import BINARY, Call, Reply
+from tokmap.server.api.chats import chat_ids, chat_prompt
+from tokmap.server.api.native import limits, schemas
+from tokmap.server.api.pictures import read_pictures
+from tokmap.server.catalog import Model
+from tokmap.server.failure import Failure, Malformed
+from tokmap.spec import Ids
+
+RESULTS_START = b'{"results":['
+RESULTS_END = b"]}"
+# What each item of a batch costs, however short it is.
+_ITEM_SECONDS, _ITEM_BYTES = 10e-6, 512
+_DETAILED_ITEM_SECONDS, _DETAILED_ITEM_BYTES = 120e-6, 2048
+
+
+def encode_one(call: Call) -> Reply:
+    if call.headers.plain_text:
+        request = schemas.EncodeRequest(model=call.headers.model_in_query())
+    else:
+        request = call.parse(schemas.EncodeRequest)
+    model = call.model(request.model)
+    if request.details and call.headers.wants_binary:
+        raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
+    result = (
+        _encode_text(call, model, request) if request.messages is None else _encode_chat(call, model, request)
+    )
+    if isinstance(result, Encoding):
+        _expect_details(call, len(result), request.details)
+        return Reply(parts.send(call, _detailed(result, request.details)), len(result))
+    if call.headers.wants_binary:
+        return Reply(result.astype("<u4", copy=False).tobytes(), len(result), content_type=BINARY)
+    if len(result) > parts.ITEMS_PER_PART * 4:
+        return Reply(parts.send(call, _plain(result)), len(result))
+    return Reply(b'{"ids":%b,"count":%d}' % (ids_to_json(result), len(result)), len(result))
+
+
+def count(call: Call) -> Reply:
+    if call.headers.plain_text:
+        request = schemas.CountRequest(model=call.headers.model_in_query())
+    else:
+        request = call.parse(schemas.CountRequest)
+    model = call.model(request.model)
+    if request.messages is None:
+        text = text_of(call, request)
+        call.expect_encoding(model.for_file, len(call.body))
+        tokens = encode.count(model.for_file, text, request.add_special_tokens is not False)
+    else:
+        tokens = len(chat_ids(call, model, chat_of(request), False, request.add_special_tokens is True))
+    return Reply(b'{"count":%d}' % tokens, tokens)
+
+
+def encode_batch(call: Call) -> Reply:
+    limits.check_unparsed_batch(call, "texts", b",")
+    request = call.parse(schemas.EncodeBatchRequest)
+    reply, results = encode_items(call, request, request.texts, request.pairs)
+    reply.body = parts.send(call, itertools.chain([RESULTS_START], results, [RESULTS_END]))
+    return reply
+
+
+def encode_items(
+    call: Call, options: schemas.BatchOptions, texts: list[str], pairs: list[str] | None
+) -> tuple[Reply, Iterator[bytes]]:
+    """A reply without its body, and the results, without the object around them."""
+    limits.check_batch(call.settings, len(texts), "texts", pairs)
+    if not options.details and not options.pad:
+        batch = encode_ids(call, options, texts, pairs)
+        return Reply(b"", sum(map(len, batch)), items=len(texts)), parts.separated(map(_plain, batch))
+
+    limits.check_padding(call.settings, len(texts), options.pad or 0)
+    model = call.model(options.model)
+    call.expect(len(texts) * _DETAILED_ITEM_SECONDS, len(texts) * _DETAILED_ITEM_BYTES, len(texts) * 256)
+    call.expect_encoding(model.for_file, len(call.body), offsets=_locates(options.details))
+    add_special_tokens = options.add_special_tokens is not False
+    encodings = encode.batch_full(
+        model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **_options(options, model)
+    )
+    lengths = [*map(len, encodings)]
+    width = max(lengths, default=0) if options.pad is True else options.pad or 0
+    limits.check_padding(call.settings, len(texts), width)
+    padded = sum(max(length, width) for length in lengths)
+    _expect_details(call, padded, options.details, longest=max([width, *lengths]))
+    if options.pad and encodings:
+        # A missing pad token must be found before any part is sent.
+        encodings[0].padded(0)
+
+    def results() -> Iterator[Iterator[bytes]]:
+        encodings.reverse()
+        while encodings:
+            encoding = encodings.pop()
+            yield _detailed(encoding.padded(width) if options.pad else encoding, options.details)
+
+    reply = Reply(b"", sum(lengths), items=len(texts), detailed=padded * _locates(options.details))
+    return reply, parts.separated(results())
+
+
+def encode_ids(
+    call: Call, options: schemas.BatchOptions, texts: list[str], pairs: list[str] | None
+) -> list[Ids]:
+    model = call.model(options.model)
+    is_cut = pairs is not None or options.truncate is not None or options.truncate_side != "right"
+    seconds, memory = (
+        (_DETAILED_ITEM_SECONDS, _DETAILED_ITEM_BYTES) if is_cut else (_ITEM_SECONDS, _ITEM_BYTES)
+    )
+    call.expect(len(texts) * seconds, len(texts) * memory, len(texts) * 128)
+    call.expect_encoding(model.for_file, len(call.body))
+    add_special_tokens = options.add_special_tokens is not False
+    return encode.batch_ids(
+        model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **_options(options, model)
+    )
+
+
+def text_of(call: Call, request: schemas.EncodeRequest | schemas.CountRequest) -> str | bytes:
+    if call.headers.plain_text:
+        return call.body
+    if request.text is None:
+        raise Malformed("Give `text` or `messages`", "text")
+    if request.tools is not None:
+        raise Malformed("`tools` needs `messages`", "tools")
+    return request.text
+
+
+def chat_of(request: schemas.EncodeRequest | schemas.CountRequest) -> Chat:
+    if request.text is not None:
+        raise Malformed("Give `text` or `messages`, not both", "messages")
+    assert request.messages is not None
+    return Chat(messages=request.messages, tools=request.tools)
+
+
+def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
+    text, compiled = text_of(call, request), model.for_file
+    add_special_tokens = request.add_special_tokens is not False
+    if request.details or request.pair is not None or request.truncate is not None or type(text) is not str:
+        call.expect_encoding(compiled, len(call.body), offsets=_locates(request.details))
+        method = encode.full if request.details else encode.ids
+        return method(compiled, text, add_special_tokens, pair=request.pair, **_options(request, model))
+    call.expect_encoding(compiled, len(call.body))
+    return compiled.encode(text, add_special_tokens, request.parse_special_tokens)
+
+
+def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
+    chat, untrusted, compiled = chat_of(request), not request.parse_special_tokens, model.for_engine
+    add_special_tokens = request.add_special_tokens is True
+    if not request.details and request.truncate is None and request.pair is None:
+        return chat_ids(call, model, chat, untrusted, add_special_tokens)
+    prompt = chat_prompt(call, model, chat, untrusted)
+    if read_pictures(call, model, chat):
+        message = "A chat with pictures takes no `return`, `truncate` or `pair`"
+        raise Failure(400, message, "messages", "unsupported_part")
+    call.expect_encoding(compiled, prompts.size(prompt) + len(call.body), offsets=_locates(request.details))
+    options = _options(request, model)
+    if request.pair is not None:
+        if untrusted or not model.renderer.makes_text:
+            raise Failure(400, "`pair` goes only with a trusted chat that a template renders", "pair")
+        encoding = encode.full(
+            compiled, prompts.text(compiled, prompt), add_special_tokens, pair=request.pair, **options
+        )
+    else:
+        del options["parse_special_tokens"]
+        encoding = encode.full_spans(
+            compiled, prompt, add_special_tokens and model.renderer.makes_text, **options
+        )
+    return encoding if request.details else encoding.ids
+
+
+def _options(options: schemas.EncodeOptions, model: Model) -> dict[str, Any]:
+    return {
+        "parse_special_tokens": options.parse_special_tokens,
+        "truncate": (model.max_length or True) if options.truncate is True else options.truncate,
+        "truncate_side": options.truncate_side,
+    }
+
+
+def _locates(details: Sequence[str]) -> bool:
+    return "tokens" in details or "offsets" in details
+
+
+def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: int | None = None) -> None:
+    """`longest` is the most tokens that one of several results has."""
+    if _locates(details):
+        limits.check_details(call, tokens, "return")
+    call.expect(tokens * 100e-9, (tokens if longest is None else longest) * 48)
+    call.expect_parts(tokens * 24)
+
+
+def _plain(ids: Ids) -> Iterator[bytes]:
+    if len(ids) <= parts.ITEMS_PER_PART:
+        yield b'{"ids":%b,"count":%d}' % (ids_to_json(ids), len(ids))
+    else:
+        yield b'{"ids":'
+        yield from parts.of_ids(ids)
+        yield b',"count":%d}' % len(ids)
+
+
+def _detailed(encoding: Encoding, details: Sequence[str]) -> Iterator[bytes]:
+    fields = {name: getattr(encoding, name) for name in details}
+    yield b'{"ids":'
+    yield from parts.of_ids(encoding.ids)
+    yield b',"count":%d' % len(encoding)
+    for name, values in fields.items():
+        yield b',"%b":' % name.encode()
+        yield from parts.of_list(values)
+    yield b"}"

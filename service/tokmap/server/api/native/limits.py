@@ -1,0 +1,41 @@
+"""The limits on a request's items and tokens."""
+
+from collections.abc import Sequence
+
+from tokmap.server.api.bodies import has_more_items
+from tokmap.server.api.call import Call
+from tokmap.server.failure import Failure
+from tokmap.server.settings import Settings
+
+_ITEMS_WORTH_COUNTING = 200_000
+
+
+def check_batch(settings: Settings, size: int, param: str, pairs: Sequence[object] | None = None) -> None:
+    if size > settings.max_batch_size:
+        limit = settings.max_batch_size
+        raise Failure(413, f"`{param}` has more than {limit} items (--max-batch-size)", param)
+    if pairs is not None and len(pairs) != size:
+        raise Failure(400, f"`pairs` has {len(pairs)} items, but `texts` has {size}", "pairs")
+
+
+def check_unparsed_batch(call: Call, param: str, item_mark: bytes) -> None:
+    """Millions of tiny items would take hundreds of megabytes to parse. Each needs an `item_mark`."""
+    limit = call.settings.max_batch_size
+    is_crowded = len(call.body) > _ITEMS_WORTH_COUNTING and call.body.count(item_mark) > _ITEMS_WORTH_COUNTING
+    if is_crowded and has_more_items(call.body, limit):
+        check_batch(call.settings, limit + 1, param)
+
+
+def check_padding(settings: Settings, size: int, width: int) -> None:
+    if size * width > settings.max_padded_tokens:
+        limit = settings.max_padded_tokens
+        raise Failure(413, f"`pad` makes {size} x {width} tokens, over {limit} (--max-padded-tokens)", "pad")
+
+
+def check_details(call: Call, tokens: int, param: str) -> None:
+    """Before tokens are spelled out or located, which costs many times what finding their ids does."""
+    if tokens > call.settings.max_detailed_tokens:
+        limit = call.settings.max_detailed_tokens
+        raise Failure(413, f"`{param}` covers {tokens} tokens, over {limit} (--max-detailed-tokens)", param)
+    call.expect(tokens * 3e-6, tokens * 320)
+    call.expect_parts(tokens * 64)

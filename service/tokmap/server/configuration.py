@@ -1,0 +1,177 @@
+"""The flags that were given, the config file and the files that they name, resolved to one `Settings`."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from tokmap.errors import InputError
+from tokmap.server.settings import ConfiguredModel, ModelSettings, Settings
+
+Flags = Mapping[str, Any]
+_Settings = TypeVar("_Settings", bound=ModelSettings)
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT])?(i)?B?", re.IGNORECASE)
+_SIZES = {"max_memory", "passage_cache_bytes", "max_body_bytes", "max_queue_bytes", "inline_below"}
+_LISTS = {"sources", "alias", "aliases", "api_key"}
+_PATHS = {"api_key_file", "ssl_certfile", "ssl_keyfile", "uds"}
+_FILE_KEYS = [name for name in Settings.__struct_fields__ if name not in ("config", "sources")]
+
+
+class Configuration(NamedTuple):
+    """`settings` holds the contents of the `files`: templates as source, and all keys in `api_key`."""
+
+    settings: Settings
+    files: list[str]
+
+
+def resolve(flags: Flags) -> Configuration:
+    """A flag wins over a model's table, and that over the top of the file."""
+    _check_keys(flags, [name for name in Settings.__struct_fields__ if name != "models"], "the settings")
+    flags = {name: value for name, value in flags.items() if value is not None}
+    files: list[str] = []
+    shared: dict[str, Any] = {}
+    if "config" in flags:
+        files.append(os.fspath(flags["config"]))
+        shared = _read_file(Path(flags["config"]))
+    tables = shared.pop("models", {})
+    shared |= flags
+
+    sources = []
+    for argument in _listed(shared.pop("sources", ())):
+        name, _, source = os.fspath(argument).partition("=")
+        if source and name in tables:
+            tables[name]["source"] = source
+        else:
+            sources.append(os.fspath(argument))
+    models = {
+        name: _convert(
+            _of_a_model(shared) | table | _of_a_model(flags), ConfiguredModel, files, f"models.{name}."
+        )
+        for name, table in tables.items()
+    }
+    settings = _convert(shared | {"sources": sources}, Settings, files)
+    if settings.ssl_keyfile and not settings.ssl_certfile:
+        raise InputError("--ssl-keyfile needs --ssl-certfile")
+    return Configuration(
+        msgspec.structs.replace(settings, models=models, api_key=_keys(settings, files)), files
+    )
+
+
+def size_in_bytes(text: str) -> int:
+    """As Kubernetes writes a size: `500M` is decimal, and `512Mi` or `512MiB` binary."""
+    if not (found := _SIZE.fullmatch(text.strip())):
+        raise InputError(f"{text[:50]!r} is not a size such as 1000000, 500MB or 2GiB")
+    power = " KMGT".index((found[2] or " ").upper())
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+def read_template(value: str) -> str:
+    """The contents of the file that `value` names, if it does."""
+    # Unlike Path's, this test is false for inline Jinja that is too long to be a path.
+    return _read_text(value) if os.path.isfile(value) else value  # noqa: PTH113
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        document = tomllib.loads(_read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    top = _read_table(document, _FILE_KEYS, path, str(path))
+    tables = top.get("models", {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise InputError(f"{path}: write each model as a table, [models.NAME], with a `source`")
+    for name, table in tables.items():
+        if nested := next((key for key, value in table.items() if "source" in _as_table(value)), None):
+            raise InputError(f'{path}: a name with a dot needs quotes: [models."{name}.{nested}"]')
+        tables[name] = _read_table(
+            table, ConfiguredModel.__struct_fields__, path, f"[models.{name}] of {path}"
+        )
+    return top
+
+
+def _as_table(value: object) -> Collection[str]:
+    return value if isinstance(value, dict) else ()
+
+
+def _read_table(table: dict[str, Any], known: Collection[str], path: Path, place: str) -> dict[str, Any]:
+    read = {key.replace("-", "_"): value for key, value in table.items()}
+    if len(read) < len(table):
+        raise InputError(f"{place} has one key twice, with hyphens and with underscores")
+    _check_keys(read, known, place)
+    for key, value in read.items():
+        if isinstance(value, str) and (key in _PATHS or _names_a_path(key, value, path.parent)):
+            read[key] = os.fspath(path.parent / os.path.expanduser(value))  # noqa: PTH111 - never raises
+    return read
+
+
+def _names_a_path(key: str, value: str, folder: Path) -> bool:
+    if key == "chat_template":
+        return os.path.isfile(folder / value)  # noqa: PTH113
+    # Anything else is a Hub id, or the name of an encoding.
+    return key == "source" and (
+        value.startswith((".", "~")) or value.endswith(".tok") or os.path.lexists(folder / value)
+    )
+
+
+def _check_keys(given: Collection[str], known: Collection[str], place: str) -> None:
+    for key in given:
+        if key not in known:
+            from difflib import get_close_matches
+
+            (nearest,) = get_close_matches(key, known, 1, 0)
+            raise InputError(f"unknown key `{key}` in {place}; the nearest known one is `{nearest}`")
+
+
+def _of_a_model(values: Flags) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in ModelSettings.__struct_fields__}
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
+def _convert(values: Flags, kind: type[_Settings], files: list[str], prefix: str = "") -> _Settings:
+    plain = {}
+    for name, given in values.items():
+        value = os.fspath(given) if isinstance(given, os.PathLike) else given
+        if name in _LISTS:
+            value = _listed(value)
+        elif name in _SIZES and isinstance(value, str):
+            value = size_in_bytes(value)
+        elif name == "chat_template" and isinstance(value, str):
+            files += [value] if os.path.isfile(value) else []  # noqa: PTH113
+            value = read_template(value)
+        plain[name] = value
+    try:
+        return msgspec.convert(plain, kind)
+    except msgspec.ValidationError as error:
+        message = str(error).replace("`$.", f"`{prefix}")
+        place = f" in {prefix[:-1]}" if prefix and prefix not in message else ""
+        raise InputError(f"a setting is wrong: {message}{place}") from None
+
+
+def _keys(settings: Settings, files: list[str]) -> tuple[str, ...]:
+    # A secret often ends in a newline. An empty one must not leave the server open.
+    keys = [key.strip() for key in settings.api_key]
+    if not all(keys):
+        raise InputError("--api-key: the key is empty")
+    if settings.api_key_file is None:
+        return tuple(keys)
+    files.append(settings.api_key_file)
+    lines = map(str.strip, _read_text(settings.api_key_file).splitlines())
+    if not (listed := [line for line in lines if line and not line.startswith("#")]):
+        raise InputError(f"--api-key-file: {settings.api_key_file} holds no key")
+    return (*keys, *listed)
+
+
+def _read_text(path: str | Path) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"cannot read {path} as UTF-8 text: {error}") from None

@@ -1,0 +1,70 @@
+"""Takes a request's bytes to its operation, in this process or in the pool, if there is room."""
+
+from tokmap.server.api.call import Headers, Route
+from tokmap.server.dispatch import fan_out
+from tokmap.server.dispatch.inline import Inline
+from tokmap.server.failure import Rejected
+from tokmap.server.metrics.tally import Tally
+from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.ledger import LARGE_SHARE, Ledger
+from tokmap.server.workers.pool import Pool
+from tokmap.server.workers.wire import Chunks, Order
+from tokmap.server.workers.zygote import Zygote
+
+# A request with a longer body is large before any estimate says so.
+LARGE_BYTES = 256 << 10
+# Refusing an inline request costs nearly as much as answering it, so their line may be this much longer.
+INLINE_SHARE = 8
+# A smaller request costs the front process less to answer than to pass on, however busy the front is.
+_WORTH_A_TRIP_BYTES = 6 << 10
+
+
+class Dispatcher:
+    def __init__(self, zygote: Zygote, tally: Tally) -> None:
+        self._settings = settings = zygote.snapshot.settings
+        self.ledger = Ledger(zygote.snapshot)
+        self.pool = Pool(zygote, self.ledger, tally)
+        self.inline = Inline(zygote)
+        self.inline_below = min(settings.inline_below, settings.max_body_bytes + 1)
+        # Requests that wait for a worker, or have one.
+        self._pooled = 0
+
+    def waiting(self) -> int:
+        return self.pool.waiting() + len(self.inline.waiting)
+
+    def may_be_inline(self, route: Route, size: int) -> bool:
+        return (
+            route.inline and size < self.inline_below and self.ledger.replies < self._settings.max_queue_bytes
+        )
+
+    def admit(self, route: Route, size: int, counted: int) -> None:
+        """Refuses a body for the pool unless there is room. Of its bytes, `counted` are in the ledger."""
+        large = size > LARGE_BYTES
+        self._check_count(self._pooled, LARGE_SHARE if large else 1)
+        if self.pool.expected_wait(large=large or _fans_out(route, size)) > self._settings.max_queue_wait:
+            raise Rejected(429, "The server is overloaded: the wait would be too long", "queue_wait")
+        if not self.ledger.admits(size, counted, large):
+            raise Rejected(429, "The server is overloaded: too many bytes are queued", "queue_bytes")
+
+    async def answer(self, route: Route, headers: Headers, body: Chunks, size: int, inline: bool) -> Answer:
+        """For a request that could not be answered at once. `inline` if that was only for lack of time."""
+        if inline and (size < _WORTH_A_TRIP_BYTES or not self.pool.has_free_worker()):
+            self._check_count(len(self.inline.waiting), INLINE_SHARE)
+            if reply := await self.inline.run_later(route, headers, b"".join(body)):
+                return Answer(reply, [reply.body])
+        self.admit(route, size, size)
+        self._pooled += 1
+        try:
+            if _fans_out(route, size):
+                return await fan_out.FanOut(self._settings, self.pool, self.ledger, route.path, body).answer()
+            return await self.pool.run(Order(route.path, headers), body, large=size > LARGE_BYTES)
+        finally:
+            self._pooled -= 1
+
+    def _check_count(self, requests: int, share: float) -> None:
+        if requests >= self._settings.max_queue_requests * share:
+            raise Rejected(429, "The server is overloaded: too many requests are queued", "queue_requests")
+
+
+def _fans_out(route: Route, size: int) -> bool:
+    return size >= fan_out.FROM_BYTES and route.path in fan_out.KINDS

@@ -1,0 +1,94 @@
+"""The OpenAPI document, from the routes' own schemas."""
+
+from typing import Any
+
+import msgspec
+
+from tokmap.server.api.call import ErrorReply, Route
+from tokmap.server.api.native import schemas
+from tokmap.server.api.routes import ROUTES
+from tokmap.server.settings import Settings
+
+_ERRORS = {
+    "4XX": "The request is bad, too large or unauthorized, its model is unknown, or the server is overloaded",
+    "5XX": "The server is shutting down, or the request passed its deadline or killed its worker",
+}
+
+
+def describe(settings: Settings) -> dict[str, Any]:
+    return _Document().describe(settings)
+
+
+class _Document:
+    def __init__(self) -> None:
+        self._types: list[Any] = []
+        # Filled in at the end, when msgspec describes all the types together.
+        self._schemas: list[dict[str, Any]] = []
+
+    def describe(self, settings: Settings) -> dict[str, Any]:
+        paths = {route.path: {route.method.lower(): self._route(route)} for route in ROUTES}
+        for path in "/encode", "/count":
+            paths[path]["post"]["requestBody"]["content"]["text/plain"] = {"schema": {"type": "string"}}
+            paths[path]["post"]["parameters"] = [
+                {
+                    "name": "model",
+                    "in": "query",
+                    "description": "The model, for a text/plain body.",
+                    "schema": {"type": "string"},
+                }
+            ]
+        paths["/encode"]["post"]["responses"]["200"]["content"]["application/octet-stream"] = {
+            "schema": {"type": "string", "format": "binary", "description": "Little-endian uint32 ids."}
+        }
+        paths |= self._probes()
+
+        described, components = msgspec.json.schema_components(
+            self._types, ref_template="#/components/schemas/{name}"
+        )
+        for schema, description in zip(self._schemas, described, strict=True):
+            schema.update(description)
+        document: dict[str, Any] = {"paths": paths, "components": {"schemas": components}}
+        if settings.api_key:
+            document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+            document["security"] = [{"key": []}]
+        return document
+
+    def _route(self, route: Route) -> dict[str, Any]:
+        errors = self._json((ErrorReply, route.error_schema))
+        responses = {status: {"description": text, "content": errors} for status, text in _ERRORS.items()}
+        operation = _operation(route.path, route.summary, self._json(route.reply), responses)
+        if route.request is not None:
+            operation["requestBody"] = {"required": True, "content": self._json(route.request)}
+        return operation
+
+    def _probes(self) -> dict[str, Any]:
+        ok = self._json(schemas.ProbeReply)
+        not_ready = {"503": {"description": "No worker, or shutting down", "content": self._json(ErrorReply)}}
+        probes = [
+            ("/health", "Whether the server is alive", ok, {}),
+            ("/ready", "Whether the workers can answer", ok, not_ready),
+            ("/metrics", "Prometheus metrics", {"text/plain": {"schema": {"type": "string"}}}, {}),
+        ]
+        return {probe[0]: {"get": _operation(*probe) | {"security": []}} for probe in probes}
+
+    def _json(self, types: Any) -> dict[str, Any]:
+        alternatives = []
+        for alternative in dict.fromkeys(_flatten(types)):
+            self._types.append(Any if alternative is None else alternative)
+            self._schemas.append({})
+            alternatives.append(self._schemas[-1])
+        return {
+            "application/json": {"schema": {"anyOf": alternatives} if alternatives[1:] else alternatives[0]}
+        }
+
+
+def _operation(path: str, summary: str, content: dict[str, Any], errors: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "operationId": path[1:].replace("/", "_"),
+        "summary": summary,
+        "responses": {"200": {"description": "The answer", "content": content}, **errors},
+    }
+
+
+def _flatten(types: Any) -> list[Any]:
+    return [leaf for part in types for leaf in _flatten(part)] if isinstance(types, tuple) else [types]

@@ -1,0 +1,1 @@
+"""What the server counts, and its Prometheus page. No label takes a value from a request."""

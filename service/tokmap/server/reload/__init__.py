@@ -1,0 +1,1 @@
+"""Loading the config and the sources again while the server runs."""

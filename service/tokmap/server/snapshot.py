@@ -1,0 +1,84 @@
+"""One version of what is served. A reload makes a new one, and a request sees exactly one."""
+
+import contextlib
+import gc
+import hmac
+import logging
+import mmap
+
+from tokmap import _kernels
+from tokmap.chat.choice import describe
+from tokmap.errors import InputError, UnsupportedError
+from tokmap.runtime import costs
+from tokmap.server import allocator
+from tokmap.server.budget import share_out
+from tokmap.server.catalog import Catalog, Model
+from tokmap.server.file_guard import FileGuard
+from tokmap.server.settings import Settings
+
+log = logging.getLogger("tokmap")
+
+_LEAST_PASSAGE_BYTES = 64 << 10
+
+
+class Snapshot:
+    def __init__(self, settings: Settings, models: Catalog, number: int = 0) -> None:
+        self.settings = settings
+        self.models = models
+        self.number = number
+        self.budget = share_out(settings)
+        self.guard = FileGuard(models)
+        self.keys = [key.encode() for key in settings.api_key]
+
+    def accepts(self, keys: list[bytes]) -> bool:
+        return not self.keys or any(hmac.compare_digest(key, known) for key in keys for known in self.keys)
+
+
+def prepare(model: Model) -> None:
+    """Checks a model's flags, does ahead what its first chat would, and says what it cannot do well."""
+    _check_chat_template(model)
+    model.renderer.warm_up()
+    sides = [model.for_file]
+    with contextlib.suppress(UnsupportedError):
+        sides.append(model.for_engine)
+    for side in sides:
+        costs.of(side)
+        side.encode("", add_special_tokens=False)
+    if (renderer := describe(model.renderer)).startswith("refused"):
+        log.warning("Chats for %s are %s", model.name, renderer)
+    if model.compiled.kernels.uses_regex:
+        log.warning("%s has a pattern that runs in the regex library, slowly and only in workers", model.name)
+
+
+def _check_chat_template(model: Model) -> None:
+    """A mistyped path is a valid template, which would turn every chat into the same few tokens."""
+    template = model.settings.chat_template
+    if template is None or template in model.compiled.info.chat_templates:
+        return
+    if "{{" not in template and "{%" not in template:
+        raise InputError(
+            f"--chat-template {template[:200]!r} is not a file, Jinja, or the name of a stored template"
+        )
+    from tokmap.chat.renderers.jinja.template import configured
+
+    configured(template)
+
+
+def first_snapshot(settings: Settings) -> Snapshot:
+    """Also sets up the caches, which every later process inherits."""
+    snapshot = Snapshot(settings, Catalog(settings))
+    if snapshot.budget.total > settings.max_memory:
+        log.warning(
+            "With %d worker(s) and these limits the server may need %d MiB, more than --max-memory",
+            settings.workers,
+            snapshot.budget.total >> 20,
+        )
+    _kernels.share_passages(mmap.mmap(-1, max(settings.passage_cache_bytes, _LEAST_PASSAGE_BYTES)))
+    _kernels.size_word_cache(snapshot.budget.word_cache)
+    for model in snapshot.models:
+        prepare(model)
+    if any(model.load_path == "fallback" for model in snapshot.models):
+        # Compiling leaves tens of megabytes behind.
+        gc.collect()
+        allocator.release_free()
+    return snapshot

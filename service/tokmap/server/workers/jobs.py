@@ -1,0 +1,65 @@
+"""A job for a worker, the lines that jobs wait in, and a job's answer."""
+
+import asyncio
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tokmap.server.api.call import Reply
+from tokmap.server.failure import Failure
+from tokmap.server.workers import wire
+from tokmap.server.workers.channel import Stream
+
+_AVERAGED_JOBS = 32
+
+
+class Answer(NamedTuple):
+    """A reply whose body is in `chunks` and, if it is too long to hold, then in `rest`."""
+
+    reply: Reply
+    chunks: wire.Chunks
+    rest: Stream | None = None
+    # The number of the snapshot that gave it.
+    version: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    order: wire.Order
+    chunks: wire.Chunks
+    size: int
+    large: bool
+    answer: asyncio.Future[Answer]
+    # When it began to wait, and later when it began to run.
+    since: float
+    # Whether a worker has died on it.
+    retried: bool = False
+    # Whether it has run out of memory, and is to have all that there is.
+    greedy: bool = False
+    parts: wire.Chunks = field(default_factory=list)
+    parts_size: int = 0
+
+    def fail(self, failure: Failure) -> None:
+        if not self.answer.done():
+            self.answer.set_exception(failure)
+
+
+class Line(OrderedDict[Job, None]):
+    # A moving average of the time that its jobs ran.
+    job_seconds = 0.0
+    _averaged = 0
+
+    def first(self) -> Job:
+        return next(iter(self))
+
+    def take(self) -> Job:
+        return self.popitem(last=False)[0]
+
+    def put(self, job: Job, *, first: bool = False) -> None:
+        self[job] = None
+        if first:
+            self.move_to_end(job, last=False)
+
+    def record(self, seconds: float) -> None:
+        self._averaged = min(self._averaged + 1, _AVERAGED_JOBS)
+        self.job_seconds += (seconds - self.job_seconds) / self._averaged

@@ -1,0 +1,49 @@
+"""The memory that requests hold, as bytes in the front process and as grants to large jobs."""
+
+from tokmap.server.snapshot import Snapshot
+
+# Of the queue, what large requests may fill. The rest is kept for small ones.
+LARGE_SHARE = 0.75
+# No large job starts while the queue is this full and replies are among what fills it.
+_STARTING_SHARE = 0.85
+
+
+class Ledger:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._queue_bytes = snapshot.settings.max_queue_bytes
+        self._large_jobs = snapshot.budget.large_jobs
+        self._fair_grant = self._large_jobs // snapshot.settings.workers
+        self.least_grant = min(snapshot.budget.small_job, self._fair_grant)
+        self.bodies = 0
+        self.replies = 0
+        # Replies to the pieces of batches that are still running.
+        self.unfinished = 0
+        self.granted = 0
+
+    @property
+    def held(self) -> int:
+        return self.bodies + self.replies + self.unfinished
+
+    def is_full(self) -> bool:
+        """For large requests."""
+        return self.held > self._queue_bytes * _STARTING_SHARE
+
+    def admits(self, size: int, counted: int, large: bool) -> bool:
+        """Whether there is room for a body, of which some bytes are counted already. Alone, any fits."""
+        others = self.held - counted
+        if not large:
+            return not others or others + size <= self._queue_bytes
+        borrowed = max(self.granted - self._large_jobs, 0)
+        return not others or others + borrowed + size <= self._queue_bytes * LARGE_SHARE
+
+    def has_room_for_reply(self, large: bool) -> bool:
+        return not self.replies or self.held < self._queue_bytes * (_STARTING_SHARE if large else 1)
+
+    def usual_grant(self) -> int:
+        return min(self._fair_grant, self._large_jobs - self.granted)
+
+    def largest_grant(self) -> int:
+        return self.largest_grant_beside(self.held) - self.granted
+
+    def largest_grant_beside(self, held: int) -> int:
+        return self._large_jobs + max(int(self._queue_bytes * LARGE_SHARE) - held, 0)

@@ -1,0 +1,121 @@
+"""Whatever a request holds, an operation's memory and reply stay within its own estimate."""
+
+import json
+import os
+import random
+import sys
+
+import pytest
+
+import support
+from serving import SPINNING_TEMPLATE
+from tokmap.server import allocator
+from tokmap.server.api.call import Call, Exceeded, Headers, run
+from tokmap.server.api.routes import ROUTES
+from tokmap.server.catalog import Catalog
+from tokmap.server.settings import Settings
+from tokmap.server.workers.memory_cap import MemoryCap
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a process's memory")
+
+MODELS = ["gpt2", "bert", "t5"]
+UNITS = ["a", " ", "2 ", "\x01", "語", "\ufdfa", "🙂", "a\u0301", "word ", ".\n\n", "<|endoftext|>"]
+DETAILS = ["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask"]
+
+
+def texts(draw):
+    """One long text, or many short ones."""
+    count = draw.choice([1, 1, 30, 3000])
+    return ["".join(draw.sample(UNITS, draw.choice([1, 1, 3]))) * max(20_000 // count // 3, 1)] * count
+
+
+def text(draw):
+    return "".join(texts(draw))
+
+
+def ids(draw):
+    return [draw.choice([189, 10097, 1, 30_000])] * 40_000
+
+
+def messages(draw):
+    return [{"role": "user", "content": each} for each in texts(draw)]
+
+
+def options(draw):
+    return {
+        "return": draw.sample(DETAILS, draw.choice([0, 0, 2, 5])),
+        "truncate": draw.choice([None, None, 9]),
+    }
+
+
+def either(draw, field="text"):
+    return {field: text(draw)} if draw.random() < 0.6 else {"messages": messages(draw)}
+
+
+BODIES = {
+    "/encode": lambda draw: either(draw) | options(draw),
+    "/encode/batch": lambda draw: (
+        {"texts": texts(draw), "pad": draw.choice([None, True, 60])} | options(draw)
+    ),
+    "/count": either,
+    "/decode": lambda draw: {"ids": ids(draw)},
+    "/decode/batch": lambda draw: {"ids": draw.choice([[ids(draw)], [ids(draw)[:2]] * 9000])},
+    "/decode/stream": lambda draw: {"ids": ids(draw)},
+    "/tokenize": lambda draw: (
+        draw.choice([either(draw, "prompt"), {"inputs": texts(draw)}])
+        | {"return_token_strs": draw.random() < 0.5}
+    ),
+    "/detokenize": lambda draw: {"tokens": ids(draw)},
+    "/v1/completions/render": lambda draw: {"prompt": draw.choice([texts(draw), ids(draw)])},
+    "/v1/chat/completions/render": lambda draw: {"messages": messages(draw)},
+    "/v1/chat/completions/input_tokens": lambda draw: {"messages": messages(draw)},
+    "/v1/messages/render": lambda draw: {"messages": messages(draw), "max_tokens": 1},
+    "/v1/messages/count_tokens": lambda draw: {"messages": messages(draw)},
+    "/v1/responses/render": lambda draw: {"input": messages(draw)},
+    "/v1/responses/input_tokens": lambda draw: {"input": messages(draw)},
+}
+
+
+@pytest.fixture(scope="module")
+def served():
+    sources = tuple(f"{name}={support.compiled(name)}" for name in MODELS)
+    settings = Settings(sources=sources, chat_template=SPINNING_TEMPLATE, max_model_len=1 << 30)
+    return settings, Catalog(settings)
+
+
+def fits(route, call, memory):
+    """Whether it is answered by a process that may grow by no more than this."""
+    if not (child := os.fork()):
+        try:
+            allocator.release_free()
+            MemoryCap(0, imports=0).grant(memory)
+            run(route.operation, route.error, call)
+            os._exit(0)
+        except Exceeded:
+            os._exit(1)
+        finally:
+            os._exit(2)
+    return os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("route", [each for each in ROUTES if each.inline], ids=lambda route: route.path)
+def test_the_estimate_is_a_bound(served, route):
+    answered = 0
+    for seed in range(1 if route.method == "GET" else 200 if support.FULL else 10):
+        draw = random.Random(f"{route.path} {seed}")
+        fields = BODIES[route.path](draw) if route.method == "POST" else {}
+        body = json.dumps(
+            {"model": draw.choice(MODELS), **fields}, ensure_ascii=False, separators=(",", ":")
+        ).encode()
+        call, again = (Call(body, Headers(query=b"model=gpt2"), *served) for _ in range(2))
+        reply = run(route.operation, route.error, call)
+        answered += reply.status == 200
+        assert len(reply.body) <= call.reply, seed
+        assert fits(route, again, call.memory), seed
+    assert answered > seed / 2
+
+
+def test_the_check_can_fail(served):
+    (route,) = (each for each in ROUTES if each.path == "/encode")
+    body = json.dumps({"model": "gpt2", "text": "2 " * 1_000_000, "return": DETAILS}).encode()
+    assert not fits(route, Call(body, Headers(), *served), 1 << 20)
