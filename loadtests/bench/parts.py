@@ -1,10 +1,11 @@
-"""tokmap's parts alone: the cache on against off, the split against a regex, and time per byte by size."""
+"""tokmap's parts alone: the cache, the ways to split, an unseen pattern, compiling, and time per byte."""
 
 import itertools
 import json
 import random
 import statistics
 import string
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,27 +16,39 @@ from typing import Any
 import numpy as np
 
 import tokmap
-from tokmap import _kernels, patterns
+from tokmap import _kernels
+from tokmap.patterns import backtracking
 from tokmap.sources import reader
 
 from . import library, servers
 from .library import Figures
 
 _TURNS = 10
+_COMPILE = """
+import sys, time, tokmap
+started = time.perf_counter()
+tokmap.compile(*sys.argv[1:])
+print(time.perf_counter() - started)
+"""
 
 
 def run(data: Path, rounds: int) -> Figures:
     source = library.source_of(data, "Llama 3")
     corpora = {name: library.first_bytes(servers.documents(data, name)) for name in library.CORPORA}
-    with servers.compiled(source) as compiled:
+    with servers.compiled(source) as compiled, tempfile.TemporaryDirectory() as folder:
+        unseen = _compile_respelled(source, Path(folder))
+        cached = {"tokmap": ("tokmap", compiled), "tokmap uncached": ("tokmap uncached", compiled)}
+        patterns = {"grammar": ("tokmap", compiled), "automaton": ("tokmap", unseen)}
         texts = {
             "English": corpora["english"],
             "no repeated words": _random_words(),
             "multi-turn chats": _chats(data),
         }
         figures = {
-            "cache": {name: _cache(compiled, each, 2 * rounds + 1) for name, each in texts.items()},
-            "split": {name: _split(source, compiled, each) for name, each in corpora.items()},
+            "cache": {name: _speeds(cached, each, 2 * rounds + 1) for name, each in texts.items()},
+            "split": {name: _split(source, compiled, unseen, each) for name, each in corpora.items()},
+            "unseen_pattern": {name: _speeds(patterns, each, rounds) for name, each in corpora.items()},
+            "compile": _compile_seconds(source, Path(folder), rounds),
             "ns_per_byte": _sizes(compiled, corpora["english"]),
         }
     print(json.dumps(figures, indent=2))
@@ -55,23 +68,47 @@ def _chats(data: Path) -> list[str]:
     return library.first_bytes([prompt for each in conversations for prompt in itertools.accumulate(each)])
 
 
-def _cache(compiled: Path, texts: list[str], rounds: int) -> dict[str, float]:
+def _compile_respelled(source: Path, folder: Path) -> Path:
+    """The same tokenizer, with its pattern in a group so that no grammar is recognised."""
+    document = json.loads(source.read_bytes())
+    pattern = document["pre_tokenizer"]["pretokenizers"][0]["pattern"]
+    pattern["Regex"] = f"(?:{pattern['Regex']})"
+    (folder / "unseen.json").write_text(json.dumps(document))
+    tokmap.compile(folder / "unseen.json", folder / "unseen.tok")
+    if tokmap.Tokenizer.open(folder / "unseen.tok")._model.describe()["split"] != "automaton":
+        raise RuntimeError("the respelled pattern is not run by an automaton")
+    return folder / "unseen.tok"
+
+
+def _compile_seconds(source: Path, folder: Path, rounds: int) -> dict[str, float]:
+    """Each in a fresh process. tokmap's time includes importing its compiler and writing the file."""
+    ours, theirs = [], []
+    for _ in range(rounds):
+        command = [sys.executable, "-c", _COMPILE, source, folder / "timed.tok"]
+        ours.append(float(subprocess.run(command, capture_output=True, check=True).stdout))
+        theirs.append(library.measure(Path(sys.executable), library.REFERENCE, source)["open"])
+    return {
+        "tokmap": round(statistics.median(ours), 3),
+        library.REFERENCE: round(statistics.median(theirs), 3),
+    }
+
+
+def _speeds(setups: dict[str, tuple[str, Path]], texts: list[str], rounds: int) -> dict[str, float]:
+    """MB/s of each engine and file, which must all give the same ids."""
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(texts, file)
         file.flush()
         runs = [
             {
-                engine: library.measure(Path(sys.executable), engine, compiled, Path(file.name))
-                for engine in ("tokmap", "tokmap uncached")
+                name: library.measure(Path(sys.executable), *setup, Path(file.name))
+                for name, setup in setups.items()
             }
             for _ in range(rounds)
         ]
     if len({result["ids"] for each in runs for result in each.values()}) != 1:
-        raise RuntimeError("the cache changed the ids")
+        raise RuntimeError(f"the ids differ between {' and '.join(setups)}")
     size = library.megabytes(texts)
-    return {
-        engine: round(size / statistics.median(each[engine]["encode"] for each in runs)) for engine in runs[0]
-    }
+    return {name: round(size / statistics.median(each[name]["encode"] for each in runs)) for name in setups}
 
 
 def _seconds(call: Callable[[], Any]) -> float:
@@ -83,26 +120,32 @@ def _seconds(call: Callable[[], Any]) -> float:
     return statistics.median(once() for _ in range(3))
 
 
-def _split(source: Path, compiled: Path, texts: list[str]) -> dict[str, float]:
+def _split(source: Path, compiled: Path, unseen: Path, texts: list[str]) -> dict[str, float]:
     """MB/s on pieces of 32 documents, so that setting up a call does not count."""
-    tokenizer = tokmap.Tokenizer.open(compiled)
-    file, (plan,) = tokenizer._model.file, tokenizer._model.plan["pre_tokenizers"]
-    regex = patterns.compile(reader.read(source).pre_tokenizers[0]["pattern"]["Regex"], "oniguruma")
+    regex = backtracking.compile(reader.read(source).pre_tokenizers[0]["pattern"]["Regex"], "oniguruma")
     pieces = ["".join(texts[start : start + 32]) for start in range(0, len(texts), 32)]
     size = library.megabytes(pieces)
+    started = time.perf_counter()
+    expected = [regex(text.encode()) for text in pieces]
+    speeds = {"regex": round(size / (time.perf_counter() - started), 1)}
 
-    def simd(text: str) -> Any:
-        return _kernels.split_words(file.image, file.sections, plan, text)[0]
+    def speed(path: Path) -> int:
+        model = tokmap.Tokenizer.open(path)._model
 
-    if not all(
-        np.array_equal(simd(text), np.frombuffer(regex(text.encode()), np.uint32)[::2]) for text in pieces
-    ):
-        raise RuntimeError("the grammar and the regex split differently")
-    speeds = {"regex": round(size / _seconds(lambda: all(regex(text.encode()) for text in pieces)), 1)}
+        def starts(text: str) -> Any:
+            return _kernels.split_words(
+                model.file.image, model.file.sections, model.plan["pre_tokenizers"], text
+            )[0]
+
+        for text, spans in zip(pieces, expected, strict=True):
+            if not np.array_equal(starts(text), np.frombuffer(spans, np.uint32)[::2]):
+                raise RuntimeError("a kernel and the regex split differently")
+        return round(size / _seconds(lambda: all(len(starts(text)) for text in pieces)))
+
     for tier in reversed(_kernels.simd_tiers()):
         _kernels.use_simd_tier(tier)
-        speeds[tier] = round(size / _seconds(lambda: all(len(simd(text)) for text in pieces)))
-    return speeds
+        speeds[tier] = speed(compiled)
+    return speeds | {"automaton": speed(unseen)}
 
 
 def _sizes(compiled: Path, texts: list[str]) -> dict[str, float]:
