@@ -8,11 +8,10 @@
 from libc.string cimport memset
 
 from core.buffers cimport Buffer, reserve
-from core.tables cimport CharTable
 from core.text cimport Text, add_span
 from core.types cimport u8, u32, u64
 from simd.simd cimport lowest_bit, simd
-from split.classes cimport classify
+from split.classes cimport Classes, classify
 from split.codes cimport EMPTY_MATCH, IN_MATCH, MATCH_ENDS
 from split.cuts cimport Cuts, blocks_in
 from split.transducer cimport Transducer, output, step, transduce
@@ -25,7 +24,9 @@ cdef enum:
 
 
 cdef struct Automaton:
-    CharTable classes
+    Classes classes
+    # Unless NULL, a set for simd.find_in_set: every match holds one of its bytes.
+    const u8* needed
     # Added to the class of a piece's first character. A backward row is twice as wide.
     u32 class_count
     u32 backward_states
@@ -50,7 +51,11 @@ cdef struct Tapes:
     Cuts cuts
 
 
-cdef inline int read_classes(const Automaton* automaton, Text text, Buffer* memory, Tapes* tapes) except -1 nogil:
+cdef inline bint cannot_match(const Automaton* automaton, Text text) noexcept nogil:
+    return automaton.needed != NULL and simd.find_in_set(text.data, text.size, automaton.needed) == text.size
+
+
+cdef inline int load_tapes(const Automaton* automaton, Text text, Buffer* memory, Tapes* tapes) except -1 nogil:
     cdef size_t count = blocks_in(text.size) + 1
     tapes.cuts.starts = <u64*>reserve(memory, count * (2 * sizeof(u64) + 2 * 64))
     tapes.cuts.dropped = tapes.cuts.starts + count
@@ -99,7 +104,7 @@ cdef inline int cut_start(
     cdef Tapes tapes
     cdef size_t run_up = 0
     cdef u32 outlook = 0
-    read_classes(automaton, window, memory, &tapes)
+    load_tapes(automaton, window, memory, &tapes)
     cuts[0] = tapes.cuts
     if not is_last:
         run_up = LONGEST_RUN_UP // 8
@@ -119,7 +124,7 @@ cdef inline int cut_pieces(
     cdef Progress progress = Progress(0, 0)
     cdef size_t index
     cdef u8 first = automaton.class_count
-    read_classes(automaton, text, memory, &tapes)
+    load_tapes(automaton, text, memory, &tapes)
     for index in range(count):
         tapes.classes[starts[index]] += first
     mark_events(automaton, &tapes, text.size, 0, &progress)
@@ -135,7 +140,9 @@ cdef inline Py_ssize_t list_matches(
     cdef size_t index, at, start = 0, count = 0
     cdef u64 left
     cdef u8 events
-    read_classes(automaton, text, memory, &tapes)
+    if cannot_match(automaton, text):
+        return 0
+    load_tapes(automaton, text, memory, &tapes)
     mark_events(automaton, &tapes, text.size, 0, &progress)
     tapes.classes[text.size] = output(step(automaton.forward, progress.cell, END_SYMBOL))
     index = text.size >> 6

@@ -8,7 +8,7 @@ from core.types cimport u8, u32, u64
 from core.words cimport WordBuffers, Words
 from normalize.rewrite cimport rewrite
 from simd.simd cimport simd
-from split.automaton cimport Progress, cut_pieces, cut_start
+from split.automaton cimport Automaton, Progress, cannot_match, cut_pieces, cut_start
 from split.codes cimport (
     GPT2, RUNS, SPLIT_AUTOMATON, SPLIT_GRAMMAR, SPLIT_LENGTH, SPLIT_PATTERN, SPLIT_SCRIPTS, SPLIT_SLICES,
 )
@@ -105,10 +105,17 @@ cdef inline Py_ssize_t cut_window(
     return end
 
 
+cdef inline bint leaves_alone(const Split* step, Text text) noexcept nogil:
+    cdef const Automaton* automaton = &step.pattern.automaton
+    return step.kind == SPLIT_AUTOMATON and not automaton.drops and cannot_match(automaton, text)
+
+
 cdef inline int cut_further(const Split* step, Text text, WordBuffers* buffers, Cuts* cuts) except -1 nogil:
     cdef Cuts more
     cdef u32* starts
     cdef size_t count
+    if leaves_alone(step, text):
+        return 0
     if step.kind == SPLIT_AUTOMATON:
         starts = <u32*>reserve(&buffers.starts, text.size * sizeof(u32))
         count = simd.bit_positions(cuts.starts, blocks_in(text.size), starts)
@@ -148,6 +155,8 @@ cdef inline int pre_tokenize(Chain* chain, size_t stage, Text text) except -1 no
     cdef const Split* step = chain.steps + stage
     cdef SplitBuffers* buffers = chain.buffers + stage
     cdef Words words = Words(NULL, NULL, 0)
+    if leaves_alone(step, text):
+        return pass_whole(chain, stage + 1, text)
     if step.kind == SPLIT_GRAMMAR or step.kind == SPLIT_AUTOMATON:
         return split_windows(chain, stage, text)
     if step.kind == SPLIT_PATTERN:

@@ -8,7 +8,13 @@ from split.codes cimport CONTINUES
 from split.cuts cimport blocks_in
 
 
-cdef inline void classify(const CharTable* table, Text text, bint spread, u8* classes, u64* leads) noexcept nogil:
+cdef struct Classes:
+    CharTable table
+    # Each byte is a character, whose class is among the table's first 256.
+    bint of_bytes
+
+
+cdef inline void classify(const Classes* source, Text text, bint spread, u8* classes, u64* leads) noexcept nogil:
     """A character's later bytes get its class and CONTINUES if `spread` is set, and otherwise 0.
 
     `classes` needs room for whole blocks and three bytes more; `leads` is scratch, a mask for each block.
@@ -17,8 +23,12 @@ cdef inline void classify(const CharTable* table, Text text, bint spread, u8* cl
     cdef size_t index, at
     cdef u64 left
     cdef u8 kind, later
-    cdef CharTable local = table[0]
-    cdef const u8* values = <const u8*>table.values
+    cdef CharTable local = source.table
+    cdef const u8* values = <const u8*>local.values
+    if source.of_bytes:
+        for at in range(text.size):
+            classes[at] = values[data[at]]
+        return
     simd.translate(data, blocks_in(text.size), values, classes, leads)
     for index in range(blocks_in(text.size)):
         left = leads[index]

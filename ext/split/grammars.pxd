@@ -10,9 +10,9 @@
 # The few rules that count or look far ahead mark their places in `doubts`; doubts.pxd settles those.
 
 from core.buffers cimport Buffer
-from core.tables cimport CharTable
 from core.text cimport Text
 from core.types cimport u64
+from split.classes cimport Classes
 from split.codes cimport DEEPSEEK, GPT2, O200K, RUNS, Grammar
 from split.cuts cimport Cuts, after
 from split.doubts cimport join_last_space, settle_doubts, settle_han_numerals
@@ -21,7 +21,7 @@ from split.masks cimport Block, RunBlock, Window, before, just_before, onward, o
 
 cdef struct Rules:
     Grammar grammar
-    CharTable classes
+    Classes classes
     # Digits to a word, 1 or 3; 0 takes the whole run.
     size_t digit_group
     # tiktoken's spelling keeps the whitespace that ends a text in one word.

@@ -3,11 +3,10 @@
 from libc.string cimport memset
 
 from core.buffers cimport Buffer, reserve
-from core.tables cimport CharTable
 from core.text cimport Text
 from core.types cimport u8, u64
 from simd.simd cimport simd
-from split.classes cimport classify
+from split.classes cimport Classes, classify
 from split.cuts cimport blocks_in
 
 
@@ -82,7 +81,7 @@ cdef inline void clear_start(Window* window, size_t at) noexcept nogil:
     window.starts[at >> 6] &= ~(1ULL << (at & 63))
 
 
-cdef inline int open_window(const CharTable* table, Text text, Buffer* memory, Window* window) except -1 nogil:
+cdef inline int open_window(const Classes* classes, Text text, Buffer* memory, Window* window) except -1 nogil:
     cdef size_t count = blocks_in(text.size)
     window.text, window.size, window.count = text.data, text.size, count
     # An empty block on each side lets every rule look at its neighbours.
@@ -91,7 +90,7 @@ cdef inline int open_window(const CharTable* table, Text text, Buffer* memory, W
     window.starts = <u64*>(window.blocks + count + 1)
     window.doubts = window.starts + count + 1
     window.classes = <u8*>(window.doubts + count + 1)
-    classify(table, text, True, window.classes, window.doubts)
+    classify(classes, text, True, window.classes, window.doubts)
     memset(window.classes + text.size, 0, 128)
     simd.bit_planes(window.classes, count + 1, <u64*>window.blocks)
     return 0

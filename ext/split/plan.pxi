@@ -2,16 +2,22 @@
 
 from cpython.ref cimport PyObject
 
-from core.types cimport u32, u64
+from core.types cimport u8, u32, u64
 from split.automaton cimport Automaton
 from split.behaviors cimport mark_by_behavior
 from split.chain cimport count_followers
+from split.classes cimport Classes
 from split.matches cimport AUTOMATON, CHAR_RUN, LITERAL, REGEX, Pattern
 from split.step cimport Split
 from split.transducer cimport Transducer
 
 cimport core.codes as codes
 cimport split.codes as split_codes
+
+
+cdef int read_classes(Loader loader, dict plan, Classes* classes) except -1:
+    classes.of_bytes = plan.get("of_bytes", False)
+    return loader.chars(plan["classes"], 1, &classes.table)
 
 
 cdef int read_transducer(Loader loader, str name, Transducer* machine) except -1:
@@ -24,7 +30,9 @@ cdef int read_transducer(Loader loader, str name, Transducer* machine) except -1
 
 
 cdef int read_automaton(Loader loader, dict plan, Automaton* automaton) except -1:
-    loader.chars(plan["classes"], 1, &automaton.classes)
+    read_classes(loader, plan, &automaton.classes)
+    if plan["needed"] is not None:
+        automaton.needed = <const u8*>loader.array(plan["needed"], 1, 32)
     read_transducer(loader, plan["backward"], &automaton.backward)
     read_transducer(loader, plan["forward"], &automaton.forward)
     automaton.class_count, automaton.backward_states = plan["class_count"], plan["backward_states"]
@@ -83,7 +91,7 @@ cdef int read_split(Loader loader, dict plan, Split* step) except -1:
         step.rules.leaves_newlines = plan.get("leaves_newlines", False)
         step.rules.han_apart = plan.get("han_apart", False)
         step.rules.drops = step.rules.grammar == split_codes.RUNS and plan["drops"]
-        loader.chars(plan["classes"], 1, &step.rules.classes)
+        read_classes(loader, plan, &step.rules.classes)
         if "cuts" in plan:
             step.cuts = <const u64*>loader.array(plan["cuts"], 1, 256 * 256 // 8)
     return 0

@@ -35,9 +35,10 @@ cdef void read_step(Split* step, Buffer* inputs) noexcept nogil:
     mark_by_behavior(automaton, <codes.Behavior>numbers[1], numbers[7])
     automaton.class_count, automaton.backward_states = numbers[8], numbers[9]
     step.kind = codes.SPLIT_AUTOMATON if automaton.class_count else codes.SPLIT_GRAMMAR
-    rules.classes.blocks = <u16*>read_item(inputs + 1, &size)
-    rules.classes.values = read_item(inputs + 2, &size)
-    rules.classes.last_block = size // 64 - 1
+    rules.classes.table.blocks = <u16*>read_item(inputs + 1, &size)
+    rules.classes.table.values = read_item(inputs + 2, &size)
+    rules.classes.table.last_block = size // 64 - 1
+    rules.classes.of_bytes = numbers[10]
     automaton.classes = rules.classes
     automaton.backward.cells = <u32*>read_item(inputs + 3, &size)
     automaton.backward.mask = size // 4 - 1

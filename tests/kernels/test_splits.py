@@ -173,7 +173,7 @@ def harness_input(plans, tables):
         numbers = [
             _kernels.Grammar[step.get("grammar", "runs").upper()],
             BEHAVIORS.index(step.get("behavior", "Isolated")),
-            *(step.get(key, 0) for key in keys.split()),
+            *(step.get(key, 0) for key in [*keys.split(), "of_bytes"]),
         ]
         yield np.array(numbers, np.uint32).tobytes()
         yield from (

@@ -172,6 +172,7 @@ def _usual_front(rng):
             ([], [*maybe(any_of(PRE_TOKENIZERS, "Digits")), byte_level]),
             (maybe({"type": "NFC"}), [grammar, only_bytes]),
             ([], [*(_split({"Regex": regex}) for regex in grammars.DEEPSEEK_PATTERNS), only_bytes]),
+            ([], [byte_level, *_steps(rng, {kind: PRE_TOKENIZERS[kind] for kind in ("Digits", "Split")})]),
             ([], [metaspace]),
             (
                 [*maybe({"type": "Prepend", "prepend": "▁"}), marker],

@@ -52,17 +52,6 @@ def _matcher(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables
     asks = any(token.single_word or token.lstrip or token.rstrip for token in tokens)
     return {
         "trie": tables.trie("added", values),
-        "first_bytes": tables.add("added.first", _byte_set({key[0] for key in values})),
+        "first_bytes": tables.byte_set("added.first", {key[0] for key in values}),
         "classes": tables.chars("added.chars", classes_of(word=WORD_CHAR * asks, white=SPACE_CHAR * asks)),
     }
-
-
-def _byte_set(members: set[int]) -> bytes:
-    """Sixteen bit sets by low nibble, then sixteen by high. Past eight highs it holds extra bytes."""
-    table = bytearray(32)
-    highs = sorted({byte >> 4 for byte in members})
-    for byte in members:
-        bit = 1 << highs.index(byte >> 4) % 8
-        table[byte & 15] |= bit
-        table[16 + (byte >> 4)] |= bit
-    return bytes(table)

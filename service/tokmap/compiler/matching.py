@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tokmap import unicode
 from tokmap._kernels import ALONE, IN_RUN
-from tokmap.compiler.tables import Plan, Tables, characters
+from tokmap.compiler.tables import Plan, Tables, characters, of_spelled_bytes
 from tokmap.patterns import automaton, parser
 from tokmap.patterns.graph import TooLargeError
 from tokmap.spec import Step
@@ -44,17 +44,28 @@ def lower(step: Step, tables: Tables) -> Plan:
     return lower_regex(regex, dialect, tables)
 
 
-def lower_split(step: Step, tables: Tables) -> Plan:
-    """Only an automaton can share its windows with other splits, so it is preferred even for a literal."""
+def _as_regex(step: Step) -> tuple[str, str] | None:
+    """The pattern and its dialect. Only an automaton can share its windows with other splits."""
     text = literal(step)
     if text is None:
-        return lower_regex(step["pattern"]["Regex"], step.get("dialect", "oniguruma"), tables)
+        return step["pattern"]["Regex"], step.get("dialect", "oniguruma")
     if 0 < len(text) <= _LONGEST_LITERAL:
-        return lower_regex("".join(rf"\x{{{ord(character):x}}}" for character in text), "oniguruma", tables)
-    return {"literal": text}
+        return "".join(rf"\x{{{ord(character):x}}}" for character in text), "oniguruma"
+    return None
 
 
-def lower_regex(regex: str, dialect: str, tables: Tables) -> Plan:
+def has_automaton(step: Step) -> bool:
+    regex = _as_regex(step)
+    return regex is not None and "forward" in lower_regex(*regex, Tables())
+
+
+def lower_split(step: Step, tables: Tables, *, of_bytes: bool) -> Plan:
+    """With `of_bytes`, a step that has an automaton reads the bytes that ByteLevel would have spelled."""
+    regex = _as_regex(step)
+    return lower_regex(*regex, tables, of_bytes=of_bytes) if regex else {"literal": literal(step)}
+
+
+def lower_regex(regex: str, dialect: str, tables: Tables, *, of_bytes: bool = False) -> Plan:
     try:
         compiled = automaton.compile(regex, dialect)
     except TooLargeError:
@@ -65,12 +76,27 @@ def lower_regex(regex: str, dialect: str, tables: Tables) -> Plan:
         return {"regex": regex, "dialect": dialect}
     states, inputs = compiled.backward.states.shape
     return {
-        "classes": tables.chars("classes", compiled.classes),
+        "classes": tables.chars(
+            "classes", of_spelled_bytes(compiled.classes) if of_bytes else compiled.classes
+        ),
+        "of_bytes": of_bytes,
+        "needed": None
+        if compiled.needed is None
+        else tables.byte_set("needed", _first_bytes(compiled.needed, of_bytes)),
         "class_count": inputs // 2,
         "backward_states": states,
         "backward": tables.add("backward", _cells(compiled.backward)),
         "forward": tables.add("forward", _cells(compiled.forward)),
     }
+
+
+def _first_bytes(members: NDArray[np.bool_], of_bytes: bool) -> set[int]:
+    if of_bytes:
+        return set(np.flatnonzero(of_spelled_bytes(members)).tolist())
+    points = np.flatnonzero(members)
+    limits = [points < 0x80, points < 0x800, points < 0x10000]
+    leads = np.select(limits, [points, 0xC0 | points >> 6, 0xE0 | points >> 12], 0xF0 | points >> 18)
+    return set(np.flatnonzero(np.bincount(leads)).tolist())
 
 
 def _cells(machine: automaton.Transducer) -> NDArray[np.uint32]:

@@ -31,6 +31,13 @@ def characters(text: str) -> NDArray[np.bool_]:
     return members
 
 
+def of_spelled_bytes(values: NDArray[Any]) -> NDArray[Any]:
+    """A table that gives each byte the value of the character that ByteLevel spells it as."""
+    table = np.zeros_like(values)
+    table[:256] = values[[*map(ord, _kernels.byte_alphabet())]]
+    return table
+
+
 class Tables:
     """Each method adds sections and returns their names, for a plan to refer to."""
 
@@ -67,6 +74,16 @@ class Tables:
         """Picks out the characters with a class. `ascii` maps some of the others on the way."""
         table = bytes(0xFF if classes[byte] else (ascii or {}).get(byte, byte) for byte in range(128))
         return {"classes": self.chars(label, classes), "ascii": self.add(f"{label}.ascii", table)}
+
+    def byte_set(self, label: str, members: set[int]) -> str:
+        """Sixteen bit sets by low nibble, then sixteen by high. Past eight highs it holds extra bytes."""
+        table = bytearray(32)
+        highs = sorted({byte >> 4 for byte in members})
+        for byte in members:
+            bit = 1 << highs.index(byte >> 4) % 8
+            table[byte & 15] |= bit
+            table[16 + (byte >> 4)] |= bit
+        return self.add(label, bytes(table))
 
     def strings(self, label: str, strings: Strings) -> list[str]:
         return [self.add(f"{label}.offsets", strings.offsets), self.add(label, strings.data)]

@@ -11,7 +11,7 @@ class TextSteps:
 
     normalizers: list[Step]
     pre_tokenizers: list[Step]
-    # The model takes raw bytes, not ByteLevel's characters.
+    # The model takes raw bytes, not ByteLevel's characters, and so do the splits after the last ByteLevel.
     takes_bytes: bool = False
     # The model takes spaces for this marker, and perhaps adds one to each word that starts with neither.
     marker: str = ""

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmap import _kernels
+from tokmap import _kernels, unicode
 from tokmap.patterns import charsets, parser, tree
 from tokmap.patterns.graph import Contexts, Graph, Kind, TooLargeError
 
@@ -47,6 +47,8 @@ class Automaton:
     classes: NDArray[np.uint8]
     backward: Transducer
     forward: Transducer
+    # Unless None, a flag for each code point: a text with none of these has no match.
+    needed: NDArray[np.bool_] | None
 
 
 @functools.lru_cache(maxsize=16)
@@ -66,7 +68,11 @@ def compile(pattern: str, dialect: str) -> Automaton:
         np.hstack([same, states, same, np.zeros_like(states)]),
         np.hstack([0 * same, plain, 0 * same, first]),
     )
-    return Automaton((alphabet.classes() + 1).astype(np.uint8), backward, forward)
+    classes, needed = alphabet.classes(), tree.needed(node)
+    flags = (
+        None if needed is None else charsets.mask(needed | 1 << unicode.CODE_POINTS)[: unicode.CODE_POINTS]
+    )
+    return Automaton((classes + 1).astype(np.uint8), backward, forward, flags)
 
 
 class _Numbering(Generic[_Key]):

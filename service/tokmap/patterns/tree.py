@@ -1,8 +1,12 @@
 """A parsed pattern, with each dialect's meaning spelled out in a few kinds of node."""
 
+import functools
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
+
+_ASCII = (1 << 128) - 1
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,24 @@ def series(*items: Node) -> Series:
 
 def choice(*items: Node) -> Choice:
     return Choice(items)
+
+
+def needed(node: Node) -> int | None:
+    """Characters of which every match holds one, if possible without the space and with little of ASCII."""
+    match node:
+        case Chars(members):
+            return members
+        case Series(items):
+            sets = [members for item in items if (members := needed(item)) is not None]
+            return min(
+                sets, key=lambda members: (members >> 32 & 1, (members & _ASCII).bit_count()), default=None
+            )
+        case Choice(items):
+            sets = [members for item in items if (members := needed(item)) is not None]
+            return functools.reduce(operator.or_, sets) if len(sets) == len(items) else None
+        case Atomic(item) | Repeat(item) if getattr(node, "least", 1):
+            return needed(item)
+    return None
 
 
 def sets_in(node: Node) -> Iterator[int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokmap import unicode
 from tokmap._kernels import DIGIT, DROPPED, HAN, KIND_A, KIND_B, LETTER, OTHER, WHITE
-from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
+from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of, of_spelled_bytes
 from tokmap.spec import Step
 
 
@@ -98,12 +98,14 @@ def lower(grammar: Grammar, tables: Tables) -> Plan:
     }
 
 
-def lower_runs(classes: Classes, tables: Tables) -> Plan:
+def lower_runs(classes: Classes, tables: Tables, *, of_bytes: bool = False) -> Plan:
+    classes = of_spelled_bytes(classes) if of_bytes else classes
     drops = bool((classes & DROPPED).any())
     return {
         "kind": "split_grammar",
         "grammar": "runs",
         "drops": drops,
+        "of_bytes": of_bytes,
         "classes": tables.chars("runs", classes),
     }
 

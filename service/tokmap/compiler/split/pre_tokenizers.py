@@ -1,5 +1,6 @@
 """Pre-tokenizers to kernel steps. A last step that only respells words is left to the model's tables."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -23,12 +24,24 @@ _DELIMITER_CLASSES = {
     "MergedWithNext": OPENS,
     "Contiguous": FIRST_KIND,
 }
+_RUN_STEPS = {
+    "BertPreTokenizer",
+    "CharDelimiterSplit",
+    "Digits",
+    "Punctuation",
+    "Whitespace",
+    "WhitespaceSplit",
+}
 
 
 def arrange(spec: Spec) -> TextSteps:
     text_steps = TextSteps(spec.normalizers, spec.pre_tokenizers)
     last: Step = spec.pre_tokenizers[-1] if spec.pre_tokenizers else {"type": None}
-    if last["type"] == "ByteLevel":
+    splits = itertools.dropwhile(_can_read_bytes, reversed(spec.pre_tokenizers))
+    if (
+        any(step["type"] == "ByteLevel" for step in spec.pre_tokenizers)
+        and next(splits)["type"] == "ByteLevel"
+    ):
         return replace(text_steps, takes_bytes=can_take_bytes(spec))
     if last["type"] == "Metaspace":
         every_word = last["split"] and last["prepend_scheme"] == "always"
@@ -45,7 +58,10 @@ def arrange(spec: Spec) -> TextSteps:
 def lower(text_steps: TextSteps, vocabulary: Vocabulary, tables: Tables) -> tuple[list[Plan], str]:
     """The steps, and a description of the path that splitting takes."""
     plans: list[Plan] = []
-    steps = text_steps.pre_tokenizers
+    steps = list(text_steps.pre_tokenizers)
+    on_bytes: list[Step] = []
+    while text_steps.takes_bytes and steps[-1]["type"] != "ByteLevel":
+        on_bytes.insert(0, steps.pop())
     while steps:
         used = 1
         recognised = grammars.recognise(steps)
@@ -60,6 +76,7 @@ def lower(text_steps: TextSteps, vocabulary: Vocabulary, tables: Tables) -> tupl
         else:
             plans += _lower(steps[0], text_steps if len(steps) == 1 else TextSteps([], []), tables)
         steps = steps[used:]
+    plans += [_lower_split(step, tables, of_bytes=True) for step in on_bytes]
 
     paths = [path for plan in plans if (path := _path(plan))]
     if not paths and (table := cuts.prove(vocabulary, text_steps.marker)):
@@ -76,6 +93,10 @@ def needs_sources(plans: list[Plan], normalized: bool) -> bool:
             return True
         normalized = normalized or not plan["kind"].startswith("split_")
     return False
+
+
+def _can_read_bytes(step: Step) -> bool:
+    return step["type"] in _RUN_STEPS or (step["type"] == "Split" and matching.has_automaton(step))
 
 
 def _splits_on_spaces(step: Step) -> bool:
@@ -100,19 +121,6 @@ def _lower(step: Step, text_steps: TextSteps, tables: Tables) -> list[Plan]:
             return plans if text_steps.takes_bytes else [*plans, {"kind": "spell_bytes"}]
         case "Metaspace":
             return _metaspace(step, text_steps, tables)
-        case "Split":
-            text = matching.literal(step)
-            if text and len(text) == 1 and not step["invert"]:
-                return [grammars.lower_runs(_delimited(characters(text), step["behavior"]), tables)]
-            pattern = matching.lower_split(step, tables)
-            return [
-                {
-                    "kind": "split_pattern",
-                    "pattern": pattern,
-                    "behavior": step["behavior"],
-                    "invert": step["invert"],
-                }
-            ]
         case "FixedLength":
             if not step["length"]:
                 raise UnsupportedError("a FixedLength pre-tokenizer of length 0 fails in the reference")
@@ -123,7 +131,22 @@ def _lower(step: Step, text_steps: TextSteps, tables: Tables) -> list[Plan]:
             return [{"kind": "split_slices", "length": step["length"], "run": step["run"], "classes": white}]
         case "UnicodeScripts":
             return [{"kind": "split_scripts", "classes": tables.chars("scripts", unicode.scripts())}]
-    return [grammars.lower_runs(_run_classes(step), tables)]
+    return [_lower_split(step, tables, of_bytes=False)]
+
+
+def _lower_split(step: Step, tables: Tables, *, of_bytes: bool) -> Plan:
+    if step["type"] != "Split":
+        return grammars.lower_runs(_run_classes(step), tables, of_bytes=of_bytes)
+    text = matching.literal(step)
+    if text and len(text) == 1 and not step["invert"]:
+        return grammars.lower_runs(_delimited(characters(text), step["behavior"]), tables, of_bytes=of_bytes)
+    pattern = matching.lower_split(step, tables, of_bytes=of_bytes)
+    return {
+        "kind": "split_pattern",
+        "pattern": pattern,
+        "behavior": step["behavior"],
+        "invert": step["invert"],
+    }
 
 
 def _run_classes(step: Step) -> Classes:
