@@ -16,6 +16,7 @@ from tokmap.errors import InputError, UnsupportedError
 _VERSIONS = (1, 2, 3, 7, 11, 13, 15)
 # For each character of the results that versions before 7 parse as JSON.
 _RESULT_SECONDS, _RESULT_BYTES = 150e-9, 80
+_REPLY_FORMATS = ("text", "json_object", "json_schema", "structural_tag")
 _ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
 
 
@@ -137,4 +138,6 @@ def _reply_schema(response_format: dict[str, Any] | None, budget: Budget | None)
     if (schema := optional(named, "schema", dict, "response_format.json_schema.")) is not None:
         schemas.check([plain(schema, "response_format")], "response_format", budget)
     kind = response_format.get("type")
+    if kind not in _REPLY_FORMATS or (kind == "json_schema" and not named):
+        raise InputError(f"response_format must be a valid {' or '.join(_REPLY_FORMATS)}", "response_format")
     return _ANY_JSON if kind == "json_object" else schema if kind == "json_schema" else None
