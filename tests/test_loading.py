@@ -13,8 +13,8 @@ import tokenizers
 
 import tokmap
 from source_samples import byte_level, write, write_file
-from tokmap import _kernels, loading
-from tokmap.format import container
+from tokmap import _kernels, compiler, loading
+from tokmap.format import container, spec_sections
 
 TEXT = "the assignment <tool>"
 
@@ -99,6 +99,35 @@ def test_older_tables_in_a_read_only_place_are_reported_as_compiled_each_time(fo
         with pytest.warns(UserWarning, match="rebuilt"):
             assert load(source).compiled
     assert (folder / "model.tok").read_bytes() == before
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A folder as the first release left it after serving it."""
+    kept = Path(__file__).parent / "released"
+    folder = shutil.copytree(kept / "v1-unigram", tmp_path / "released")
+    shutil.copy(kept / "v1-unigram.tok", folder / "model.tok")
+    return folder
+
+
+def test_a_released_file_is_said_to_lack_the_engines_pipeline(released, caplog):
+    with pytest.warns(UserWarning, match="rebuilt"):
+        old = loading.load(str(released / "model.tok")).model
+    assert (old.lacks_engine_side, old.engine_side is old) == (True, True)
+    assert "lacks the engine's pipeline" in caplog.text
+    caplog.clear()
+    new = loading.load(str(released)).model
+    assert (new.lacks_engine_side, new.info.max_length) == (False, 77)
+    assert "is of an earlier release" in caplog.text and "lacks" not in caplog.text
+
+
+def test_a_released_file_with_a_length_of_its_own_is_kept(released, caplog):
+    spec = spec_sections.read_spec(container.TokFile(str(released / "model.tok")))
+    spec.info.max_length = 7
+    compiler.write(spec, released / "model.tok")
+    write(released, {"generation_config.json": {}})
+    assert loading.load(str(released)).model.info.max_length == 7
+    assert "lacks the engine's pipeline" in caplog.text
 
 
 def test_the_cache_key_changes_with_every_file_that_compiling_uses(folder, tmp_path, monkeypatch):

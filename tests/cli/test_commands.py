@@ -107,6 +107,29 @@ def test_inspect(gpt2):
     ]
 
 
+@pytest.mark.parametrize(
+    ("settings", "standing", "renderer"),
+    [
+        ({"tokenizer_class": "GPT2Tokenizer"}, "the same as the file's", "jinja"),
+        (
+            {"tokenizer_class": "GPTNeoXTokenizer"},
+            "can differ: GPTNeoXTokenizer changes the added tokens, norm",
+            "jinja",
+        ),
+        ({"tokenizer_class": "NllbTokenizer"}, "refused: its tokenizer class is NllbTokenizer", "refused"),
+    ],
+)
+def test_compile_and_inspect_say_how_the_engines_ids_stand(settings, standing, renderer, tmp_path):
+    write(
+        tmp_path,
+        {"tokenizer.json": byte_level(), "tokenizer_config.json": settings | {"chat_template": "{{ 1 }}"}},
+    )
+    assert (standing in run("compile", tmp_path).stderr) == ("same" not in standing)
+    facts = json.loads(run("inspect", tmp_path, "--json").stdout)
+    assert facts["engine_ids"].startswith(standing) and facts["chat_renderer"].startswith(renderer)
+    assert facts["uses_regex"] is False
+
+
 def test_inspect_keeps_a_token_from_steering_the_terminal(tmp_path):
     write(tmp_path, {"tokenizer.json": byte_level(), "tokenizer_config.json": {"pad_token": "\x1b]0;x\a"}})
     assert r"'\x1b]0;x\x07'" in run("inspect", tmp_path).stdout

@@ -12,6 +12,7 @@ import xxhash
 
 import support
 import tokmap
+from tokmap import loading
 from tokmap.format import container, spec_sections
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -106,6 +107,19 @@ def test_released_files_open_whole(name):
     assert tokenizer.max_length == config["model_max_length"]
     assert tokenizer.role_to_id["eos"] == reference.token_to_id(config["eos_token"])
     assert tokenizer.render_chat([{"role": "user", "content": "Hi"}]) == "<s>user: Hi</s>"
+
+
+@pytest.mark.filterwarnings("ignore:.*rebuilt")
+def test_a_released_file_with_two_pipelines_opens_with_both():
+    """It is kept without its tables."""
+    from transformers import AutoTokenizer
+
+    model = loading.open_compiled(RELEASED / "v1-sides.tok")
+    file = tokenizers.Tokenizer.from_file(str(RELEASED / "v1-sides" / "tokenizer.json"))
+    engine = AutoTokenizer.from_pretrained(RELEASED / "v1-sides")
+    for text in TEXTS:
+        assert model.encode(text).tolist() == file.encode(text).ids
+        assert model.engine_side.encode(text).tolist() == engine.encode(text)
 
 
 def test_the_same_source_gives_the_same_bytes_in_any_process(tmp_path):

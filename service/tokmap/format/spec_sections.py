@@ -106,7 +106,9 @@ def digest(file: TokFile, settings: Settings) -> str:
     for side in "", *sides(file):
         own = read_settings(file, side) if side else settings
         templates = own.info.roles, own.info.chat_templates, own.info.processor_template
-        state.update(msgspec.json.encode([side, vars(own) | {"info": templates}], order="sorted"))
+        steps = own.model, own.normalizers, own.pre_tokenizers, own.post_processors, own.decoders
+        tokens = own.added_tokens, own.parses_special_tokens
+        state.update(msgspec.json.encode([side, steps, tokens, templates], order="sorted"))
         for name in sorted(SPEC_SECTIONS - {"settings"}):
             state.update(xxhash.xxh3_64_digest(file.view(section_name(side, name))))
     return state.hexdigest()[:12]

@@ -104,6 +104,33 @@ def test_chat_templates_are_found_where_transformers_finds_them(files, tmp_path)
     assert "chat_template" not in info.tokenizer_config
 
 
+def test_subfolders_that_hold_a_tokenizer_are_named(tmp_path):
+    files = {
+        "0_Transformer/tokenizer.json": byte_level(),
+        "1_Pooling/config.json": {},
+        ".git/x/vocab.txt": "",
+    }
+    with pytest.raises(SourceError, match=rf"subfolders do \('0_Transformer'\).*'{tmp_path}/0_Transformer'"):
+        reader.read(write(tmp_path, files))
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"config.json": {"vision_config": {}}}, "processor's"),
+        ({"preprocessor_config.json": {"size": 3}, "chat_template.jinja": "other"}, "processor's"),
+        ({"chat_template.jinja": "processor's"}, None),
+        ({"config.json": {"model_type": "llama"}}, None),
+    ],
+)
+def test_a_processors_template_is_kept_beside_the_tokenizers(files, expected, tmp_path):
+    templates = {
+        "tokenizer_config.json": {"chat_template": "own"},
+        "chat_template.json": {"chat_template": "processor's"},
+    }
+    assert read(tmp_path, templates | files).info.processor_template == expected
+
+
 def test_the_digest_depends_on_tokenizer_files_and_not_on_paths(tmp_path):
     digest = read(tmp_path / "a", {}).info.source_digest
     assert (

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from source_samples import byte_level, word_list
+from source_samples import byte_level, tekken, word_list
 from tokmap.errors import SourceError
 from tokmap.sources import reader
 
@@ -19,6 +19,14 @@ CONFIG = b'{"model_type": "bert", "max_position_embeddings": 64}'
 OTHERS = {"model.safetensors": b"weights", "onnx/config.json": b"{}", "onnx/spiece.model": b"x"}
 OLD = {"vocab.txt": word_list().encode(), "config.json": CONFIG} | OTHERS
 FILES = {COMMITS["old"]: OLD, COMMITS["main"]: OLD | {"tokenizer.json": json.dumps(byte_level()).encode()}}
+COMMITS |= {"parts": "c" * 40, "mistral": "d" * 40}
+FILES[COMMITS["parts"]] = {"model_index.json": b"{}", "unet/config.json": b"{}"} | {
+    f"{part}/{name}": data for part in ("tokenizer", "tokenizer_2") for name, data in OLD.items()
+}
+FILES[COMMITS["mistral"]] = {
+    "tekken.json": json.dumps(tekken()).encode(),
+    "consolidated.safetensors": b"weights",
+}
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -78,6 +86,7 @@ def hub(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         point_at(monkeypatch, server.server_port)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         yield server
         server.shutdown()
@@ -98,6 +107,25 @@ def test_only_tokenizer_files_are_fetched_and_then_no_network_is_needed(revision
     assert hub.fetched == {file, "config.json"}
     disconnect()
     assert reader.read("own/model", revision=revision).info == info
+
+
+def test_subfolders_are_named_and_can_be_the_source(hub):
+    with pytest.raises(
+        SourceError, match=r"\('tokenizer', 'tokenizer/onnx', 'tokenizer_2'.*'own/model/tokenizer'"
+    ):
+        reader.read("own/model", revision="parts")
+    info = reader.read("own/model/tokenizer_2", revision="parts").info
+    assert (info.hub_id, info.max_length) == ("own/model", 64)
+    assert hub.fetched == {"tokenizer_2/vocab.txt", "tokenizer_2/config.json"}
+    with pytest.raises(SourceError, match="own/model/unet: holds no"):
+        reader.read("own/model/unet", revision="parts")
+
+
+def test_mistrals_weights_are_seen_without_being_fetched_and_remembered(hub, disconnect):
+    assert reader.read("own/model", revision="mistral").info.mistral.weights
+    assert hub.fetched == {"tekken.json"}
+    disconnect()
+    assert reader.read("own/model", revision="mistral").info.mistral.weights
 
 
 def test_a_hub_cache_that_cannot_be_written_is_done_without(hub, tmp_path):

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import cached_assets_path, errors, list_repo_files, snapshot_download
+from huggingface_hub import HfApi, cached_assets_path, errors, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from tokmap.errors import FileError, SourceError
@@ -39,7 +39,7 @@ def listing(repo_id: str, snapshot: Path, subfolder: str = "") -> list[str]:
         paths = json.loads(kept.read_bytes())
     if paths is None:
         try:
-            paths = list_repo_files(repo_id, revision=snapshot.name)
+            paths = HfApi().list_repo_files(repo_id, revision=snapshot.name)
         except Exception:  # As in `download`. An engine with no network sees only the snapshot, too.
             paths = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*")]
         else:
