@@ -19,8 +19,8 @@ from split.transducer cimport Transducer, output, step, transduce
 cdef enum:
     END_SYMBOL = 1
     MARKED = 0xFF
-    # How much of a window's end may be spent on learning the backward state there.
-    LONGEST_RUN_UP = 64
+    # How much of a window's end is spent on learning the backward state there.
+    RUN_UP = 64
 
 
 cdef struct Automaton:
@@ -81,19 +81,23 @@ cdef inline void mark_events(
         simd.translate(events, blocks_in(end), automaton.drop_marks, tapes.symbols, tapes.cuts.dropped)
 
 
-cdef inline bint decides_outlook(
-    const Automaton* automaton, const u8* classes, size_t size, u32* outlook
-) noexcept nogil:
-    """Whether these classes take the backward machine to one state, whatever follows them."""
+cdef inline bint decides_outlook(const Automaton* automaton, const u8* classes, u32* outlook) noexcept nogil:
+    """Whether RUN_UP classes take the backward machine to one state, whatever follows them."""
+    cdef Transducer machine = automaton.backward
+    cdef u32 path[RUN_UP + 1]
     cdef u32 state, cell
     cdef size_t at
-    for state in range(automaton.backward_states):
-        cell = state * 2 * automaton.class_count
-        for at in range(size, 0, -1):
-            cell = step(automaton.backward, cell, classes[at - 1])
-        if state and cell & automaton.backward.mask != outlook[0]:
-            return False
-        outlook[0] = cell & automaton.backward.mask
+    path[RUN_UP] = 0
+    for at in range(RUN_UP, 0, -1):
+        path[at - 1] = step(machine, path[at], classes[at - 1]) & machine.mask
+    for state in range(1, automaton.backward_states):
+        cell, at = state * 2 * automaton.class_count, RUN_UP
+        while cell != path[at]:
+            if at == 0:
+                return False
+            at -= 1
+            cell = step(machine, cell, classes[at]) & machine.mask
+    outlook[0] = path[0]
     return True
 
 
@@ -102,17 +106,13 @@ cdef inline int cut_start(
 ) except -1 nogil:
     """Cuts a text as far as its first bytes allow. `progress` says how far that is, and is unchanged if nowhere."""
     cdef Tapes tapes
-    cdef size_t run_up = 0
     cdef u32 outlook = 0
     load_tapes(automaton, window, memory, &tapes)
     cuts[0] = tapes.cuts
-    if not is_last:
-        run_up = LONGEST_RUN_UP // 8
-        while not decides_outlook(automaton, tapes.classes + window.size - run_up, run_up, &outlook):
-            if run_up == LONGEST_RUN_UP:
-                return 0
-            run_up = LONGEST_RUN_UP
-    mark_events(automaton, &tapes, window.size - run_up, outlook, progress)
+    if is_last:
+        mark_events(automaton, &tapes, window.size, outlook, progress)
+    elif decides_outlook(automaton, tapes.classes + window.size - RUN_UP, &outlook):
+        mark_events(automaton, &tapes, window.size - RUN_UP, outlook, progress)
     return 0
 
 

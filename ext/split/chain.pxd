@@ -128,7 +128,9 @@ cdef inline int cut_further(const Split* step, Text text, WordBuffers* buffers, 
 
 cdef inline int split_windows(Chain* chain, size_t stage, Text text) except -1 nogil:
     cdef const Split* step = chain.steps + stage
-    cdef size_t reach = WINDOW_BYTES, size, follower
+    # Ending an automaton's window takes a few steps from each of its states.
+    cdef size_t usual = WINDOW_BYTES + 16 * <size_t>step.pattern.automaton.backward_states
+    cdef size_t reach = usual, size, follower
     cdef Progress progress = Progress(0, 0)
     cdef Cuts cuts
     cdef Words words
@@ -147,7 +149,7 @@ cdef inline int split_windows(Chain* chain, size_t stage, Text text) except -1 n
             keep_cuts(step.cuts, text.data, &words)
         pass_on(chain, stage + step.followers + 1, text, words)
         text = part(text, size, text.size)
-        reach = progress.done + WINDOW_BYTES
+        reach = progress.done + usual
     return 0
 
 

@@ -6,9 +6,13 @@ import copy
 import json
 import struct
 import warnings
+from unittest import mock
+
+import pytest
 
 import tokmap
 from pipeline import compare, generate
+from tokmap import loading
 from tokmap.format import container
 
 NUMBERS = [0, 1, 2, 3, 63, 64, 0x80, 0xFF, 0x100, 0xFFFF, 2**21 - 2, 2**21 - 1, 2**22 - 1, 2**31, 2**32 - 1]
@@ -78,8 +82,8 @@ def open_on_the_heap(path, cache):
     """AddressSanitizer sees a read past the end of an allocation, but not past that of a mapping."""
     file = container.TokFile(str(path))
     file.image = bytes(file.image)
-    with warnings.catch_warnings(action="ignore"):
-        return tokmap.Tokenizer(file, cache)
+    with warnings.catch_warnings(action="ignore"), mock.patch.object(loading, "_map", return_value=file):
+        return tokmap.Tokenizer.open(path, cache=cache)
 
 
 def use(tokenizer, rng, texts):
@@ -101,17 +105,40 @@ def use(tokenizer, rng, texts):
         lambda _: tokenizer.encode("a", truncate=True),
         fields,
     ]
-    for text in [*rng.sample(texts, 2), generate.rough_text(rng, texts, 15_000)]:
+    for text in [*rng.sample(texts, 2), generate.rough_text(rng, texts, 40_000)]:
         for call in calls:
             with contextlib.suppress(tokmap.TokmapError):
                 call(text)
 
 
-def test_damaged_files(generators, tmp_path):
+def with_automata(rng, folder):
+    """So few tables that the damage mostly falls on the automata's."""
+
+    def split():
+        pattern = {
+            "Regex": rng.choice([*generate.REGEXES, r"\d{1,3}(?=(?:\d{3})*\b)", f"({generate.GRAMMARS[0]})"])
+        }
+        return {
+            "type": "Split",
+            "pattern": pattern,
+            "behavior": rng.choice(generate.BEHAVIORS),
+            "invert": False,
+        }
+
+    description = {
+        "model": {"type": "WordLevel", "vocab": {"<unk>": 0}, "unk_token": "<unk>"},
+        "normalizer": {"type": "Replace", "pattern": {"Regex": "a+(?!b)"}, "content": "é"},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [split(), split()]},
+    }
+    return *compare.open_both(description, folder), [generate.text(rng, longest=80) * 30 for _ in range(4)]
+
+
+@pytest.mark.parametrize(("make", "count"), [(compare.random_tokenizer, 12), (with_automata, 3)])
+def test_damaged_files(make, count, generators, tmp_path):
     outcomes = collections.Counter()
-    for rng in generators(12):
+    for rng in generators(count):
         try:
-            sound, _, texts = compare.random_tokenizer(rng, tmp_path)
+            sound, _, texts = make(rng, tmp_path)
         except (compare.ReferenceFailure, tokmap.UnsupportedError):
             continue
         sections = {name: sound._model.file.section(name) for name in sound._model.file.sections}

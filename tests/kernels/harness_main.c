@@ -18,7 +18,7 @@ static int check_lines(const tm_simd *tier) {
         tm_line lines[2] = {0};
         for (int i = 0; i < 128; i++) text[i] = (uint8_t)(i % 20 ? rand() % 0xF5 : i);
         for (int i = 0; i < 4; i++) ends[i] = starts[i] + (i < 3 ? 1 + rand() % 16 : 17 + rand() % 40);
-        tier->place_keys(text, starts, ends, 4, sizeof(tm_line), keys, places);
+        tier->place_keys(text, starts, ends, 4, sizeof(tm_line), (uint32_t)round, keys, places);
         for (int i = 0; i < 4; i++) {
             uint8_t key[16];
             memset(key, 0xFF, 16);

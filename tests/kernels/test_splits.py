@@ -86,6 +86,7 @@ SEQUENCES = {
     "clip": [split(r"'s|'t|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+", behavior="Removed", invert=True), BYTE_LEVEL],
 }
 SPLITS = GRAMMARS | SEQUENCES
+ONE_OF_EACH = ["gpt2-0", "cl100k-3", "cl100k-24", "o200k-29", "o200k-30", "deepseek", "bert", *SEQUENCES]
 BEHAVIORS = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 # Empty matches, every kind of assertion, and look-aheads that no window can settle.
 PATTERNS = [
@@ -189,12 +190,14 @@ def tier(request):
     _kernels.use_simd_tier(usual)
 
 
-def build_harness(folder, compiler):
+def build_harness(folder, compiler, *, splits):
     """Static, and without the interpreter: the functions that would call it are never reached."""
     run = functools.partial(subprocess.run, check=True)
-    cython = [sys.executable, "-m", "cython", "-X", (EXT / "directives").read_text().strip(), "-I", EXT]
-    run([*cython, HERE / "harness.pyx", "-o", folder / "harness.c"])
-    sources = [folder / "harness.c", HERE / "harness_main.c", *(EXT / "simd").glob("*.c")]
+    sources = [HERE / "harness_main.c", *(EXT / "simd").glob("*.c")]
+    if splits:
+        sources.append(folder / "harness.c")
+        cython = [sys.executable, "-m", "cython", "-X", (EXT / "directives").read_text().strip(), "-I", EXT]
+        run([*cython, HERE / "harness.pyx", "-o", sources[-1]])
     flags = (
         "-O1 -w -static -ffunction-sections -fdata-sections -Wl,--gc-sections,--unresolved-symbols=ignore-all"
     )
@@ -216,7 +219,10 @@ def build_harness(folder, compiler):
 def neon(tmp_path_factory):
     if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
         support.unavailable("NEON is tested with gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user")
-    return ["qemu-aarch64", build_harness(tmp_path_factory.mktemp("neon"), "aarch64-linux-gnu-gcc")]
+    return [
+        "qemu-aarch64",
+        build_harness(tmp_path_factory.mktemp("neon"), "aarch64-linux-gnu-gcc", splits=True),
+    ]
 
 
 @pytest.mark.parametrize("name", SPLITS)
@@ -226,7 +232,7 @@ def test_splits_equal_the_references(name, tier):
 
 def test_neon_splits_equal_the_references_and_its_primitives_the_portable_ones(neon):
     assert subprocess.run([*neon, "primitives"], capture_output=True, text=True).stdout == "neon\n"
-    for name in SPLITS:
+    for name in SPLITS if support.FULL else ONE_OF_EACH:
         items = [*harness_input(*lowered(name)), *map(str.encode, texts())]
         given = b"".join(len(item).to_bytes(4, "little") + item for item in items)
         output = subprocess.run(neon, input=given, capture_output=True, check=True).stdout
@@ -254,13 +260,13 @@ def test_this_cpus_primitives_equal_the_portable_ones(tmp_path):
     best = _kernels.simd_tiers()[0]
     if platform.system() != "Linux" or best == "portable":
         support.unavailable("this needs a static Linux build and a CPU with AVX2 or NEON")
-    result = subprocess.run([build_harness(tmp_path, "cc"), "primitives"], capture_output=True, text=True)
+    result = subprocess.run(
+        [build_harness(tmp_path, "cc", splits=False), "primitives"], capture_output=True, text=True
+    )
     assert result.stdout == f"{best}\n"
 
 
-@pytest.mark.parametrize(
-    "name", ["gpt2-0", "cl100k-3", "cl100k-23", "o200k-28", "deepseek", "bert", *SEQUENCES]
-)
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_long_texts_split_the_same_across_windows(name):
     rng = random.Random(2)
     edges = [random_text(rng, 8) for _ in range(4 * ROUNDS)] + [
