@@ -1,22 +1,21 @@
 """Whatever a request holds, an operation's memory and reply stay within its own estimate."""
 
 import json
-import os
 import random
 import sys
+from pathlib import Path
 
 import pytest
 
 import support
 from serving import SPINNING_TEMPLATE
 from tokmap.server import allocator
-from tokmap.server.api.call import Call, Exceeded, Headers, run
+from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.api.routes import ROUTES
 from tokmap.server.catalog import Catalog
 from tokmap.server.settings import Settings
-from tokmap.server.workers.memory_cap import MemoryCap
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a process's memory")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MODELS = ["gpt2", "bert", "t5"]
 UNITS = ["a", " ", "2 ", "\x01", "語", "\ufdfa", "🙂", "a\u0301", "word ", ".\n\n", "<|endoftext|>"]
@@ -83,19 +82,19 @@ def served():
     return settings, Catalog(settings)
 
 
-def fits(route, call, memory):
-    """Whether it is answered by a process that may grow by no more than this."""
-    if not (child := os.fork()):
-        try:
-            allocator.release_free()
-            MemoryCap(0, imports=0).grant(memory)
-            run(route.operation, route.error, call)
-            os._exit(0)
-        except Exceeded:
-            os._exit(1)
-        finally:
-            os._exit(2)
-    return os.waitpid(child, 0)[1] == 0
+def status():
+    lines = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
+    return {words[0][:-1]: int(words[1]) * 1024 for words in lines if words[-1] == "kB"}
+
+
+def growth(route, call):
+    """The most memory that the operation held."""
+    allocator.release_free()
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status()
+    run(route.operation, route.error, call)
+    after = status()
+    return after["VmHWM"] - before["VmRSS"] - (after["RssFile"] - before["RssFile"])
 
 
 @pytest.mark.parametrize("route", [each for each in ROUTES if each.inline], ids=lambda route: route.path)
@@ -111,11 +110,12 @@ def test_the_estimate_is_a_bound(served, route):
         reply = run(route.operation, route.error, call)
         answered += reply.status == 200
         assert len(reply.body) <= call.reply, seed
-        assert fits(route, again, call.memory), seed
+        # The first run has filled the caches, which have a budget of their own.
+        assert growth(route, again) <= call.memory, seed
     assert answered > seed / 2
 
 
-def test_the_check_can_fail(served):
+def test_the_measure_sees_memory(served):
     (route,) = (each for each in ROUTES if each.path == "/encode")
-    body = json.dumps({"model": "gpt2", "text": "2 " * 1_000_000, "return": DETAILS}).encode()
-    assert not fits(route, Call(body, Headers(), *served), 1 << 20)
+    body = json.dumps({"model": "gpt2", "text": "2 " * 100_000, "return": DETAILS}).encode()
+    assert growth(route, Call(body, Headers(), *served)) > 4 << 20

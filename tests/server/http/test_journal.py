@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+import support
 from serving import read_reply, request_bytes, serve, text
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
@@ -73,10 +74,10 @@ def test_the_process_metrics_cover_the_workers(server):
     assert server.metric("tokmap_process_open_fds") > front.num_fds() + 8
 
 
-def test_a_conversation_is_cached_for_every_worker(gpt2):
-    template = "{% for message in messages %}{{ message.content }}<|endoftext|>{% endfor %}"
+def test_a_conversation_is_cached_for_every_worker():
+    template = "{% for message in messages %}{{ message.content }}<|im_end|>{% endfor %}"
     chat = {"messages": [{"role": "user", "content": text(3000, seed)} for seed in range(10)]}
-    with serve(gpt2, "--chat-template", template) as server:
+    with serve(support.compiled("smollm2"), "--chat-template", template) as server:
         first = server.ask("/tokenize", **chat)
         assert server.metric("tokmap_passage_cache_misses_total") == 10
         server.workers()[0].kill()

@@ -77,7 +77,8 @@ def test_jobs_sent_behind_a_runaway_do_not_share_its_fate(gpt2, ids_of):
 def test_a_runaway_regex_is_stopped_though_its_request_is_small(tmp_path):
     split = {
         "type": "Split",
-        "pattern": {"Regex": "(?:a|aa)+(?=b)|c"},
+        # The last part is too much for an automaton.
+        "pattern": {"Regex": r"(?:a|aa)+(?=b)|c|\p{L}(?=.{24}\s)"},
         "behavior": "Isolated",
         "invert": False,
     }

@@ -50,9 +50,9 @@ def of_ids(ids: Ids) -> Iterator[bytes]:
     yield b"]"
 
 
-def of_decoded(compiled: CompiledModel, ids: Iterable[int], skip_special_tokens: bool) -> Iterator[bytes]:
+def of_decoded(compiled: CompiledModel, ids: Ids) -> Iterator[bytes]:
     yield b'"'
-    for text in decode_in_parts(compiled, ids, skip_special_tokens):
+    for text in decode_in_parts(compiled, ids, skip_special_tokens=False):
         yield orjson.dumps(text)[1:-1]
     yield b'"'
 

@@ -11,11 +11,11 @@ _IMPORTS_BYTES = 16 << 20
 class MemoryCap:
     """Counts private writable mappings, so not the models or the shared cache. Only Linux enforces it."""
 
-    def __init__(self, caches: int, imports: int = _IMPORTS_BYTES) -> None:
+    def __init__(self, caches: int) -> None:
         self._grant = self._baseline = 0
         if sys.platform == "linux":
             kilobytes = Path("/proc/self/status").read_bytes().partition(b"VmData:")[2].split()[0]
-            self._baseline = int(kilobytes) * 1024 + caches + imports
+            self._baseline = int(kilobytes) * 1024 + caches + _IMPORTS_BYTES
 
     def grant(self, size: int) -> None:
         if size != self._grant and self._baseline:

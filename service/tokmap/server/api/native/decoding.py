@@ -1,7 +1,7 @@
 """tokmap's own operations that decode."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import orjson
 
@@ -13,6 +13,7 @@ from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native import limits, schemas
 from tokmap.server.api.native.encoding import RESULTS_END, RESULTS_START
 from tokmap.server.failure import Failure
+from tokmap.spec import Ids
 
 # A control character is six bytes of JSON.
 _ESCAPED = 6
@@ -23,9 +24,10 @@ _WHOLE_BYTES = 1 << 18
 def decode(call: Call) -> Reply:
     request = parse_with_ids(call, schemas.DecodeRequest, "ids")
     compiled = call.model(request.model).for_file
-    size = compiled.kernels.decoded_size(request.ids)
+    ids = compiled.kernels.without_skipped(request.ids, request.skip_special_tokens)
+    size = compiled.kernels.decoded_size(ids)
     expect_decoding(call, len(request.ids), size)
-    return Reply(parts.send(call, _result(compiled, request.ids, size, request)), len(request.ids))
+    return Reply(parts.send(call, _result(compiled, ids, size)), len(request.ids))
 
 
 def decode_batch(call: Call) -> Reply:
@@ -41,16 +43,17 @@ def decode_items(
 ) -> tuple[Reply, Iterator[bytes]]:
     """A reply without its body, and the results, without the object around them."""
     limits.check_batch(call.settings, len(batch), "ids")
-    call.expect(len(batch) * 8e-6, len(batch) * 128, len(batch) * 16)
+    call.expect(len(batch) * 8e-6, len(batch) * 320, len(batch) * 16)
     compiled = call.model(options.model).for_file
-    sizes: list[int] = []
+    kept: list[Ids] = []
     try:
-        sizes.extend(map(compiled.kernels.decoded_size, batch))
+        kept.extend(compiled.kernels.without_skipped(ids, options.skip_special_tokens) for ids in batch)
     except InputError as error:
-        raise Failure(400, f"`ids[{len(sizes)}]`: {error}", "ids") from None
+        raise Failure(400, f"`ids[{len(kept)}]`: {error}", "ids") from None
+    sizes = [*map(compiled.kernels.decoded_size, kept)]
     tokens = sum(map(len, batch))
     expect_decoding(call, tokens, sum(sizes))
-    results = (_result(compiled, ids, size, options) for ids, size in zip(batch, sizes, strict=True))
+    results = (_result(compiled, ids, size) for ids, size in zip(kept, sizes, strict=True))
     return Reply(b"", tokens, items=len(batch)), parts.separated(results)
 
 
@@ -73,12 +76,11 @@ def expect_decoding(call: Call, tokens: int, size: int) -> None:
     call.expect_parts(size * _ESCAPED)
 
 
-def _result(
-    compiled: CompiledModel, ids: Sequence[int], size: int, options: schemas.DecodeOptions
-) -> Iterator[bytes]:
+def _result(compiled: CompiledModel, ids: Ids, size: int) -> Iterator[bytes]:
     if size <= _WHOLE_BYTES:
-        yield orjson.dumps({"text": compiled.decode(ids, options.skip_special_tokens)})
+        # A copy, since orjson's own result takes kilobytes however short it is.
+        yield b'{"text":%b}' % orjson.dumps(compiled.decode(ids, skip_special_tokens=False))
     else:
         yield b'{"text":'
-        yield from parts.of_decoded(compiled, ids, options.skip_special_tokens)
+        yield from parts.of_decoded(compiled, ids)
         yield b"}"

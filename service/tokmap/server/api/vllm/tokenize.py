@@ -67,7 +67,7 @@ class DetokenizeReply(msgspec.Struct):
 class ModelCard(msgspec.Struct, kw_only=True):
     id: str
     object: str = "model"
-    created: int = _STARTED
+    created: int = msgspec.field(default_factory=lambda: _STARTED)
     owned_by: str = "vllm"
     root: str
     parent: str | None
@@ -137,17 +137,18 @@ def detokenize(call: Call) -> Reply:
         request = parse_with_ids(call, Detokenize, "tokens")
     except Malformed:
         request = lax.parse(call, Detokenize)
-    compiled, ids = call.model(request.model).for_engine, request.tokens
+    compiled = call.model(request.model).for_engine
     try:
-        size = compiled.kernels.decoded_size(ids)
+        ids = compiled.kernels.without_skipped(request.tokens, False)
     except InputError:
         # A model can sample ids from the padding of its embedding table, and vLLM passes over them.
-        call.expect(len(ids) * 500e-9, len(ids) * 48)
-        ids = [token_id for token_id in ids if compiled.id_to_token(token_id) is not None]
-        size = compiled.kernels.decoded_size(ids)
+        call.expect(len(request.tokens) * 500e-9)
+        known = (token_id for token_id in request.tokens if compiled.id_to_token(token_id) is not None)
+        ids = np.fromiter(known, np.uint32)
+    size = compiled.kernels.decoded_size(ids)
     expect_decoding(call, len(ids), size)
     if not _cleans_up_spaces(compiled):
-        text_parts = parts.of_decoded(compiled, ids, skip_special_tokens=False)
+        text_parts = parts.of_decoded(compiled, ids)
         return Reply(
             parts.send(call, itertools.chain([b'{"prompt":'], text_parts, [b"}"])), len(request.tokens)
         )
