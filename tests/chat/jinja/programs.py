@@ -21,7 +21,7 @@ _FORMS = {
         $S|capitalize ; $A|safe ; $A|e ; $A|tojson ; $A|tojson(indent=$N) ;
         $A|tojson(true, separators=(',', ':'), sort_keys=$B) ; $L|join ; $L|join($S) ;
         messages|join($S, attribute='content') ; $S|replace($S, $S) ; $S|replace($S, $A, $N) ; $S|indent ;
-        $S|indent($N, true) ; $S|center(20) ; $S|reverse ; $S|first ; $S|last ; $A|default($S) ;
+        $S|indent($N, true) ; $S|center(20) ; $S|string|reverse ; $S|first ; $S|last ; $A|default($S) ;
         $A|d($S, true) ; $S.strip() ; $S.lstrip($S) ; $S.rstrip($S) ; $S.upper() ; $S.replace($S, $S) ;
         $S.join($L) ; $S.ljust(9) ; $S.removeprefix($S) ; $S.removesuffix($S) ; $S.split($S)[-1] ;
         '%s.%r' % ($A, $A) ; '%5s'|format($A) ; '{TOKEN}{{}}{{k!r}}'.format($A, k=$A) ; $S if $B else $S ;
