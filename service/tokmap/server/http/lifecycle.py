@@ -125,9 +125,9 @@ class _LazyApplication:
         self._service = service
         self._built = functools.cache(lambda: background.start(self._build))
 
-    async def __call__(self, *asgi: Any) -> None:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         application = await asyncio.wrap_future(self._built())
-        await application(*asgi)
+        await application(scope, receive, send)
 
     def _build(self) -> App:
         with background.no_fork:
