@@ -78,8 +78,6 @@ _TEXT_FILTERS = frozenset({"trim", "tojson", "string", "join", "replace", "lower
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 # Names that Jinja gives a meaning of its own.
 SPECIAL_NAMES = frozenset({"self", "caller", "varargs", "kwargs", "loop", "_loop_vars", "_block_vars"})
-# So many searches go without a reading of the clock.
-_UNTIMED_SEARCHES = 32
 
 
 def is_attribute(name: str) -> bool:
@@ -99,7 +97,6 @@ def _constant_text(node: nodes.Node) -> str | None:
 class Expressions:
     def __init__(self, tree: nodes.Template) -> None:
         self._numbers = itertools.count()
-        self._searches = 0
         # Each macro's parameters.
         self.macros: dict[str, list[str]] = {}
         self.namespaces: set[str] = set()
@@ -317,9 +314,10 @@ class Expressions:
                 return Code(f"(m.operand({left.source}) {symbol} m.operand({right.source}))", Kind.NUMBER)
         elif not _is_constant(sides[1]):
             needle = _constant_text(sides[0])
-            self._searches += 1
-            if needle is None or len(needle) > SHORT_NEEDLE or self._searches > _UNTIMED_SEARCHES:
+            if needle is None or len(needle) > SHORT_NEEDLE:
                 return Code(f"({symbol[:-2]}m.contains({left.source}, {right.source}))", Kind.NUMBER)
+            tick = "monotonic() > m.until and m.check()"
+            return Code(f"({tick} or {left.source} {symbol} {right.source})", Kind.NUMBER)
         return Code(f"({left.source} {symbol} {right.source})", Kind.NUMBER)
 
     def _keywords(self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope) -> dict[str, str]:
