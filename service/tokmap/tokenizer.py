@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tokmap import loading
 from tokmap.errors import FileError, InputError
@@ -19,20 +19,25 @@ from tokmap.spec import Ids
 if TYPE_CHECKING:
     from tokmap.runtime.chats import Chats
 
+IdsOf = Literal["file", "engine"] | None
+
 
 class Tokenizer:
     """A compiled tokenizer, mapped from its file. Threads may share one, and it pickles as its path."""
 
-    def __init__(self, model: CompiledModel) -> None:
-        self._model = model
+    def __init__(self, model: CompiledModel, ids_of: IdsOf = None) -> None:
+        self._model, self._ids_of = model.side(ids_of), ids_of
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], *, cache: bool = True) -> Self:
-        """Maps a .tok file and checks its checksum. `cache=False` turns off the cache of words."""
-        return cls(loading.open_compiled(path, cache=cache))
+    def open(cls, path: str | os.PathLike[str], *, cache: bool = True, ids_of: IdsOf = None) -> Self:
+        """Maps a .tok file and checks its checksum. `cache=False` turns off the cache of words.
+
+        Text gets the ids of the tokenizer's file and chats the engine's, unless `ids_of` names one for both.
+        """
+        return cls(loading.open_compiled(path, cache=cache), ids_of)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._model.cache, self._model.file.checksum)
+        return _reopen, (self.path, self._model.cache, self._model.file.checksum, self._ids_of)
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.path}>"
@@ -134,8 +139,8 @@ class Tokenizer:
         return Chats(self._model)
 
 
-def _reopen(path: str, cache: bool, checksum: int) -> Tokenizer:
+def _reopen(path: str, cache: bool, checksum: int, ids_of: IdsOf = None) -> Tokenizer:
     model = loading.open_compiled(path, cache=cache)
     if model.file.checksum != checksum:
         raise FileError(f"{path} has been replaced since this tokenizer was opened")
-    return Tokenizer(model)
+    return Tokenizer(model, ids_of)

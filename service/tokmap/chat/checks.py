@@ -8,6 +8,10 @@ from tokmap.errors import InputError
 T = TypeVar("T")
 
 _KIND_NAMES = {str: "a string", bool: "true or false", int: "an integer", dict: "an object"}
+_FLAG_WORDS = {
+    **dict.fromkeys(["0", "off", "f", "false", "n", "no"], False),
+    **dict.fromkeys(["1", "on", "t", "true", "y", "yes"], True),
+}
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -20,23 +24,23 @@ def required(value: object, kind: type[T], param: str) -> T:
 
 def optional(holder: Mapping[str, Any], key: str, kind: type[T], within: str = "") -> T | None:
     value = holder.get(key)
-    return None if value is None else required(value, kind, within + key)
+    return value if value is None or type(value) is kind else required(value, kind, within + key)
 
 
-def flag(holder: Mapping[str, Any], key: str, default: bool) -> bool:
-    value = optional(holder, key, bool)
-    return default if value is None else value
+def as_flag(value: Any) -> Any:
+    """True or false if pydantic would take the value for one, and otherwise the value."""
+    if isinstance(value, str):
+        return _FLAG_WORDS.get(value.lower(), value)
+    return bool(value) if value in (0, 1) else value
 
 
-def choice(holder: Mapping[str, Any], key: str, choices: Sequence[str]) -> str | None:
-    value = optional(holder, key, str)
-    if value is not None and value not in choices:
-        raise InputError(f"{key} must be one of {', '.join(choices)}", key)
-    return value
+def optional_flag(holder: Mapping[str, Any], key: str, within: str) -> bool | None:
+    value = holder.get(key)
+    return None if value is None else required(as_flag(value), bool, within + key)
 
 
 def array(value: object, param: str) -> Sequence[Any]:
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         raise InputError(f"{param} must be a list", param)
     return value
 

@@ -15,6 +15,7 @@ _RENDERERS = {
     "mistral": ("mistral.renderer", "MistralRenderer"),
     "deepseek_v32": ("deepseek.v32", "V32Renderer"),
     "deepseek_v4": ("deepseek.v4", "V4Renderer"),
+    "deepseek_v41": ("deepseek.v41", "V41Renderer"),
 }
 _MODE_BY_ARCHITECTURE = {
     "Alpamayo2Super": "alpamayo2_super",
@@ -42,10 +43,10 @@ class Refusal(Renderer):
 
     def __init__(self, model: Vocabulary, options: ChatOptions, reason: str) -> None:
         super().__init__(model, options)
-        self.reason = reason
+        self.refusal = reason
 
     def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
-        raise UnsupportedError(self.reason)
+        raise UnsupportedError(self.refusal)
 
 
 def choose(model: Vocabulary, options: ChatOptions) -> Renderer:
@@ -68,7 +69,7 @@ def choose(model: Vocabulary, options: ChatOptions) -> Renderer:
 
 def describe(renderer: Renderer) -> str:
     """The renderer's name, or "refused: " and the reason."""
-    return f"refused: {renderer.reason}" if isinstance(renderer, Refusal) else renderer.name
+    return f"refused: {renderer.refusal}" if renderer.refusal else renderer.name
 
 
 def _mode(info: ModelInfo, options: ChatOptions) -> str:

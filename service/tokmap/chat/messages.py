@@ -41,46 +41,48 @@ _BILLING_HEADER = "x-anthropic-billing-header"
 
 
 def conversation(
-    messages: object, *, as_parts: bool, knows_developer: bool, picture: str | None = None
+    messages: object,
+    *,
+    as_parts: bool,
+    knows_developer: bool,
+    picture: str | None = None,
+    sorts_calls: bool = True,
 ) -> list[Message]:
     """With `as_parts`, content becomes a list of parts; without, one string.
 
     `picture` is what stands for a picture in such a string. Without it, pictures are refused.
+    `sorts_calls` puts the keys of tool calls in the order that vLLM's validation leaves.
     """
     results = []
     has_developer = False
-    for index, message in enumerate(array(messages, "messages")):
+    for message in array(messages, "messages"):
         # Most of a long chat is a role and a string, which need no rewriting.
         if type(message) is dict and len(message) == 2:
             role, content = message.get("role"), message.get("content")
-            if type(content) is type(role) is str and (role == "user" or role == "assistant"):
-                if as_parts:
-                    message = {"role": role, "content": [{"type": "text", "text": content}]}
-                elif next(iter(message)) != "role":
-                    message = {"role": role, "content": content}
-                results.append(message)
+            if type(content) is type(role) is str and (
+                role == "user"
+                or role == "assistant"
+                or (role == "system" and not content.startswith(_BILLING_HEADER))
+            ):
+                text = [{"type": "text", "text": content}] if as_parts else content
+                results.append({"role": role, "content": text})
                 continue
-        results.append(_message(message, as_parts, picture, f"messages[{index}]"))
+        results.append(_message(message, as_parts, picture, sorts_calls, f"messages[{len(results)}]"))
         has_developer |= message["role"] == "developer"
     if not results:
         raise InputError("messages must not be empty", "messages")
     return _developer_as_system(results) if has_developer and not knows_developer else results
 
 
-def _message(message: Message, as_parts: bool, picture: str | None, param: str) -> Message:
-    role = required(required(message, dict, param).get("role"), str, f"{param}.role")
-    parts = _parts(message, role, picture, f"{param}.content")
-    result: Message = {"role": role, "content": parts}
-    if not as_parts:
-        result["content"] = "\n".join(filter(None, [part.get("text", part.get("name")) for part in parts]))
-        if picture and (count := sum(part["type"] == "image" for part in parts)):
-            result["content"] = pictures.in_text(result["content"], picture, count, param)
-    elif role == "tool" and all(part["type"] == "text" for part in parts):
-        result["content"] = _joined(parts)
-
+def _message(message: Message, as_parts: bool, picture: str | None, sorts_calls: bool, param: str) -> Message:
+    if type(message) is not dict or type(role := message.get("role")) is not str:
+        role = required(required(message, dict, param).get("role"), str, f"{param}.role")
+    result: Message = {"role": role, "content": _content(message, role, as_parts, picture, param)}
+    if len(message) == 2 and "content" in message:
+        return result
     if role == "assistant":
         if message.get("tool_calls"):
-            result["tool_calls"] = tools.calls(message["tool_calls"], f"{param}.tool_calls")
+            result["tool_calls"] = tools.calls(message["tool_calls"], f"{param}.tool_calls", sorts_calls)
         if (reasoning := _reasoning(message, param)) is not None:
             result = {"thinking": reasoning, **result, "reasoning": reasoning, "reasoning_content": reasoning}
     elif role == "tool" and (call_id := optional(message, "tool_call_id", str, f"{param}.")) is not None:
@@ -95,7 +97,22 @@ def _message(message: Message, as_parts: bool, picture: str | None, param: str) 
 
 def _reasoning(message: Message, param: str) -> str | None:
     key = "reasoning" if message.get("reasoning") is not None else "reasoning_content"
-    return optional(message, key, str, f"{param}.")
+    return optional(message, key, str, f"{param}.") if key in message else None
+
+
+def _content(
+    message: Message, role: str, as_parts: bool, picture: str | None, param: str
+) -> str | list[Part]:
+    content = message.get("content")
+    if type(content) is str and role == "tool":
+        return content
+    parts = _parts(message, role, picture, param)
+    if as_parts:
+        return _joined(parts) if role == "tool" and all(part["type"] == "text" for part in parts) else parts
+    text = "\n".join([each for part in parts if (each := part.get("text", part.get("name")))])
+    if picture and (count := sum(part["type"] == "image" for part in parts)):
+        return pictures.in_text(text, picture, count, param)
+    return text
 
 
 def _parts(message: Message, role: str, picture: str | None, param: str) -> list[Part]:
@@ -108,9 +125,19 @@ def _parts(message: Message, role: str, picture: str | None, param: str) -> list
     if isinstance(content, str):
         content = [content]
     elif not isinstance(content, list | tuple):
-        raise InputError(f"{param} must be a string or a list of parts", param)
-    parts = (_part(part, role, picture, f"{param}[{index}]") for index, part in enumerate(content))
-    return [part for part in parts if part]
+        raise InputError(f"{param}.content must be a string or a list of parts", f"{param}.content")
+    parts = []
+    for index, given in enumerate(content):
+        text = (
+            given.get("text")
+            if type(given) is dict and len(given) == 2 and given.get("type") == "text"
+            else given
+        )
+        if type(text) is str and role != "system":
+            parts.append({"type": "text", "text": text})
+        elif part := _part(given, role, picture, f"{param}.content[{index}]"):
+            parts.append(part)
+    return parts
 
 
 def _part(given: str | Part, role: str, picture: str | None, param: str) -> Part | None:

@@ -86,6 +86,8 @@ class Renderer:
     has_offsets = True
     # Whether the engine's chat route heeds truncate_prompt_tokens.
     truncates_chats = True
+    # Why an ordinary chat cannot be rendered.
+    refusal: str | None = None
 
     def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
         """Raises UnsupportedError if the model cannot have this format."""

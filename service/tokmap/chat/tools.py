@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from tokmap.chat.checks import array, optional, plain, required
+from tokmap.chat.checks import array, optional, optional_flag, required
 from tokmap.errors import InputError
 
 Object = dict[str, Any]
@@ -11,24 +11,25 @@ Object = dict[str, Any]
 
 def definitions(tools: object) -> list[Object]:
     """A request's `tools`."""
-    return [_definition(tool, f"tools[{index}]") for index, tool in enumerate(array(tools, "tools"))]
+    return [_definition(tool, index) for index, tool in enumerate(array(tools, "tools"))]
 
 
-def _definition(tool: Object, param: str) -> Object:
-    given = _function_of(tool, param)
-    within = f"{param}.function."
+def _definition(tool: Object, index: int) -> Object:
+    given = _function_of(tool, "tools", index)
+    within = f"tools[{index}].function."
     function: Object = {
         "name": given["name"],
         "description": optional(given, "description", str, within),
         "parameters": optional(given, "parameters", dict, within),
     }
     result: Object = {"type": "function", "function": function}
-    if (strict := optional(given, "strict", bool, within)) is not None:
+    if "strict" in given and (strict := optional_flag(given, "strict", within)) is not None:
         function["strict"] = strict
-    if (deferred := optional(tool, "defer_loading", bool, f"{param}.")) is not None:
-        result["defer_loading"] = function["defer_loading"] = deferred
-    if (deferred := optional(given, "defer_loading", bool, within)) is not None:
-        function["defer_loading"] = deferred
+    if "defer_loading" in tool or "defer_loading" in given:
+        if (deferred := optional_flag(tool, "defer_loading", f"tools[{index}].")) is not None:
+            result["defer_loading"] = function["defer_loading"] = deferred
+        if (deferred := optional_flag(given, "defer_loading", within)) is not None:
+            function["defer_loading"] = deferred
     return result
 
 
@@ -50,19 +51,27 @@ def developer_definitions(tools: object, param: str) -> list[Object]:
     """The `tools` of a developer message, which keep their unknown keys and get no nulls."""
     results = []
     for index, tool in enumerate(array(tools, param)):
-        function = _function_of(tool, f"{param}[{index}]")
+        function = _function_of(tool, param, index)
         function = _keys_first(function, "name", "description", "parameters", "strict")
         results.append(_keys_first({**tool, "function": function}, "function", "type"))
     return results
 
 
-def calls(tool_calls: object, param: str) -> list[Object]:
+def calls(tool_calls: object, param: str, sorts_keys: bool = True) -> list[Object]:
     """An assistant's `tool_calls`, with their arguments parsed."""
     results = []
     for index, call in enumerate(array(tool_calls, param)):
-        given = _function_of(call, f"{param}[{index}]")
-        function = _keys_first({**given, "arguments": _arguments(given, param)}, "arguments", "name")
-        results.append(_keys_first({**call, "function": function}, "id", "function", "type"))
+        given = _function_of(call, param, index)
+        arguments = _arguments(given, param)
+        if not sorts_keys:
+            results.append({**call, "function": {**given, "arguments": arguments}})
+            continue
+        function = {"arguments": None, "name": None, **given}
+        function["arguments"] = arguments
+        if len(call) == 3 and "id" in call and "type" in call:
+            results.append({"id": call["id"], "function": function, "type": "function"})
+        else:
+            results.append(_keys_first({**call, "function": function}, "id", "function", "type"))
     return results
 
 
@@ -79,13 +88,16 @@ def _arguments(function: Object, param: str) -> Object:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def _function_of(tool: Object, param: str) -> Object:
-    plain(required(tool, dict, param), param)
-    if tool.get("type", "function") != "function":
-        raise InputError(f'{param}.type must be "function"', f"{param}.type")
-    function: Object = required(tool.get("function"), dict, f"{param}.function")
-    required(function.get("name"), str, f"{param}.function.name")
-    return function
+def _function_of(tool: Object, param: str, index: int | None = None) -> Object:
+    """The function of a tool or a call, which is `param` or its item `index`."""
+    function: Any = tool.get("function") if isinstance(tool, dict) else None
+    is_named = isinstance(function, dict) and isinstance(function.get("name"), str)
+    if not is_named or tool.get("type", "function") != "function":
+        param = param if index is None else f"{param}[{index}]"
+        if required(tool, dict, param).get("type", "function") != "function":
+            raise InputError(f'{param}.type must be "function"', f"{param}.type")
+        required(required(function, dict, f"{param}.function").get("name"), str, f"{param}.function.name")
+    return function  # type: ignore[no-any-return]
 
 
 def _keys_first(value: Object, *keys: str) -> Object:

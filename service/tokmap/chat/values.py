@@ -11,6 +11,8 @@ from tokmap.chat.renderer import Chat
 from tokmap.errors import InputError
 
 _FIELD = re.compile(r"at `\$\.([^`]*)`$|field `(\w+)`")
+# The keys of a message whose values reach a format with whatever is in them.
+_READ_WHOLE = {"tool_calls", "tools", "response_format"}
 
 
 def as_chat(fields: Mapping[str, Any]) -> Chat:
@@ -21,4 +23,8 @@ def as_chat(fields: Mapping[str, Any]) -> Chat:
         named = _FIELD.search(str(error))
         raise InputError(str(error), named and (named[1] or named[2])) from None
     plain(chat.chat_template_kwargs, "chat_template_kwargs")
+    plain(chat.tools, "tools")
+    for index, message in enumerate(chat.messages):
+        for key in message.keys() & _READ_WHOLE:
+            plain(message[key], f"messages[{index}].{key}")
     return chat

@@ -1,20 +1,16 @@
-"""The ids, offsets and text of a renderer's prompt."""
+"""The ids, size and text of a renderer's prompt."""
 
+from tokmap import _kernels
 from tokmap.chat.renderer import Prompt
 from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
+# At least a prompt's bytes in UTF-8.
+size = _kernels.spans_size
+
 
 def ids(model: CompiledModel, prompt: Prompt, add_special_tokens: bool = False) -> Ids:
     return model.encode(prompt, add_special_tokens)
-
-
-def size(prompt: Prompt) -> int:
-    """At least its bytes in UTF-8."""
-    texts = (
-        span if isinstance(span, str) else " " if isinstance(span, int) else span.text for span in prompt
-    )
-    return sum(len(text) * (1 if text.isascii() else 4) for text in texts)
 
 
 def text(model: CompiledModel, prompt: Prompt) -> str:

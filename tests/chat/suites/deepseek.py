@@ -57,5 +57,5 @@ def request(draw):
 
 SUITES = [
     Suite(mode, deepseek, request, 320, settings={"tokenizer_mode": mode})
-    for mode in ("deepseek_v32", "deepseek_v4")
+    for mode in ("deepseek_v32", "deepseek_v4", "deepseek_v41")
 ]

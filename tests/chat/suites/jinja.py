@@ -1,13 +1,17 @@
-"""Models whose chats go through their own template."""
+"""Models whose chats go through a template."""
 
 import functools
 import json
+import shutil
+
+import huggingface_hub
 
 import support
 from chat import generate, samples
 from chat.recording import Suite
 
 CHATML = ("<|im_start|>", "<|im_end|>", "<|endoftext|>")
+PHI = ("<s>", "</s>", "<|user|>", "<|end|>")
 
 
 def qwen(folder):
@@ -17,4 +21,66 @@ def qwen(folder):
     generate.write_config(folder)
 
 
-SUITES = [Suite("qwen3", qwen, functools.partial(generate.request, tokens=CHATML))]
+def smollm2(folder):
+    """As published. Its class drops the file's split of digits."""
+    for name in ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"):
+        shutil.copyfile(huggingface_hub.hf_hub_download(support.HUB_MODELS["smollm2"], name), folder / name)
+
+
+def llama2(folder):
+    """Its file puts a ▁ after each special token, and its class does not."""
+    (folder / "tokenizer.json").symlink_to(support.tokenizer_json("mistral_v1"))
+    template = support.data_folder() / "llama.cpp" / "templates" / "microsoft-Phi-3.5-mini-instruct.jinja"
+    added = {
+        str(32000 + at): {"content": token, "special": True, "normalized": False, "rstrip": at > 0}
+        for at, token in enumerate(["<|system|>", "<|user|>", "<|assistant|>", "<|end|>"])
+    }
+    config = {
+        **{"tokenizer_class": "LlamaTokenizer", "legacy": False, "add_bos_token": True},
+        **{"added_tokens_decoder": added, "chat_template": template.read_text(encoding="utf-8")},
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    generate.write_config(folder, "LlamaForCausalLM", "llama")
+
+
+def _without_template(model_type):
+    """Only the type picks vLLM's fallback, so the rest is a small text model."""
+
+    def fill(folder):
+        vocabulary = {chr(code): code for code in range(128)}
+        model = {"type": "BPE", "vocab": vocabulary, "merges": [], "unk_token": "?"}
+        (folder / "tokenizer.json").write_text(
+            json.dumps({"version": "1.0", "added_tokens": [], "model": model})
+        )
+        config = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<s>", "eos_token": "</s>"}
+        (folder / "tokenizer_config.json").write_text(json.dumps(config))
+        generate.write_config(folder, model_type=model_type)
+
+    return fill
+
+
+def _counted(draw):
+    return "/tokenize", generate.chat(draw)
+
+
+def _requests(tokens):
+    return functools.partial(generate.request, tokens=tokens)
+
+
+SUITES = [
+    Suite("qwen3", qwen, _requests(CHATML)),
+    Suite("smollm2", smollm2, _requests(CHATML)),
+    Suite("llama2", llama2, _requests(PHI)),
+    *(
+        Suite(f"fallback_{kind}", _without_template(kind), _counted, 40, {"max_model_len": 64})
+        for kind in (
+            "blip-2",
+            "clip",
+            "deepseek_ocr2",
+            "deepseek_vl_v2",
+            "minicpmv4_6",
+            "paligemma",
+            "siglip",
+        )
+    ),
+]

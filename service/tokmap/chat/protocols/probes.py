@@ -26,7 +26,7 @@ def _once(probe: Callable[[Renderer], T]) -> Callable[[Renderer], T]:
 
 
 def _template(renderer: Renderer, *, has_tools: bool) -> str:
-    return selection.template_source(renderer.model.info, renderer.options.template, has_tools=has_tools)
+    return selection.configured(renderer.model.info, renderer.options, has_tools=has_tools)
 
 
 @_once

@@ -11,16 +11,13 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
 
+from tokmap.chat.checks import as_flag
 from tokmap.server.api import bodies
 from tokmap.server.api.call import Call
 from tokmap.server.failure import Malformed
 
 T = TypeVar("T", bound=msgspec.Struct)
 
-_WORDS = {
-    **dict.fromkeys(["0", "off", "f", "false", "n", "no"], False),
-    **dict.fromkeys(["1", "on", "t", "true", "y", "yes"], True),
-}
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9](?:_?[0-9]){0,99})(?:\.0+)?")
 # For each byte of a body that is built whole.
 _SECONDS = 100e-9
@@ -83,17 +80,11 @@ def _coercion(annotation: Any) -> Callable[[Any], Any] | None:
     if get_origin(annotation) is Annotated:
         return _coercion(get_args(annotation)[0])
     if annotation in (bool, int):
-        return _flag if annotation is bool else _integer
+        return as_flag if annotation is bool else _integer
     if get_origin(annotation) is dict:
         return None
     inner = next(filter(None, map(_coercion, get_args(annotation))), None)
     return _integers if inner and get_origin(annotation) is list else inner
-
-
-def _flag(value: Any) -> Any:
-    if isinstance(value, str):
-        return _WORDS.get(value.lower(), value)
-    return bool(value) if value in (0, 1) else value
 
 
 def _integer(value: Any) -> Any:

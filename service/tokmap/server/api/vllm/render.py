@@ -9,7 +9,7 @@ import numpy as np
 from tokmap import _kernels
 from tokmap.chat.pictures import Features, Pictures
 from tokmap.chat.renderer import Chat, Prompt
-from tokmap.runtime import prompts
+from tokmap.runtime import encode, prompts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_prompt
 from tokmap.server.api.pictures import read_pictures
@@ -112,7 +112,7 @@ def render_chat(
         param, request.max_tokens = "max_completion_tokens", request.max_completion_tokens
     cuts = _is_cut(model, request)
     _check(request if cuts else RenderFields(use_beam_search=request.use_beam_search), model, param)
-    ids, offsets, pictures = _chat_ids(call, model, request, prompt)
+    ids, offsets, pictures = _chat_ids(call, model, request, prompt, model.max_length)
     length = len(ids)
     # vLLM counts a prompt as cut even where it gives all of it.
     if not cuts and (keep := request.truncate_prompt_tokens) is not None and keep >= 0:
@@ -128,7 +128,7 @@ def render_chat(
 
 def count_chat(call: Call, model: Model, request: RenderChat, prompt: Prompt | None = None) -> int:
     """How many ids `render_chat` would give, if the model's length were no limit."""
-    return len(_chat_ids(call, model, request, prompt)[0])
+    return len(_chat_ids(call, model, request, prompt, None)[0])
 
 
 def _is_cut(model: Model, request: RenderChat) -> bool:
@@ -136,7 +136,7 @@ def _is_cut(model: Model, request: RenderChat) -> bool:
 
 
 def _chat_ids(
-    call: Call, model: Model, request: RenderChat, prompt: Prompt | None
+    call: Call, model: Model, request: RenderChat, prompt: Prompt | None, most: int | None
 ) -> tuple[Ids, Any, Pictures | None]:
     """With their offsets as JSON, and the pictures among them."""
     pictures = read_pictures(call, model, request)
@@ -150,7 +150,9 @@ def _chat_ids(
         call.expect_encoding(model.for_engine, prompts.size(prompt))
     if not _is_cut(model, request):
         return prompts.ids(model.for_engine, prompt), None, None
-    ids, offsets = _encode(call, model, request, prompt, model.renderer.makes_text)
+    ids, offsets = _encode(
+        call, model, request, prompt, model.renderer.makes_text, None if pictures else most
+    )
     if not pictures:
         return ids, offsets, None
     # vLLM cuts the prompt before it makes room for pictures, and again after.
@@ -192,7 +194,7 @@ def _completion_ids(
     else:
         return _given_ids(call, given)[_cut(request, model).kept], None
     call.expect_encoding(model.for_engine, prompts.size(prompt))
-    return _encode(call, model, request, prompt, is_text=True)
+    return _encode(call, model, request, prompt, True, model.max_length)
 
 
 def _given_ids(call: Call, ids: list[int]) -> Ids:
@@ -242,12 +244,14 @@ def _cut(request: RenderFields, model: Model) -> Cut:
 
 
 def _encode(
-    call: Call, model: Model, request: RenderFields, prompt: Prompt, is_text: bool
+    call: Call, model: Model, request: RenderFields, prompt: Prompt, is_text: bool, most: int | None
 ) -> tuple[Ids, Any]:
-    """The ids, and their offsets as JSON."""
+    """The ids, and their offsets as JSON. Past `most` ids, the prompt need not be finished."""
     adds = request.add_special_tokens and is_text
     if request.truncate_prompt_tokens is None and not request.return_token_offsets:
-        return prompts.ids(model.for_engine, prompt, adds), None
+        if most and len(call.body) > 8 * most:
+            return encode.spans(model.for_engine, prompt, adds, truncate=most + 1), None
+        return model.for_engine.encode(prompt, adds), None
     locates = bool(request.return_token_offsets) and is_text and model.renderer.has_offsets
     return encode_and_cut(call, model.for_engine, prompt, adds, _cut(request, model), locates)
 
@@ -279,7 +283,7 @@ def _output_budget(model: Model, request: RenderFields, length: int) -> int | No
     budget, most = request.max_tokens, model.max_length
     only_echoes = budget == 0 and request.echo and isinstance(request, RenderCompletion)
     if most and length > most:
-        message = f"This model's maximum context length is {most} tokens, but the prompt has {length}"
+        message = f"This model's maximum context length is {most} tokens; the prompt has {length} or more"
         raise Failure(400, message, "input_tokens", reason="too_long")
     if only_echoes:
         return 1
