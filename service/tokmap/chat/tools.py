@@ -3,10 +3,14 @@
 import json
 from typing import Any
 
+import msgspec
+
 from tokmap.chat.checks import array, optional, optional_flag, required
 from tokmap.errors import InputError
 
 Object = dict[str, Any]
+
+_decode = msgspec.json.Decoder().decode
 
 
 def definitions(tools: object) -> list[Object]:
@@ -78,14 +82,21 @@ def calls(tool_calls: object, param: str, sorts_keys: bool = True) -> list[Objec
 def _arguments(function: Object, param: str) -> Object:
     arguments = function.get("arguments")
     if isinstance(arguments, str):
-        # The standard parser, as in vLLM: it takes NaN and keeps integers of any size.
         try:
-            arguments = json.loads(arguments)
+            arguments = _read_json(arguments)
         except json.JSONDecodeError:
             return {}
         except (RecursionError, ValueError) as error:
             raise InputError(f"{param} has arguments that cannot be read: {error}", param) from None
     return arguments if isinstance(arguments, dict) else {}
+
+
+def _read_json(text: str) -> Any:
+    try:
+        return _decode(text)
+    except (msgspec.DecodeError, UnicodeError):
+        # vLLM's is the standard parser, which also takes NaN and lone surrogates.
+        return json.loads(text)
 
 
 def _function_of(tool: Object, param: str, index: int | None = None) -> Object:

@@ -51,20 +51,21 @@ def verify(
 ) -> None:
     """Check that the compiled FILE is whole, and with --against that its ids are right.
 
-    Against a URL, TEXT_FILE holds chat or completion requests in JSON, or else one prompt a line,
-    and the flags that `serve` has too apply.
+    Against a URL, TEXT_FILE holds requests in JSON, or else one prompt a line; without it, built-in
+    requests are sent. The flags that `serve` has too apply.
     """
-    if (against is None) != (text_file is None):
+    is_url = (against or "").lower().startswith(("http://", "https://"))
+    if not is_url and (against is None) != (text_file is None):
         raise click.UsageError("--against and TEXT_FILE go together: verify FILE --against SOURCE TEXT_FILE")
     show_warnings()
     model = loading.open_compiled(file)
-    if against is None or text_file is None:
-        model.read_spec()
-        click.echo(f"{file} is intact: its checksum is right and its {model.vocab_size:,} ids can be read")
-    elif against.lower().startswith(("http://", "https://")):
+    if against and is_url:
         from tokmap.cli.verify_engine import against_engine
 
         against_engine(file, against, text_file, engine_key, flags)
+    elif against is None or text_file is None:
+        model.read_spec()
+        click.echo(f"{file} is intact: its checksum is right and its {model.vocab_size:,} ids can be read")
     else:
         _against_source(model, against, revision, text_file, flags.get("ids_of"))
 

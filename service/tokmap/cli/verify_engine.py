@@ -14,14 +14,15 @@ import orjson
 
 from tokmap.cli.common import first_difference, say, texts, without_ending
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import dialects
 from tokmap.server.api.call import Call, Headers, run
+from tokmap.server.api.routes import TASKS
 from tokmap.server.catalog import ANY_NAME, Catalog
 from tokmap.server.configuration import resolve
+from tokmap.verify.engine_requests import CHAT, COMPLETION, Body, built_in, route_of
 
 _TIMEOUT_SECONDS = 120
 _CONTEXT_IDS = 12
-_ROUTES = {route.path: route for route in dialects.ROUTES}
+_INSTEAD = {CHAT: "/tokenize", COMPLETION: "/tokenize"}
 _NOT_BLANK = re.compile(r"\S")
 
 
@@ -40,21 +41,26 @@ class _Answer:
         results = reply if isinstance(reply, list) else [reply]
         return [list(map(int, result.get("token_ids") or result["tokens"])) for result in results]
 
+    def picture_hashes(self) -> Any:
+        reply = orjson.loads(self.body)
+        features = reply.get("features") if isinstance(reply, dict) else None
+        return features.get("mm_hashes") if isinstance(features, dict) else None
+
 
 def against_engine(
-    file: str, url: str, requests_file: str, key: str | None, chat_settings: dict[str, Any]
+    file: str, url: str, requests_file: str | None, key: str | None, chat_settings: dict[str, Any]
 ) -> None:
     settings = resolve({"sources": f"model={file}", "alias": ANY_NAME, **chat_settings}).settings
     models = Catalog(settings)
+    model = models.find(None).for_engine
     url = url.rstrip("/").removesuffix("/v1")
     compared = refused = ids = 0
-    for place, request in _requests(requests_file):
+    for place, path, request in _built_in(model) if requests_file is None else _requests(requests_file):
         body = json.dumps(request).encode()
-        path = "/v1/chat/completions/render" if "messages" in request else "/v1/completions/render"
         theirs = _post(url + path, body, key)
         # `vllm serve` has the render routes only with --enable-scale-out.
-        if theirs.status in (403, 404, 405) and b"NotFoundError" not in theirs.body:
-            path = "/tokenize"
+        if theirs.status in (403, 404, 405) and b"NotFoundError" not in theirs.body and path in _INSTEAD:
+            path = _INSTEAD[path]
             theirs = _post(url + path, body, key)
         if theirs.status == 400:
             say(f"Not compared: the engine refuses {place}: {theirs.reason}")
@@ -62,31 +68,35 @@ def against_engine(
             continue
         if theirs.status != 200:
             raise click.ClickException(f"{url}{path} answered {place} with {theirs.reason}")
-        reply = run(_ROUTES[path].operation, _ROUTES[path].error, Call(body, Headers(), settings, models))
-        ids += _compare(
-            models.find(None).compiled, f"{place} ({path})", _Answer(reply.status, reply.body), theirs
-        )
+        reply = run(*TASKS[path], Call(body, Headers(), settings, models))
+        ids += _compare(model, f"{place} ({path})", _Answer(reply.status, reply.body), theirs)
         compared += 1
     if not compared:
-        raise click.ClickException(f"nothing in {requests_file} was compared")
+        raise click.ClickException(f"nothing in {requests_file or 'the built-in requests'} was compared")
     remark = f"; the engine refused {refused:,} more" if refused else ""
     click.echo(f"Same ids as the engine: {compared:,} requests, {ids:,} ids{remark}")
 
 
-def _requests(name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def _built_in(model: CompiledModel) -> Iterator[tuple[str, str, Body]]:
+    for place, body in built_in(sorted(set(model.info.roles.values()))):
+        yield place, CHAT if "messages" in body else COMPLETION, body
+
+
+def _requests(name: str) -> Iterator[tuple[str, str, Body]]:
     """Request bodies in JSON, one after another or in a list. In any other file, a line is a prompt."""
     [text] = texts([name], by_line=False)
     # Any line counts: requests under a stray comment must not pass as plain prompts, their chats unchecked.
     if not re.search(r'^[ \t\[]*\{\s*"', text, re.MULTILINE):
         lines = enumerate(map(without_ending, re.findall(r".*\n|.+", text)), 1)
-        yield from ((f"line {number}", {"prompt": line}) for number, line in lines if line)
+        yield from ((f"line {number}", COMPLETION, {"prompt": line}) for number, line in lines if line)
         return
     for number, request in enumerate(_json_values(name, text), 1):
         # A line of an OpenAI batch file has the request in `body`.
         body = request.get("body", request) if isinstance(request, dict) else None
-        if not isinstance(body, dict) or not ("messages" in body or "prompt" in body):
-            raise click.ClickException(f"request {number} of {name} has neither `messages` nor `prompt`")
-        yield f"request {number}", body
+        if not isinstance(body, dict) or not (path := route_of(body, request.get("url"))):
+            fields = "neither `messages` nor `prompt` nor `input`"
+            raise click.ClickException(f"request {number} of {name} has {fields}")
+        yield f"request {number}", path, body
 
 
 def _json_values(name: str, text: str) -> Iterator[Any]:
@@ -126,6 +136,10 @@ def _compare(model: CompiledModel, place: str, ours: _Answer, theirs: _Answer) -
                 model, f"prompt {number} of {place}" if len(pairs) > 1 else place, our_ids, their_ids
             )
             raise click.ClickException("the ids differ from the engine's")
+    if ours.picture_hashes() != theirs.picture_hashes():
+        raise click.ClickException(
+            f"the hashes of the pictures in {place} differ; --engine-model must be the engine's own --model"
+        )
     return sum(len(ids) for ids, _ in pairs)
 
 

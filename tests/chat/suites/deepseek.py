@@ -4,7 +4,7 @@ import shutil
 
 import support
 from chat import generate
-from chat.recording import COMPLETION, Suite
+from chat.recording import CHAT, COMPLETION, Suite
 from chat.samples import WEATHER, said, text
 
 TOKENS = (
@@ -55,7 +55,13 @@ def request(draw):
     return generate.request(draw, TOKENS, body)
 
 
+def v41_request(draw):
+    """With a tool call, vLLM's /tokenize fails in this format, so the render route gets those."""
+    path, body = request(draw)
+    return CHAT if any("tool_calls" in message for message in body.get("messages", ())) else path, body
+
+
 SUITES = [
-    Suite(mode, deepseek, request, 320, settings={"tokenizer_mode": mode})
-    for mode in ("deepseek_v32", "deepseek_v4", "deepseek_v41")
+    Suite(mode, deepseek, draws, 320, settings={"tokenizer_mode": mode})
+    for mode, draws in [("deepseek_v32", request), ("deepseek_v4", request), ("deepseek_v41", v41_request)]
 ]

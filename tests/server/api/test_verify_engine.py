@@ -9,6 +9,7 @@ import threading
 import pytest
 from click.testing import CliRunner
 
+import support
 from chat.samples import HELLO, REQUESTS, said
 from serving import serve
 from tokmap.cli import main
@@ -69,7 +70,7 @@ def test_a_request_that_the_engine_refuses_is_counted_apart(verify, engines):
     [
         (LINES, ["--max-model-len", "20"], "tokmap refuses it"),
         ('{"model": "other", "prompt": "a"}', [], "does not exist"),
-        ('{"input": "a"}', [], "neither `messages` nor `prompt`"),
+        ('{"text": "a"}', [], "neither `messages` nor `prompt`"),
         (LINES + '{"prompt"', [], "line 3"),
         ("# Monday's traffic\n" + LINES, [], "not valid JSON"),
         ("", [], "nothing"),
@@ -97,13 +98,13 @@ def test_an_engine_with_a_key(verify, files):
 
 
 @contextlib.contextmanager
-def engine_without_render_routes(tokenize_reply):
+def engine_without_render_routes(tokenize):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             self.send_response(200 if self.path == "/tokenize" else 403)
             self.end_headers()
-            self.wfile.write(tokenize_reply.encode())
+            self.wfile.write(tokenize(request).encode())
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -120,5 +121,27 @@ def test_tokenize_is_the_fallback(verify, reference):
         (json.dumps({"tokens": ids[:-1]}), "engine: no more tokens"),
         ("<html>", "not vLLM's"),
     ]:
-        with engine_without_render_routes(reply) as url:
+        with engine_without_render_routes(lambda _, reply=reply: reply) as url:
             assert expected in verify(url, json.dumps({"messages": HELLO})).output
+
+
+def test_the_built_in_requests_tell_the_files_ids_from_the_engines():
+    import transformers
+
+    reference = transformers.AutoTokenizer.from_pretrained(support.HUB_MODELS["smollm2"])
+
+    def tokenize(request):
+        if "prompt" in request:
+            return json.dumps({"tokens": reference.encode(request["prompt"])})
+        for message in request["messages"]:
+            if isinstance(message["content"], list):
+                message["content"] = "\n".join(part["text"] for part in message["content"])
+        options = {"add_generation_prompt": True, **request}
+        return json.dumps({"tokens": reference.apply_chat_template(options.pop("messages"), **options)["input_ids"]})
+
+    with engine_without_render_routes(tokenize) as url:
+        arguments = ["verify", str(support.compiled("smollm2")), "--against", url]
+        same, other = (CliRunner().invoke(main, [*arguments, *flags]) for flags in ([], ["--ids-of", "file"]))
+    assert (same.exit_code, other.exit_code) == (0, 1), same.output
+    assert "Same ids as the engine: 18 requests" in same.output
+    assert "digits after blank lines" in other.output

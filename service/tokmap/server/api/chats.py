@@ -23,6 +23,7 @@ _BYTE_MEMORY = 12
 # A tool call's arguments are JSON in a string, and are parsed.
 _ARGUMENT_SECONDS = 150e-9
 _ARGUMENT_MEMORY = 80
+_SHORT_CHAT, _LONG_CHAT = 4 << 10, 128 << 10
 
 
 def chat_ids(
@@ -37,6 +38,10 @@ def chat_ids(
 
 def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Prompt:
     """Its encoding is in the estimate too. With `untrusted`, what was typed in the chat stays text."""
+    # A long chat leaves for a worker before it is rendered, not after.
+    foreseen = min(len(call.body), _LONG_CHAT) if len(call.body) > _SHORT_CHAT else 0
+    if foreseen:
+        call.expect_encoding(model.for_engine, foreseen)
     _expect_rewriting(call, chat)
     seconds = call.seconds_left()
     budget = None if seconds == math.inf else Budget(seconds, int(min(call.memory_left(), 1 << 40)))
@@ -47,7 +52,8 @@ def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -
         raise Exceeded from None
     size = prompts.size(prompt)
     call.expect(perf_counter() - started, 4 * size)
-    call.expect_encoding(model.for_engine, size)
+    if size > foreseen:
+        call.expect_encoding(model.for_engine, size - foreseen)
     return prompt
 
 

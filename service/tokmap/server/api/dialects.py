@@ -45,6 +45,7 @@ ROUTES = [
         tokenize.tokenizer_info,
         "The tokenizer's configuration, as vLLM gives it",
         reply=dict[str, Any],
+        inline=True,
     ),
     Route(
         "GET",
@@ -52,6 +53,7 @@ ROUTES = [
         tokenize.models,
         "The served names, as vLLM lists them",
         reply=tokenize.ModelCards,
+        inline=True,
     ),
     Route(
         "POST",

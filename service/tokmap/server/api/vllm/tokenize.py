@@ -182,7 +182,14 @@ def tokenizer_info(call: Call) -> Reply:
         config["chat_template"] = templates.get(override, override)
     elif templates:
         config["chat_template"] = templates["default"] if list(templates) == ["default"] else templates
-    return Reply(msgspec.json.encode(config))
+    return _measured(call, config)
+
+
+def _measured(call: Call, value: object) -> Reply:
+    """For a reply whose size the operator's models decide, not the request."""
+    body = msgspec.json.encode(value)
+    call.expect(len(body) * 50e-9, len(body) * 20, len(body))
+    return Reply(body)
 
 
 def _token_strings(value: Any) -> Any:
@@ -195,7 +202,7 @@ def models(call: Call) -> Reply:
     """An alias is listed as vLLM lists a LoRA adapter, with its model as the parent."""
     cards = [_card(model.name, model) for model in call.models]
     cards += [_card(alias, call.models.find(alias)) for alias in call.models.aliases if not is_glob(alias)]
-    return Reply(msgspec.json.encode(ModelCards(data=cards)))
+    return _measured(call, ModelCards(data=cards))
 
 
 def _card(name: str, model: Model) -> ModelCard:
