@@ -14,7 +14,7 @@ PATHS = [recording.CHAT, "/tokenize"]
 
 @pytest.fixture(scope="module")
 def answer():
-    return recording.answerer(support.compiled("smollm2"))
+    return recording.answerer(support.compiled("smollm2"), max_memory=128 << 20)
 
 
 def ids(reply):
@@ -38,7 +38,7 @@ def test_a_lone_surrogate_is_refused_only_where_it_is_read(answer, path):
     ("field", "status"),
     [
         (b'"x": [%b0], "add_generation_prompt": "yes"' % (b"[[[[]]]]," * 500_000), 200),
-        (b'"messages": [%b{}]' % (b"{}," * 1_500_000), 400),
+        (b'"messages": [%b{}]' % (b"{}," * 1_500_000), 413),
         (b'"messages": [%b{}]' % (b'{"role":"user"},' * 300_000), 413),
     ],
     ids=["ignored", "no roles", "empty messages"],

@@ -137,7 +137,9 @@ def test_the_built_in_requests_tell_the_files_ids_from_the_engines():
             if isinstance(message["content"], list):
                 message["content"] = "\n".join(part["text"] for part in message["content"])
         options = {"add_generation_prompt": True, **request}
-        return json.dumps({"tokens": reference.apply_chat_template(options.pop("messages"), **options)["input_ids"]})
+        return json.dumps(
+            {"tokens": reference.apply_chat_template(options.pop("messages"), **options)["input_ids"]}
+        )
 
     with engine_without_render_routes(tokenize) as url:
         arguments = ["verify", str(support.compiled("smollm2")), "--against", url]

@@ -1,9 +1,12 @@
 """A request's chat as a prompt or as ids, within the request's estimate."""
 
 import gc
+import itertools
 import math
 from time import perf_counter
 from typing import Any
+
+import msgspec
 
 from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt
 from tokmap.runtime import prompts
@@ -23,7 +26,34 @@ _BYTE_MEMORY = 12
 # A tool call's arguments are JSON in a string, and are parsed.
 _ARGUMENT_SECONDS = 150e-9
 _ARGUMENT_MEMORY = 80
+# The shortest message takes about this much, as it is parsed, rewritten, rendered and encoded.
+_MESSAGE_MEMORY = 1024
 _SHORT_CHAT, _LONG_CHAT = 4 << 10, 128 << 10
+
+
+class _Skipped:
+    pass
+
+
+class _Messages(msgspec.Struct):
+    messages: list[_Skipped] = []
+    input: list[_Skipped] = []
+
+
+def check_unparsed(call: Call) -> None:
+    """Refuses more messages than the memory could hold, before any is kept."""
+    most = call.settings.max_memory // _MESSAGE_MEMORY
+    if len(call.body) <= 3 * most or call.body.count(b"{") <= most:
+        return
+    call.require_worker()
+    places = itertools.repeat(_Skipped(), most)
+    try:
+        msgspec.json.decode(call.body, type=_Messages, dec_hook=lambda *_: next(places))
+    except StopIteration:
+        message = f"The chat has more than {most} messages, too many for the memory (--max-memory)"
+        raise Failure(413, message, "messages") from None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        pass  # The parser says what is wrong.
 
 
 def chat_ids(

@@ -14,6 +14,7 @@ import msgspec
 from tokmap.chat.checks import as_flag
 from tokmap.server.api import bodies
 from tokmap.server.api.call import Call
+from tokmap.server.api.chats import check_unparsed
 from tokmap.server.failure import Malformed
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -25,6 +26,7 @@ _MEMORY = 60
 
 
 def parse(call: Call, schema: type[T]) -> T:
+    check_unparsed(call)
     try:
         return call.parse(schema)
     except Malformed as refusal:
