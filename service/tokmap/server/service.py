@@ -18,7 +18,7 @@ from tokmap.server.snapshot import Snapshot
 from tokmap.server.workers.zygote import Zygote
 
 _TICK_SECONDS = 0.1
-_TICKS_PER_RELEASE = 100
+_TICKS_PER_RELEASE = 20
 # With no worker for this long, a restart of the whole server is the cure.
 _TICKS_TO_UNHEALTHY = 100
 _OK = b'{"status":"ok"}'

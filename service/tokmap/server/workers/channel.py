@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import signal
 from collections import deque
@@ -23,6 +24,7 @@ class Channel(asyncio.Protocol):
         self.on_close = on_close
         # Zero until the worker has started.
         self.pid = 0
+        self.worked_at = math.inf
         self._frames = wire.Frames()
 
     def send(self, order: wire.Order, chunks: wire.Chunks, size: int) -> None:

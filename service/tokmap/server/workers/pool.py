@@ -25,6 +25,7 @@ _BUNDLE_SECONDS = 0.025
 _LONG_QUEUE = 16
 # From this many waiting jobs for each worker, its next one is sent while it still runs the last.
 _STEADY_QUEUE = 4
+_REST_SECONDS = 2
 
 
 class Pool:
@@ -119,10 +120,18 @@ class Pool:
 
     def renew(self) -> None:
         """No worker of an older snapshot gets another job."""
-        for channel in list(self._idle):
+        self._crew.wanted = self._settings.workers
+        self._replace(list(self._idle))
+
+    def refresh_idle(self) -> None:
+        """A new worker holds next to nothing, where one that has worked holds its caches."""
+        rested = monotonic() - _REST_SECONDS
+        self._replace([channel for channel in self._idle if channel.worked_at < rested])
+
+    def _replace(self, idle: list[Channel]) -> None:
+        for channel in idle:
             self._remove(channel)
             channel.close()
-        self._crew.wanted = self._settings.workers
         self._crew.replenish()
 
     def close(self) -> None:
@@ -185,7 +194,7 @@ class Pool:
         job = self._running[channel] = self._following[channel].popleft()
         now = monotonic()
         self._tally.count_wait(now - job.since)
-        job.since = now
+        job.since = channel.worked_at = now
 
     def _recall(self, channel: Channel) -> None:
         """Queues again the jobs behind a slow or dead one. Should that worker answer, no one listens."""

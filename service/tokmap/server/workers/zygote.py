@@ -25,7 +25,7 @@ Role = Callable[[socket.socket, Snapshot], None]
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
-_CHILD_FREE_BYTES = 8 << 20
+_CHILD_FREE_BYTES = 4 << 20
 _SOCKET_BUFFER = 1 << 20
 
 

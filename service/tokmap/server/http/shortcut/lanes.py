@@ -123,6 +123,8 @@ class Lanes(Helpers):
                 self._start()
         self._open = [each for each in staying if each.pid] if wants_lanes else []
         self._balance()
+        if self.has_lent():
+            self._service.dispatcher.pool.refresh_idle()
 
     async def gather_counts(self) -> None:
         answers = []
