@@ -101,6 +101,7 @@ class Load:
             "requests": totals["requests"],
             "per_second": totals["requests"] / totals["seconds"],
             "cpu_us": cpu / totals["requests"] * 1e6,
+            "pss_mb": server.pss_mb(),
         }
 
     def race(self, ours: Server, peer: Server) -> dict[str, Any]:
@@ -115,7 +116,7 @@ class Load:
             sent[name] += int(rounds[name][-1]["requests"]) + servers.CONNECTIONS + 1
         self.check(ours, peer, sent["tokmap"])
         rates = {
-            name: {key: statistics.median(each[key] for each in results) for key in ("per_second", "cpu_us")}
+            name: {key: statistics.median(each[key] for each in results) for key in results[0]}
             for name, results in rounds.items()
         }
         ratio = rates["tokmap"]["per_second"] / rates["vllm-rs"]["per_second"]
@@ -140,7 +141,10 @@ def run(data: Path, vllm_rs: Path, workers: int) -> dict[str, Any]:
         ):
             for name, shape in SHAPES.items():
                 figures["chats"][name] = Load(shape, corpus, folder / "conversations").race(ours, peer)
-            figures["pss_mb"] = {"tokmap": ours.pss_mb(), "vllm-rs": peer.pss_mb()}
+            figures["pss_mb"] = {
+                name: max(each[name]["pss_mb"] for each in figures["chats"].values())
+                for name in ("tokmap", "vllm-rs")
+            }
     _print(figures)
     return figures
 

@@ -111,6 +111,7 @@ def wrk(
         "per_second": totals["requests"] / totals["seconds"],
         "p99_ms": totals["p99_ms"],
         "cpu_us": cpu / totals["requests"] * 1e6,
+        "pss_mb": server.pss_mb(),
     }
 
 

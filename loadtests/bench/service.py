@@ -91,7 +91,8 @@ def _requests(
                     if ids != reference.encode(text, add_special_tokens=False).ids:
                         raise RuntimeError(f"{name} gives wrong ids at {label}")
             rates[label] = servers.race(contenders, bodies)
-        return {"requests": rates, "pss_mb": {name: server.pss_mb() for name, server in contenders.items()}}
+    memory = {name: max(each[name]["pss_mb"] for each in rates.values()) for name in contenders}
+    return {"requests": rates, "pss_mb": memory}
 
 
 def _loaded_memory(model: Path, workers: int, corpus: list[str]) -> float:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tokmap.server.failure import Failure, Malformed
+from tokmap.server.failure import Malformed
 
 MAX_DEPTH = 128
 TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep"
@@ -54,21 +54,6 @@ def convert(value: object, schema: type[T]) -> T:
         return msgspec.convert(value, schema)
     except msgspec.ValidationError as error:
         raise _misfit(error) from None
-
-
-def limit_depth(value: object, param: str) -> None:
-    """For fields that take any JSON."""
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-        ]
-        if not level:
-            return
-    raise Failure(400, TOO_DEEP, param)
 
 
 def has_more_items(body: bytes, limit: int) -> bool:

@@ -5,7 +5,7 @@ import math
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -66,7 +66,7 @@ class Reply(msgspec.Struct, array_like=True):
     detailed: int = 0
 
 
-class Allowance(NamedTuple):
+class Allowance(msgspec.Struct, frozen=True):
     """What a request may cost where it is running: at worst, by its operation's estimate."""
 
     seconds: float = math.inf
@@ -126,11 +126,11 @@ class Call:
 
     def expect(self, seconds: float = 0, memory: int = 0, reply: int = 0) -> None:
         """Adds to the estimate, and leaves if this is no place for it. `memory` is besides the reply."""
-        self.seconds += seconds
-        self.memory += memory + _COPIES_OF_REPLY * reply
-        self.reply += reply
-        most_seconds, most_memory, most_reply, _, _ = self.allowance
-        if self.seconds > most_seconds or self.memory > most_memory or self.reply > most_reply:
+        self.seconds = seconds = self.seconds + seconds
+        self.memory = memory = self.memory + memory + _COPIES_OF_REPLY * reply
+        self.reply = reply = self.reply + reply
+        most = self.allowance
+        if seconds > most.seconds or memory > most.memory or reply > most.reply:
             raise Exceeded
 
     def expect_parts(self, size: int) -> None:
@@ -143,7 +143,7 @@ class Call:
         """For `size` bytes of UTF-8 to become ids, and those a JSON list in the reply."""
         cost = costs.of(compiled)
         seconds = size * cost.nanoseconds * 1e-9
-        if compiled.kernels.uses_regex:
+        if cost.nanoseconds == math.inf:
             # It has no bound, and is left to the deadline.
             self.require_worker()
             seconds = 0

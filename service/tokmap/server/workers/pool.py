@@ -25,7 +25,7 @@ _BUNDLE_SECONDS = 0.025
 _LONG_QUEUE = 16
 # From this many waiting jobs for each worker, its next one is sent while it still runs the last.
 _STEADY_QUEUE = 4
-_REST_SECONDS = 2
+_REST_SECONDS = 0.5
 
 
 class Pool:
@@ -53,7 +53,7 @@ class Pool:
         self._retries = Line()
         # Pieces of batches that are yet to join the line of large jobs.
         self.promised = 0
-        self.small_job_seconds = 0.0
+        self.short_job_seconds = 0.0
         self.started = asyncio.Event()
         self._crew.replenish()
 
@@ -246,7 +246,7 @@ class Pool:
             return
         if report.outcome is Outcome.DONE:
             (self._large if job.large else self._small).record(report.seconds)
-            self.small_job_seconds += 0 if job.large else report.seconds
+            self.short_job_seconds += report.seconds * (report.seconds < _BUNDLE_SECONDS)
             body = parts + chunks if report.reply.status == 200 else chunks
             job.answer.set_result(Answer(report.reply, body, None, channel.version))
         elif not job.greedy:

@@ -13,8 +13,9 @@ from tokmap.server.workers import wire
 from tokmap.server.workers.memory_cap import MemoryCap
 from tokmap.server.workers.wire import Outcome
 
-# The cap on the process bounds a job's memory, so here the estimate's worst case need not.
-SMALL_JOB = Allowance(seconds=0.75, reply=32 << 20, metered=0.05)
+# The cap on the process bounds a job's memory, so here the estimate's worst case need not. Ordinary text
+# takes a five-hundredth of the worst case's time.
+SMALL_JOB = Allowance(seconds=1.5, reply=48 << 20, metered=0.05)
 # The worst case of a reply is far above the usual one. What it turns out to be must be below this.
 SMALL_REPLY_BYTES = 2 << 20
 _LARGE_JOB = Allowance()

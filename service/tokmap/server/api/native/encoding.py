@@ -10,7 +10,7 @@ from tokmap.runtime import encode, prompts
 from tokmap.runtime.encoding import Encoding
 from tokmap.server.api import parts
 from tokmap.server.api.call import BINARY, Call, Reply
-from tokmap.server.api.chats import chat_ids, chat_prompt
+from tokmap.server.api.chats import chat_ids, chat_prompt, check_unparsed
 from tokmap.server.api.native import limits, schemas
 from tokmap.server.api.pictures import read_pictures
 from tokmap.server.catalog import Model
@@ -28,6 +28,7 @@ def encode_one(call: Call) -> Reply:
     if call.headers.plain_text:
         request = schemas.EncodeRequest(model=call.headers.model_in_query())
     else:
+        check_unparsed(call)
         request = call.parse(schemas.EncodeRequest)
     model = call.model(request.model)
     if request.details and call.headers.wants_binary:
@@ -49,6 +50,7 @@ def count(call: Call) -> Reply:
     if call.headers.plain_text:
         request = schemas.CountRequest(model=call.headers.model_in_query())
     else:
+        check_unparsed(call)
         request = call.parse(schemas.CountRequest)
     model = call.model(request.model)
     if request.messages is None:

@@ -39,7 +39,7 @@ class Connection(asyncio.Protocol):
         self._closes = self._ended = self._paused = False
         self._expires = monotonic() + self._settings.keep_alive
         # A lane gets the connection after this many requests in a row that it could have answered.
-        self._streak, self._streak_needed = 0, 2
+        self._streak, self._streak_needed = 0, 1
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)

@@ -30,10 +30,12 @@ REPORT, GIVE_BACK_ALL = -1, -2
 # the front takes back the others unharmed.
 IN_USE = mmap.mmap(-1, 1 << 16)
 
-_ALLOWANCE = SMALL_JOB._replace(accepting=True)
+_ALLOWANCE = msgspec.structs.replace(SMALL_JOB, accepting=True)
 _READ_BYTES = 256 << 10
 _UNFINISHED_BYTES = 8 << 20
 _REPORT_SECONDS = 0.1
+# A connection whose request took this long is left to the pool for a while.
+_SLOW_SECONDS = 0.1
 # After this long without a whole request, a connection is the front's to watch.
 _IDLE_SECONDS = 1
 
@@ -170,6 +172,8 @@ class _Lane:
             sent = 0
         if sent < len(data):
             self._give_back(connection, data[sent:])
+        elif monotonic() - started > _SLOW_SECONDS:
+            self._give_back(connection, too_much=True)
         else:
             IN_USE[connection.number] = 0
 

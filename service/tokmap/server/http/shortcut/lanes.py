@@ -143,7 +143,7 @@ class Lanes(Helpers):
                 each.silent_ticks = _SILENT_TICKS
 
     def _work_seconds(self) -> float:
-        return process_time() + self._service.dispatcher.pool.small_job_seconds + self._lanes_seconds
+        return process_time() + self._service.dispatcher.pool.short_job_seconds + self._lanes_seconds
 
     def _balance(self) -> None:
         """Connections that come back are lent again, each to the lane that has the fewest."""
