@@ -2,11 +2,13 @@
 
     python -m loadtests.soak DATA [--minutes 10]
 
+Meanwhile wrk keeps the lanes busy, so that the callers' connections pass between them and the front.
 Exits with 1 on a wrong answer, a failed request, or memory that grows.
 """
 
 import argparse
 import contextlib
+import http.client
 import json
 import random
 import statistics
@@ -39,29 +41,36 @@ class Soak:
         self._server = server
         self._reference = reference
         self._words = words
+        self._caller = threading.local()
         self.stop = threading.Event()
         self.checked: list[int] = []
         self.kills = self.busy_kills = 0
 
     def call(self, seed: int) -> None:
         rng = random.Random(seed)
+        self._caller.connection = http.client.HTTPConnection("127.0.0.1", self._server.port, timeout=120)
         while not self.stop.is_set():
             size = self._round_trip(rng)
             self.checked.append(size)
             self.stop.wait(size * CALLERS / BYTES_PER_SECOND)
 
     def kill_workers(self) -> None:
-        """Spares the oldest worker for the whole run, since a leak in a worker would die with it."""
-        spared = self._server.workers()[0]
+        """The lanes live for the whole run, so a leak in what they share with the workers shows."""
         while not self.stop.wait(SECONDS_BETWEEN_KILLS):
-            victims = [worker for worker in self._server.workers() if worker != spared]
-            patience = time.monotonic() + SECONDS_BETWEEN_KILLS
-            busy = []
-            while not busy and time.monotonic() < patience and not self.stop.wait(0.001):
-                busy = [worker for worker in victims if worker.status() == psutil.STATUS_RUNNING]
-            (busy or victims)[0].kill()
-            self.kills += 1
-            self.busy_kills += bool(busy)
+            # An idle worker may be replaced at any moment.
+            with contextlib.suppress(psutil.NoSuchProcess, IndexError):
+                victims, busy = self._server.workers(), []
+                patience = time.monotonic() + 1
+                while not busy and time.monotonic() < patience and not self.stop.wait(0.001):
+                    busy = [worker for worker in victims if worker.status() == psutil.STATUS_RUNNING]
+                (busy or victims)[0].kill()
+                self.kills += 1
+                self.busy_kills += bool(busy)
+
+    def crowd(self) -> None:
+        bodies = [servers.json_body(text=self._text(random.Random(seed), 100)) for seed in range(5000)]
+        while not self.stop.is_set():
+            servers.wrk(self._server, bodies, connections=4)
 
     def _round_trip(self, rng: random.Random) -> int:
         """Encodes and decodes a text or a batch, and returns its size."""
@@ -87,7 +96,7 @@ class Soak:
         return " ".join(words)
 
     def _ask(self, path: str, **fields: object) -> dict:
-        return json.loads(self._server.post(path, servers.json_body(**fields)))
+        return json.loads(servers.post(self._caller.connection, path, servers.json_body(**fields)))
 
 
 def main(data: Path, minutes: float) -> bool:
@@ -97,10 +106,11 @@ def main(data: Path, minutes: float) -> bool:
         model = stack.enter_context(servers.compiled(source))
         server = stack.enter_context(servers.running(servers.tokmap_serve(model, "--workers", 2)))
         soak = Soak(server, tokenizers.Tokenizer.from_file(str(source)), words)
-        threads = stack.enter_context(ThreadPoolExecutor(CALLERS + 1))
+        threads = stack.enter_context(ThreadPoolExecutor(CALLERS + 2))
         stack.callback(soak.stop.set)
         tasks = [
             threads.submit(soak.kill_workers),
+            threads.submit(soak.crowd),
             *(threads.submit(soak.call, seed) for seed in range(CALLERS)),
         ]
         memory = []

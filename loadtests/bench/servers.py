@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -35,28 +36,34 @@ class Server:
         with contextlib.closing(
             http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
         ) as connection:
-            connection.request("POST", path, body, {"Content-Type": "application/json"})
-            response = connection.getresponse()
-            reply = response.read()
-        if response.status != 200:
-            raise RuntimeError(f"{path} answered {response.status}: {reply[:300]!r}")
-        return reply
+            return post(connection, path, body)
 
     def family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
     def workers(self) -> list[psutil.Process]:
-        return [process for process in self.family() if process.name() == "tokmap-worker"]
+        return [process for process, name in self._each(psutil.Process.name) if name == "tokmap-worker"]
 
     def cpu_seconds(self) -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in self.family())
+        """With that of the processes that have ended."""
+        return sum(sum(times[:4]) for _, times in self._each(psutil.Process.cpu_times))
 
     def pss_mb(self) -> float:
-        total = 0
+        return sum(memory.pss for _, memory in self._each(psutil.Process.memory_full_info)) / 1e6
+
+    def _each(self, read: Callable[[psutil.Process], Any]) -> Iterator[tuple[psutil.Process, Any]]:
         for process in self.family():
             with contextlib.suppress(psutil.NoSuchProcess):
-                total += process.memory_full_info().pss
-        return total / 1e6
+                yield process, read(process)
+
+
+def post(connection: http.client.HTTPConnection, path: str, body: bytes) -> bytes:
+    connection.request("POST", path, body, {"Content-Type": "application/json"})
+    response = connection.getresponse()
+    reply = response.read()
+    if response.status != 200:
+        raise RuntimeError(f"{path} answered {response.status}: {reply[:300]!r}")
+    return reply
 
 
 @contextlib.contextmanager
