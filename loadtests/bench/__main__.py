@@ -10,9 +10,9 @@ import click
 
 from scripts.install_chat_peers import install_vllm_rs
 
-from . import chart, chat, library, parts, service
+from . import agents, chart, chat, library, parts, service
 
-PARTS = ["library", "parts", "service", "chat"]
+PARTS = ["library", "parts", "service", "chat", "agents"]
 # tokenizers 0.23.3 is installed with tokmap's test extra; 1.0 cannot share an environment with it.
 ENVIRONMENTS = {
     "peers": "gigatoken==0.10.0 fastokens==0.3.5 tokie==0.1.4 tiktoken==0.14.0 "
@@ -61,6 +61,8 @@ def main(
             figures = parts.run(data, rounds)
         elif part == "service":
             figures = service.run(data, peers, workers)
+        elif part == "agents":
+            figures = agents.run(data, workers)
         else:
             install_vllm_rs(folder / "vllm-rs")
             figures = chat.run(data, (folder / "vllm-rs").absolute(), workers)

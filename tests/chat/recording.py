@@ -79,7 +79,9 @@ def _essence(result):
     if features := result.get("features"):
         kept["hashes"] = features["mm_hashes"]
         places = features["mm_placeholders"].values()
-        kept["places"] = [(place["offset"], place["length"]) for kind in places for place in kind]
+        kept["places"] = [
+            (place["offset"], place["length"], place["is_embed"]) for kind in places for place in kind
+        ]
     return kept
 
 

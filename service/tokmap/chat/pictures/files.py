@@ -1,6 +1,5 @@
 """A picture's size and vLLM's hash of it, from its data: URL. No pixel is decoded."""
 
-import contextlib
 import io
 import struct
 import warnings
@@ -26,9 +25,6 @@ _FORMATS: dict[bytes, tuple[type[ImageFile.ImageFile], Callable[[bytes], bytes]]
 }
 _SIDEWAYS = (5, 6, 7, 8)
 
-# Pillow warns of odd EXIF data and of large pictures, which would let a client fill the log.
-warnings.filterwarnings("ignore", module=r"PIL\.")
-
 
 class Picture(NamedTuple):
     # As it is shown, after any rotation that its EXIF data asks for.
@@ -40,7 +36,12 @@ class Picture(NamedTuple):
 
 
 def read(url: str, param: str) -> Picture:
-    file = _decoded(url, param)
+    # Pillow warns of odd EXIF data and of large pictures, which would let a client fill the log.
+    with warnings.catch_warnings(action="ignore"):
+        return _read(_decoded(url, param), param)
+
+
+def _read(file: bytes, param: str) -> Picture:
     known = next((entry for start, entry in _FORMATS.items() if file.startswith(start)), None)
     if known is None:
         raise InputError(f"{param} is not a PNG, JPEG, WebP or GIF picture", param)
@@ -56,11 +57,25 @@ def read(url: str, param: str) -> Picture:
     width, height = image.size
     if width * height > MOST_PIXELS:
         raise too_large
-    # vLLM ignores EXIF data that cannot be read. The PNG reader's own getexif would decode the pixels.
-    with contextlib.suppress(Exception):
-        if Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _SIDEWAYS:
-            width, height = height, width
+    if _is_sideways(image):
+        width, height = height, width
     return Picture(width, height, file, image.mode != "RGB" or "transparency" in image.info)
+
+
+def _is_sideways(image: Image.Image) -> bool:
+    """vLLM turns a picture only if Pillow can both read its EXIF data and write it back."""
+    try:
+        # The PNG reader's own method would decode the pixels.
+        exif = Image.Image.getexif(image)
+        if exif.get(ExifTags.Base.Orientation) not in _SIDEWAYS:
+            return False
+        del exif[ExifTags.Base.Orientation]
+        exif.tobytes()
+    except MemoryError:
+        raise
+    except Exception:
+        return False
+    return True
 
 
 def _decoded(url: str, param: str) -> bytes:

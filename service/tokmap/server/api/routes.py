@@ -1,6 +1,6 @@
 """Every route that an operation answers, and every task that a worker can be given."""
 
-from tokmap.server.api import dialects
+from tokmap.server.api import anthropic, dialects, responses
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
 from tokmap.server.api.native import about, decoding, encoding, pieces, schemas
 
@@ -71,6 +71,8 @@ ROUTES = [
         "GET", "/version", about.version, "The build that is running", reply=schemas.VersionReply, inline=True
     ),
     *dialects.ROUTES,
+    *anthropic.ROUTES,
+    *responses.ROUTES,
 ]
 
 # By path for a route, else by the function's name.

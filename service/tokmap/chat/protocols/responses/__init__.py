@@ -11,6 +11,9 @@ from tokmap.chat.protocols.responses.schema import Object, ResponsesRequest
 from tokmap.chat.renderer import Chat, Prompt, Renderer
 from tokmap.errors import InputError
 
+# vLLM reads these formats' messages twice.
+_READING_TWICE = ("mistral", "deepseek_v41")
+
 
 class _Checked(NamedTuple):
     input: str | list[Object]
@@ -39,6 +42,8 @@ def convert(request: ResponsesRequest, renderer: Renderer, chat: Chat) -> Prompt
     if isinstance(given, str):
         chat.messages = [{"role": "user", "content": given}]
     else:
+        if renderer.name in _READING_TWICE:
+            items.lose_custom_parts(given)
         chat.messages = items.as_messages(given, referable)
         if given and items.is_unfinished(given[-1]):
             chat.add_generation_prompt, chat.continue_final_message = False, True

@@ -3,6 +3,7 @@
 import json
 import os
 from collections import deque
+from typing import Any
 
 from tokmap.chat.checks import array, optional, required
 from tokmap.chat.protocols.responses import tools
@@ -27,6 +28,15 @@ def pair_searches(items: list[Object]) -> None:
             item["call_id"] = waiting.popleft() if waiting and not is_call else own_id
         if is_call and item["call_id"] not in answered:
             waiting.append(item["call_id"])
+
+
+def lose_custom_parts(items: list[Object]) -> None:
+    """vLLM holds the parts of a custom tool's output in an iterator, so a second reading finds none."""
+    for item in items:
+        output = item.get("output")
+        if item["type"] == "custom_tool_call_output" and isinstance(output, list):
+            # Anything but text stays, to be refused.
+            item["output"] = [part for part in _content(output, "output") if part["type"] != "input_text"]
 
 
 def is_unfinished(item: Object) -> bool:
@@ -76,7 +86,7 @@ def _message(item: Object, within: str) -> Object:
     return {key: value for key, value in item.items() if key != "type"}
 
 
-def _content(content: object, param: str) -> object:
+def _content(content: Any, param: str) -> Any:
     if not isinstance(content, str):
         for index, part in enumerate(array(content, param)):
             if required(part, dict, f"{param}[{index}]").get("type") not in _INPUT_PARTS:

@@ -23,7 +23,7 @@ _SEARCH_PARAMETERS = {
     "required": ["query"],
 }
 # The keys that vLLM writes for a loaded function, in its order.
-_LOADED_KEYS = ("name", "parameters", "type", "allowed_callers", "async", "description", "output_schema")
+_LOADED_KEYS = ("name", "parameters", "type", "allowed_callers", "description", "output_schema", "async")
 
 
 def checked(tools: object, param: str) -> list[Object]:

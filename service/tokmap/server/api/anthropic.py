@@ -1,0 +1,121 @@
+"""Anthropic's Messages API: the ids that a vLLM engine would run for a request, and their number."""
+
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+
+from tokmap.chat.protocols import anthropic
+from tokmap.chat.protocols.anthropic_schema import MessagesRequest
+from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.vllm import lax, render, tokenize
+from tokmap.server.catalog import Model
+from tokmap.server.failure import Failure, Malformed
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+}
+# For each byte of the body. The worst is a long list of empty tool calls.
+_CONVERSION_SECONDS = 100e-9
+_CONVERSION_MEMORY = 40
+
+
+class MessagesTransferParams(render.KvTransferParams):
+    do_remote_decode: bool | None = None
+
+
+class RenderMessages(MessagesRequest, kw_only=True):
+    max_tokens: Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
+    stream: bool | None = False
+    cache_salt: Annotated[str, msgspec.Meta(min_length=1, max_length=1024)] | None = None
+    kv_transfer_params: MessagesTransferParams | None = None
+
+
+class ContextManagement(msgspec.Struct):
+    original_input_tokens: int
+
+
+class MessagesCount(msgspec.Struct):
+    input_tokens: int
+    context_management: ContextManagement
+
+
+class AnthropicError(msgspec.Struct):
+    type: str
+    message: str
+
+
+class AnthropicErrorReply(msgspec.Struct):
+    type: Literal["error"]
+    error: AnthropicError
+
+
+class _Converted(render.RenderChat, kw_only=True):
+    route: ClassVar = "messages"
+
+
+def _convert(call: Call, request: MessagesRequest, chat: _Converted) -> Model:
+    model = call.model(request.model)
+    call.expect(len(call.body) * _CONVERSION_SECONDS, len(call.body) * _CONVERSION_MEMORY)
+    anthropic.convert(request, model.renderer, chat)
+    return model
+
+
+def _render(call: Call) -> Reply:
+    request = lax.parse(call, RenderMessages)
+    thinking, transfer = request.thinking, request.kv_transfer_params
+    # A prefill pod is sent max_tokens=1 with the client's budget.
+    is_prefill = transfer and transfer.do_remote_decode
+    budget = thinking.budget_tokens if thinking and thinking.type == "enabled" and not is_prefill else None
+    if budget and budget >= request.max_tokens:
+        raise Malformed("thinking.budget_tokens must be less than max_tokens", "thinking")
+    chat = _Converted(
+        messages=[],
+        model=request.model,
+        max_tokens=request.max_tokens,
+        stream=request.stream,
+        cache_salt=request.cache_salt,
+        kv_transfer_params=transfer,
+    )
+    return render.render_chat(call, _convert(call, request, chat), chat)
+
+
+def _count(call: Call) -> Reply:
+    chat = _Converted(messages=[])
+    count = render.count_chat(call, _convert(call, lax.parse(call, MessagesRequest), chat), chat)
+    return Reply(msgspec.json.encode(MessagesCount(count, ContextManagement(count))), count)
+
+
+def _error(failure: Failure, _body: bytes) -> Reply:
+    usual = "api_error" if failure.status >= 500 else "invalid_request_error"
+    error = AnthropicError(_ERROR_TYPES.get(failure.status, usual), failure.message)
+    return Reply(msgspec.json.encode(AnthropicErrorReply("error", error)), status=failure.status)
+
+
+ROUTES = [
+    Route(
+        "POST",
+        "/v1/messages/render",
+        _render,
+        "The ids that a vLLM engine would run for an Anthropic Messages request",
+        request=RenderMessages,
+        reply=render.Rendered,
+        error=tokenize.error,
+        inline=True,
+    ),
+    Route(
+        "POST",
+        "/v1/messages/count_tokens",
+        _count,
+        "Count the tokens of an Anthropic Messages request",
+        request=MessagesRequest,
+        reply=MessagesCount,
+        error_schema=AnthropicErrorReply,
+        error=_error,
+        inline=True,
+    ),
+]

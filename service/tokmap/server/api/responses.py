@@ -1,0 +1,123 @@
+"""OpenAI's Responses API: the ids that a vLLM engine would run for a request, and OpenAI's counts."""
+
+import os
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+
+from tokmap.chat.protocols import responses
+from tokmap.chat.protocols.responses.schema import ResponsesRequest
+from tokmap.chat.renderer import Prompt
+from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.vllm import lax, render, tokenize
+from tokmap.server.catalog import Model
+from tokmap.server.failure import Failure
+
+_ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+# For each byte of the body. The worst is a long list of bare tools.
+_CONVERSION_SECONDS = 300e-9
+_CONVERSION_MEMORY = 40
+
+
+class RenderResponses(ResponsesRequest, kw_only=True):
+    model: str | None = None
+    max_output_tokens: Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)] | None = None
+    truncation: Literal["auto", "disabled"] | None = "disabled"
+    # Only copied to the reply.
+    request_id: Annotated[str, msgspec.Meta(max_length=1024)] | None = None
+    cache_salt: Annotated[str, msgspec.Meta(min_length=1, max_length=1024)] | None = None
+    ignore_eos: bool = False
+    priority: int = 0
+    stream: bool | None = False
+
+
+class InputTokens(msgspec.Struct):
+    object: Literal["response.input_tokens"]
+    input_tokens: int
+
+
+class OpenAiError(msgspec.Struct):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class OpenAiErrorReply(msgspec.Struct):
+    error: OpenAiError
+
+
+class _Converted(render.RenderChat, kw_only=True):
+    route: ClassVar = "responses"
+
+
+def _convert(call: Call, request: RenderResponses) -> tuple[Model, _Converted, Prompt | None]:
+    model = call.model(request.model)
+    chat = _Converted(
+        messages=[],
+        model=request.model,
+        max_tokens=request.max_output_tokens,
+        truncate_prompt_tokens=None if request.truncation == "disabled" else -1,
+        cache_salt=request.cache_salt,
+        ignore_eos=request.ignore_eos,
+        priority=request.priority,
+        stream=request.stream,
+    )
+    call.expect(len(call.body) * _CONVERSION_SECONDS, len(call.body) * _CONVERSION_MEMORY)
+    return model, chat, responses.convert(request, model.renderer, chat)
+
+
+def _render(call: Call) -> Reply:
+    request = lax.parse(call, RenderResponses)
+    request_id = request.request_id or f"resp_{os.urandom(8).hex()}"
+    return render.render_chat(call, *_convert(call, request), request_id)
+
+
+def _count(call: Call) -> Reply:
+    return _input_tokens(render.count_chat(call, *_convert(call, lax.parse(call, RenderResponses))))
+
+
+def _count_chat(call: Call) -> Reply:
+    request = lax.parse(call, render.RenderChat)
+    return _input_tokens(render.count_chat(call, call.model(request.model), request))
+
+
+def _input_tokens(count: int) -> Reply:
+    return Reply(msgspec.json.encode(InputTokens("response.input_tokens", count)), count)
+
+
+def _error(failure: Failure, _body: bytes) -> Reply:
+    kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+    error = OpenAiError(failure.message, kind, failure.param, _ERROR_CODES.get(failure.status))
+    return Reply(msgspec.json.encode(OpenAiErrorReply(error)), status=failure.status)
+
+
+ROUTES = [
+    Route(
+        "POST",
+        "/v1/responses/render",
+        _render,
+        "The ids that a vLLM engine would run for an OpenAI Responses request",
+        request=RenderResponses,
+        reply=render.Rendered,
+        error=tokenize.error,
+        inline=True,
+    ),
+    *(
+        Route(
+            "POST",
+            f"/v1/{api}/input_tokens",
+            operation,
+            f"Count the tokens of an OpenAI {name} request",
+            request=request,
+            reply=InputTokens,
+            error_schema=OpenAiErrorReply,
+            error=_error,
+            inline=True,
+        )
+        for api, name, operation, request in (
+            ("responses", "Responses", _count, RenderResponses),
+            ("chat/completions", "chat", _count_chat, render.RenderChat),
+        )
+    ),
+]

@@ -1,0 +1,176 @@
+"""A picture's header says what decoding the picture would."""
+
+import contextlib
+import io
+import random
+import struct
+import subprocess
+import sys
+import tracemalloc
+import zlib
+
+import pytest
+from PIL import Image, ImageOps
+
+from chat.suites.pictures import FILES, data_url
+from tokmap.chat.pictures import files
+from tokmap.errors import InputError
+
+SMALL = {name: file for name, file in FILES.items() if max(Image.open(io.BytesIO(file)).size) < 700}
+
+
+def read(file):
+    return files.read(data_url(file), "part")
+
+
+def one(kind):
+    return next(file for name, file in SMALL.items() if name.endswith(kind))
+
+
+def decoded(file):
+    """Its size and whether it is opaque RGB, as vLLM gets them from Pillow."""
+    image = Image.open(io.BytesIO(file))
+    image.load()
+    with contextlib.suppress(Exception):
+        image = ImageOps.exif_transpose(image)
+    return (*image.size, image.mode != "RGB" or "transparency" in image.info)
+
+
+def header(file):
+    picture = read(file)
+    return picture.width, picture.height, picture.converted
+
+
+def chunk(kind, data=b""):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def png(width, height, *chunks):
+    size = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + size + b"".join(chunks) + chunk(b"IDAT", b"0") + chunk(b"IEND")
+
+
+def gif(width, height, extension=b""):
+    size = struct.pack("<HH", width, height)
+    return b"GIF89a" + size + b"\0\0\0" + extension + b",\0\0\0\0" + size + b"\0\2\1\0\0;"
+
+
+def jpeg(width, height):
+    file = one("jpeg")
+    at = max(file.find(b"\xff\xc0"), file.find(b"\xff\xc2")) + 5
+    return file[:at] + struct.pack(">HH", height, width) + file[at + 4 :]
+
+
+def webp(width, height):
+    frame = b"\x2f" + struct.pack("<I", width - 1 | height - 1 << 14) + bytes(5)
+    return b"RIFF" + struct.pack("<I", 22) + b"WEBPVP8L" + struct.pack("<I", 10) + frame
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_header_gives_what_decoding_gives(name):
+    assert header(SMALL[name]) == decoded(SMALL[name])
+    assert header(SMALL[name] + b"\0trailing bytes") == decoded(SMALL[name])
+
+
+@pytest.mark.parametrize("kind", ["png", "jpeg", "webp", "gif"])
+def test_a_file_that_is_cut_short_is_refused(kind):
+    buffer = io.BytesIO()
+    Image.frombytes("RGB", (24, 16), random.Random(1).randbytes(24 * 16 * 3)).save(buffer, kind)
+    file = buffer.getvalue()
+    for length in [*range(40), *range(40, len(file) - 4, 13)]:
+        with pytest.raises(InputError, match=r"broken|not a PNG"):
+            read(file[:length])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")
+def test_a_damaged_file_is_refused_or_read_as_pillow_reads_it():
+    draw, compared = random.Random(2), 0
+    for file in draw.choices([file for file in SMALL.values() if len(file) < 2000], k=600):
+        damaged = bytearray(file)
+        damaged[draw.randrange(min(len(file), 300))] = draw.choice([0, 1, 255, draw.randrange(256)])
+        try:
+            ours = header(damaged)
+            theirs = decoded(damaged) if ours[0] * ours[1] < 10**6 else ours
+        except InputError:
+            continue
+        except (OSError, EOFError, SyntaxError, ValueError):
+            # Only decoding shows damage to the pixels. The header was read first, without such an error.
+            header(damaged)
+            continue
+        assert ours == theirs, bytes(damaged)
+        compared += 1
+    assert compared > 100
+
+
+@pytest.mark.parametrize("make", [png, gif, jpeg, webp])
+def test_a_huge_picture_is_refused_by_its_header(make):
+    assert header(make(13000, 12000))[:2] in ((13000, 12000), (12000, 13000))
+    with pytest.raises(InputError, match="more than 178,956,970 pixels"):
+        read(make(16000, 16000))
+
+
+@pytest.mark.parametrize("make", [png, gif, jpeg])
+def test_a_picture_without_pixels_is_refused(make):
+    with pytest.raises(InputError, match="broken"):
+        read(make(0, 5))
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        png(1, 1, chunk(b"abCd") * 50_000),
+        gif(1, 1, b"!\xfe" + b"\1a" * 200_000 + b"\0"),
+        b"\xff\xd8" + b"\xff" * 500_000,
+    ],
+    ids=["png", "gif", "jpeg"],
+)
+def test_a_file_of_countless_pieces_is_refused(file):
+    with pytest.raises(InputError, match="too many pieces"):
+        read(file)
+
+
+def test_exif_data_that_cannot_be_written_back_turns_nothing():
+    def exif(*entries):
+        fields = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+        return chunk(b"eXIf", b"II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + fields + bytes(4))
+
+    buffer = io.BytesIO()
+    Image.new("RGB", (3, 2)).save(buffer, "png")
+    sideways, resolution_in_words = (0x0112, 3, 1, b"\6"), (0x011A, 2, 3, b"ab")
+    for entries, size in (([sideways], (2, 3)), ([sideways, resolution_in_words], (3, 2))):
+        file = buffer.getvalue()[:33] + exif(*entries) + buffer.getvalue()[33:]
+        assert header(file) == decoded(file) == (*size, False)
+
+
+def test_compressed_text_is_not_unpacked():
+    text = zlib.compress(bytes(1_000_000))
+    file = png(3, 2, *(chunk(b"zTXt", b"note%d\0\0" % number + text) for number in range(50)))
+    tracemalloc.start()
+    assert header(file) == (3, 2, False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 500_000
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("data:image/png,%89PNG", "in base64"),
+        ("data:image/png;base64", "in base64"),
+        ("data:image/png;base64,a b", "not valid base64"),
+        ("data:image/png;base64,é", "not valid base64"),
+        ("data:image/png;base64,", "not a PNG, JPEG, WebP or GIF"),
+        (data_url(b"<svg/>"), "not a PNG, JPEG, WebP or GIF"),
+        (data_url(b"RIFF\4\0\0\0WAVE"), "broken WEBP"),
+    ],
+)
+def test_what_is_no_picture_is_refused(url, message):
+    with pytest.raises(InputError, match=message):
+        files.read(url, "part")
+
+
+def test_pillow_is_not_imported_with_the_routes():
+    code = (
+        "import sys, tokmap.server.api.routes; sys.exit(bool({'PIL', 'blake3', 'pybase64'} & {*sys.modules}))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
