@@ -16,7 +16,7 @@ cdef int read_step(Loader loader, dict plan, Step* step) except -1:
     step.content = loader.text(plan.get("content"))
     step.left, step.right = plan.get("left", 0), plan.get("right", 0)
     loader.strings(plan.get("unless"), &step.unless)
-    if step.kind in (codes.MAP_CHARS, codes.MAP_CLUSTERS, codes.NORMAL_FORM):
+    if step.kind in (codes.MAP_CHARS, codes.MAP_CLUSTERS, codes.MAP_PREFIXES, codes.NORMAL_FORM):
         loader.filter(plan, &step.filter)
         loader.trie(plan["replaced"], &step.replaced)
         loader.strings(plan["replacements"], &step.replacements)
@@ -46,6 +46,7 @@ cdef int read_added(Loader loader, dict plan, AddedTokens* added) except -1:
         loader.trie(plan["trie"], &added.trie)
         added.first_bytes = <const u8*>loader.array(plan["first_bytes"], 1, 32)
         loader.chars(plan["classes"], 1, &added.classes)
+        added.longest_first = plan.get("longest_first", False)
     return 0
 
 
@@ -66,6 +67,8 @@ cdef int read_model(Loader loader, dict plan, Model* model) except -1:
         model.pairs.buckets = <const u32*>loader.array(plan["buckets"], sizeof(u32), 1, &model.pairs.bucket_count)
         model.pairs.slots = <const u64*>loader.array(plan["pairs"], sizeof(u64), 1, &model.pairs.count)
         model.merged = <const u32*>loader.array(plan["merged"], sizeof(u32), 0, &model.merge_count)
+        if "ties" in plan:
+            model.ties = <const u32*>loader.array(plan["ties"], sizeof(u32), 1, &model.tie_count)
         if model.symbols_are_bytes:
             loader.chars(plan["whole_chars"], sizeof(u32), &model.whole_chars)
             model.rivals = <const u64*>loader.array(plan["rivals"], 64, 1, &model.rival_count)

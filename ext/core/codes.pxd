@@ -23,6 +23,7 @@ cpdef enum StepKind:
     # Steps that rewrite a text.
     MAP_CHARS
     MAP_CLUSTERS
+    MAP_PREFIXES
     NORMAL_FORM
     REPLACE
     STRIP
@@ -52,6 +53,7 @@ cpdef enum:
     ADDED_SINGLE_WORD = 1 << 25
     ADDED_LSTRIP = 1 << 26
     ADDED_RSTRIP = 1 << 27
+    ADDED_CONTESTED = 1 << 28
     # The classes that the flags ask about.
     WORD_CHAR = 1
     SPACE_CHAR = 2

@@ -209,7 +209,7 @@ cdef inline int run_model(const Model* model, Batch* batch, Text word, Miss* mis
         encode_word(model, word, &batch.buffers.model, &tokens)
     else:
         first_symbols(model, word, &tokens)
-        if 2 <= tokens.count <= ROW_SYMBOLS:
+        if 2 <= tokens.count <= ROW_SYMBOLS and model.ties == NULL:
             miss.origin, miss.count = FROM_ROW, tokens.count
             fresh.count += add_row(
                 model, &batch.rows, &batch.buffers.rows, word, <u32*>fresh.buffer.data, fresh.count, tokens.count

@@ -19,6 +19,10 @@ cdef inline u32 merged_token(const Model* model, size_t rank) noexcept nogil:
     return model.merged[rank] if rank < model.merge_count else rank
 
 
+cdef inline u32 turn_of(const Model* model, u32 rank) noexcept nogil:
+    return model.ties[rank] if rank < model.tie_count else rank
+
+
 cdef struct Link:
     u32 id
     u32 previous
@@ -59,7 +63,7 @@ cdef inline u64 pop(Heap* heap) noexcept nogil:
 cdef inline void rank_pair(const Model* model, Link* links, size_t at, Heap* heap) noexcept nogil:
     links[at].rank = pair_rank(&model.pairs, links[at].id, links[links[at].following].id)
     if links[at].rank != NO_RANK:
-        push(heap, <u64>links[at].rank << 32 | at)
+        push(heap, <u64>turn_of(model, links[at].rank) << 32 | at)
 
 
 cdef inline Link* merge_window(
@@ -78,7 +82,7 @@ cdef inline Link* merge_window(
     while heap.count:
         candidate = pop(&heap)
         at = <u32>candidate
-        if links[at].rank != candidate >> 32:
+        if turn_of(model, links[at].rank) != candidate >> 32:
             continue
         last_rank[0] = links[at].rank
         right = links[at].following

@@ -35,6 +35,9 @@ cdef struct Model:
     # The token that each rank makes; empty when the ranks are the tokens' ids.
     const u32* merged
     size_t merge_count
+    # Where some merges are equally good and the leftmost wins: for each rank, the first of its equals.
+    const u32* ties
+    size_t tie_count
     # When symbols are bytes and none is missing: the rank of each two, indexed by load16.
     const u32* byte_pairs
     # When symbols are bytes: each character's token, and above it an index into `rivals`. That has a bit for

@@ -5,6 +5,7 @@ from core.scan cimport skip_class, skip_class_back
 from core.tables cimport CharTable, Trie, char_class, longest_prefix
 from core.text cimport Span, Text, char_at, char_before, part, source_span
 from core.types cimport u8, u32
+from normalize.added_order cimport gives_way
 from simd.simd cimport simd
 
 
@@ -13,6 +14,8 @@ cdef struct AddedTokens:
     Trie trie
     const u8* first_bytes
     CharTable classes
+    # In place of that order, the one in added_order.pxd.
+    bint longest_first
 
 
 cdef struct Found:
@@ -68,7 +71,10 @@ cdef inline bint next_added(const AddedTokens* added, Text text, Specials* speci
         if at == text.size:
             break
         length = longest_prefix(&added.trie, added.trie.nodes, part(text, at, text.size), &value)
-        while length and is_guarded(specials, part(text, at, at + length), value & ADDED_SPECIAL):
+        while length and (
+            is_guarded(specials, part(text, at, at + length), value & ADDED_SPECIAL)
+            or added.longest_first and gives_way(&added.trie, text, at, length, value, specials.parsed)
+        ):
             length = longest_prefix(&added.trie, added.trie.nodes, part(text, at, at + length - 1), &value)
         start = at
         at += max(length, 1U)

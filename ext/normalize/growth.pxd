@@ -1,6 +1,6 @@
 # The most bytes that a step can write for each that it reads.
 
-from core.codes cimport MAP_CHARS, MAP_CLUSTERS, NO_ID, NORMAL_FORM, PREPEND, REPLACE, SPELL_BYTES
+from core.codes cimport MAP_CHARS, MAP_CLUSTERS, MAP_PREFIXES, NO_ID, NORMAL_FORM, PREPEND, REPLACE, SPELL_BYTES
 from core.tables cimport string_at, trie_value
 from core.text cimport Text
 from core.types cimport u8
@@ -31,7 +31,7 @@ cdef inline double step_growth(const Step* step) noexcept nogil:
     if step.kind == NORMAL_FORM:
         # A Hangul syllable is three letters of its own size.
         return max(rules_growth(step), 3)
-    if step.kind == MAP_CLUSTERS:
+    if step.kind in (MAP_CLUSTERS, MAP_PREFIXES):
         return rules_growth(step)
     if step.kind == REPLACE and step.pattern.kind == LITERAL and step.pattern.literal.size:
         return max(step.content.size / <double>step.pattern.literal.size, 1)

@@ -2,7 +2,8 @@
 
 from core.byte_alphabet cimport char_of_byte
 from core.codes cimport (
-    FIRST, MAP_CHARS, MAP_CLUSTERS, NORMAL_FORM, PREPEND, REPLACE, REPLACE_CHAR, SPACE_AROUND_CHAR, SPELL_BYTES, STRIP,
+    FIRST, MAP_CHARS, MAP_CLUSTERS, MAP_PREFIXES, NORMAL_FORM, PREPEND, REPLACE, REPLACE_CHAR, SPACE_AROUND_CHAR,
+    SPELL_BYTES, STRIP,
 )
 from core.scan cimport Scan, ScanBuffers, advance, skip_class, skip_class_back, start_scan
 from core.tables cimport CharTable, string_at, trie_value
@@ -11,6 +12,7 @@ from core.types cimport u8
 from core.writer cimport TextBuffer, Writer, finish, finish_edits, keep, put, put_char, rewriting
 from normalize.clusters cimport map_clusters
 from normalize.normal_forms cimport normal_form
+from normalize.prefixes cimport map_prefixes
 from normalize.step cimport Step, StepBuffers
 from split.matches cimport find_matches
 
@@ -77,6 +79,8 @@ cdef inline int rewrite(const Step* step, Text* text, const u8* input, StepBuffe
         map_chars(step, text, buffers)
     elif step.kind == MAP_CLUSTERS:
         map_clusters(step, text, buffers)
+    elif step.kind == MAP_PREFIXES:
+        map_prefixes(step, text, buffers)
     elif step.kind == NORMAL_FORM:
         normal_form(step, text, buffers)
     elif step.kind == REPLACE:

@@ -12,7 +12,7 @@ cdef inline size_t contraction_end(Window* window, size_t at, bint any_case) noe
     cdef u8 case = 0x20 if any_case else 0
     cdef u8 first = window.text[at + 1], second = window.text[at + 2]
     cdef size_t end
-    if any_case and first == 0xC5 and second == 0xBF:  # U+017F, the long s
+    if any_case and first == 0xC5 and second == 0xBF and not window.ascii_contractions:  # U+017F, the long s
         end = at + 3
     elif first | case in b"stmd":
         end = at + 2

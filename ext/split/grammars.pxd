@@ -30,6 +30,8 @@ cdef struct Rules:
     bint leaves_newlines
     # O200K: runs of Han are words of their own.
     bint han_apart
+    # To llama.cpp, the long s is no case of s.
+    bint ascii_contractions
     # RUNS: some characters belong to no word.
     bint drops
 
@@ -218,7 +220,7 @@ cdef inline int cut_by_grammar(
     """Cuts a text that is not empty. Only GPT2 heeds the `edges` of earlier splits, and RUNS has no need to."""
     cdef Window window
     open_window(&rules.classes, text, memory, &window)
-    window.edges = edges
+    window.edges, window.ascii_contractions = edges, rules.ascii_contractions
     cuts[0] = Cuts(window.starts, window.doubts, rules.drops)
     if rules.grammar == RUNS:
         run_starts(&window)

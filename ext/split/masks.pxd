@@ -42,6 +42,7 @@ cdef struct Window:
     u64* doubts
     # Where earlier splits cut the text, or NULL.
     const u64* edges
+    bint ascii_contractions
 
 
 cdef inline u64 before(u64 mask, u64 following, int distance) noexcept nogil:

@@ -15,6 +15,10 @@ Ids = NDArray[np.uint32]
 # The further pipelines that a source may have: AutoTokenizer's, and that of Mistral's own library.
 ENGINE, MISTRAL = SIDES = "engine", "mistral"
 
+# The "dialect" of a model that follows llama.cpp. Its added tokens are matched longest first, and strip only
+# ASCII whitespace. Its BPE merges tie where their tokens' scores do, and its Unigram has an "unk_score".
+LLAMA_CPP = "llama.cpp"
+
 # A component as tokenizers 0.23 writes it in tokenizer.json: a "type" and every field, none defaulted.
 # A Split whose pattern is written for tiktoken's engine also has "dialect": "tiktoken".
 Step = dict[str, Any]

@@ -78,7 +78,7 @@ def _encoder(spec: Spec, tables: Tables, report: Progress) -> Plan:
     if len(plan["normalizers"]) + len(splits) > _kernels.MAX_STEPS:
         raise UnsupportedError(f"a pipeline may have at most {_kernels.MAX_STEPS} steps")
     spellings = added.spell(spec.added_tokens, plan["normalizers"], tables)
-    plan |= added.lower(spec.added_tokens, spellings, tables)
+    plan |= added.lower(spec, spellings, tables)
 
     report(f"Building the {spec.model['type']} tables for {len(spec.vocab):,} tokens")
     plan["model"], plan["names"] = kinds.lower(vocabulary, front, tables)

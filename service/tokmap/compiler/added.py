@@ -2,6 +2,7 @@
 
 from tokmap import _kernels
 from tokmap._kernels import (
+    ADDED_CONTESTED,
     ADDED_LSTRIP,
     ADDED_RSTRIP,
     ADDED_SINGLE_WORD,
@@ -9,9 +10,10 @@ from tokmap._kernels import (
     SPACE_CHAR,
     WORD_CHAR,
 )
+from tokmap.compiler import added_order
 from tokmap.compiler.tables import Plan, Tables, classes_of
 from tokmap.errors import UnsupportedError
-from tokmap.spec import AddedToken
+from tokmap.spec import LLAMA_CPP, AddedToken, Spec
 
 
 def spell(tokens: list[AddedToken], normalizers: list[Plan], tables: Tables) -> dict[int, str]:
@@ -34,14 +36,19 @@ def spell(tokens: list[AddedToken], normalizers: list[Plan], tables: Tables) -> 
     }
 
 
-def lower(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables) -> Plan:
+def lower(spec: Spec, spellings: dict[int, str], tables: Tables) -> Plan:
+    tokens, llama_cpp = spec.added_tokens, spec.model.get("dialect") == LLAMA_CPP
     return {
-        "raw_tokens": _matcher([token for token in tokens if not token.normalized], spellings, tables),
+        "raw_tokens": _matcher(
+            [token for token in tokens if not token.normalized], spellings, tables, llama_cpp
+        ),
         "normalized_tokens": _matcher([token for token in tokens if token.normalized], spellings, tables),
     }
 
 
-def _matcher(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables) -> Plan | None:
+def _matcher(
+    tokens: list[AddedToken], spellings: dict[int, str], tables: Tables, llama_cpp: bool = False
+) -> Plan | None:
     if not tokens:
         return None
     values = {}
@@ -50,8 +57,14 @@ def _matcher(tokens: list[AddedToken], spellings: dict[int, str], tables: Tables
         flags |= token.lstrip * ADDED_LSTRIP | token.rstrip * ADDED_RSTRIP
         values[spellings[token.id].encode()] = token.id | flags
     asks = any(token.single_word or token.lstrip or token.rstrip for token in tokens)
+    classes = classes_of(word=WORD_CHAR * asks, white=SPACE_CHAR * asks)
+    if llama_cpp:
+        classes[128:] = 0
+        for key in added_order.contested({token.content.encode(): token.id for token in tokens}):
+            values[key] |= ADDED_CONTESTED
     return {
+        "longest_first": llama_cpp,
         "trie": tables.trie("added", values),
         "first_bytes": tables.byte_set("added.first", {key[0] for key in values}),
-        "classes": tables.chars("added.chars", classes_of(word=WORD_CHAR * asks, white=SPACE_CHAR * asks)),
+        "classes": tables.chars("added.chars", classes),
     }

@@ -6,7 +6,7 @@ import numpy as np
 
 from tokmap import _kernels
 from tokmap._kernels import TOKEN_MISSING, TOKEN_SPECIAL
-from tokmap.compiler import matching
+from tokmap.compiler import gguf_pieces, matching
 from tokmap.compiler.strings import Strings
 from tokmap.compiler.tables import Plan, Tables
 from tokmap.errors import UnsupportedError
@@ -40,6 +40,7 @@ def lower(spec: Spec, spellings: dict[int, str], tables: Tables) -> Plan:
     }
     flagged[None] = TOKEN_MISSING
     flags = bytes(map(flagged.get, tokens, itertools.repeat(0)))
+    whole = spec.decoders[0] if spec.decoders and spec.decoders[0]["type"] == "GgufPieces" else None
     if spec.decoders is None:
         steps: list[Plan] = [{"kind": "space_out", "place": "not_first"}]
     else:
@@ -52,6 +53,9 @@ def lower(spec: Spec, spellings: dict[int, str], tables: Tables) -> Plan:
         "flags": tables.add("tokens.flags", flags),
         "stream_context": _stream_context(steps, tokens),
     }
+    if whole:
+        pieces = tables.strings("decoded", gguf_pieces.of(whole, tokens, spellings))
+        return plan | {"pieces": pieces, "joined_from": 0, "first_steps": 0, "repairs_at_end": True}
     return plan | _table(steps, plan, flags, tables)
 
 
@@ -66,6 +70,9 @@ def _lower(step: Step, tables: Tables) -> list[Plan]:
     match step["type"]:
         case "ByteLevel":
             return [{"kind": "unspell_bytes"}, {"kind": "join"}, {"kind": "repair"}]
+        case "GgufPieces":
+            # The table of pieces does the rest.
+            return [{"kind": "join"}, {"kind": "repair"}]
         case "ByteFallback":
             return [{"kind": "join_bytes"}]
         case "Fuse":

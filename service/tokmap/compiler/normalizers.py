@@ -9,6 +9,7 @@ from tokmap.compiler import charsmap, matching
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
 from tokmap.errors import UnsupportedError
 from tokmap.spec import Step
+from tokmap.unicode import llama_cpp
 
 _OUTER_SPACES = {"Regex": r"\A +| +\z"}
 _SYLLABLES, _JAMO_VOWELS, _JAMO_TRAILS = slice(0xAC00, 0xD7A4), slice(0x1161, 0x1176), slice(0x11A8, 0x11C3)
@@ -53,6 +54,12 @@ def _lower(step: Step, tables: Tables, asks_for_first: bool) -> list[Plan]:
             ]
         case "BertNormalizer":
             return _bert(step, tables)
+        case "GgufWordPiece":
+            mapping, dropped, han = llama_cpp.wordpiece_map()
+            classes = dropped * np.uint8(DELETE_CHAR) | han * np.uint8(SPACE_AROUND_CHAR)
+            return [_map_chars(classes, mapping, tables)]
+        case "GgufPrecompiled":
+            return [_longest_rules(step, tables)]
         case "Precompiled":
             return [_precompiled(step, tables) | {"place": "first" if asks_for_first else "everywhere"}]
         case "Replace" if step["pattern"] == _OUTER_SPACES and not step["content"]:
@@ -131,5 +138,18 @@ def _precompiled(step: Step, tables: Tables) -> Plan:
         "kind": "map_clusters",
         "breaks": tables.chars("breaks", unicode.grapheme_classes()),
         **tables.filter("charsmap", endings),
+        **tables.replacements("charsmap", rules),
+    }
+
+
+def _longest_rules(step: Step, tables: Tables) -> Plan:
+    """Any start of a `kept` text stays as it is, whatever rule there is for it."""
+    kept = {text[:end]: text[:end] for text in step["kept"] for end in range(1, len(text) + 1)}
+    rules = charsmap.rules(step["precompiled_charsmap"], every=True)
+    rules = {key: text for key, text in rules.items() if key[0] not in kept} | kept
+    telling = characters("".join({key[:2][-1] for key in rules})).view(np.uint8)
+    return {
+        "kind": "map_prefixes",
+        **tables.filter("charsmap", telling),
         **tables.replacements("charsmap", rules),
     }

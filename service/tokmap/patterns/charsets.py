@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tokmap import unicode
 from tokmap.errors import UnsupportedError
+from tokmap.unicode import llama_cpp
 
 EVERYTHING = (1 << unicode.CODE_POINTS) - 1
 
@@ -35,6 +36,7 @@ _LONG_NAMES = {
     "White_Space": "white",
 }
 _TABLES = {name: name for name in [*"LMNPSZC", *unicode.CATEGORIES, *unicode.SCRIPTS, *unicode.PROPERTIES]}
+_TABLES |= {llama_cpp.PREFIX + name: llama_cpp.PREFIX + name for name in llama_cpp.CATEGORIES}
 
 
 def of(characters: Iterable[str]) -> int:
@@ -88,7 +90,9 @@ class Alphabet:
 
 @functools.cache
 def table(name: str) -> int:
-    return int.from_bytes(np.packbits(unicode.members(name), bitorder="little").tobytes(), "little")
+    plain = name.removeprefix(llama_cpp.PREFIX)
+    members = unicode.members(name) if plain == name else llama_cpp.members(plain)
+    return int.from_bytes(np.packbits(members, bitorder="little").tobytes(), "little")
 
 
 def _loose(name: str) -> str:

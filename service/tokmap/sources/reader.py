@@ -12,7 +12,7 @@ from msgspec import Meta
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import mistral
 from tokmap.sources.documents import checked, reading, strict_json
-from tokmap.sources.formats import detect, flat, plain, ranks, sentencepiece, tekken, tokenizer_json
+from tokmap.sources.formats import detect, flat, gguf, plain, ranks, sentencepiece, tekken, tokenizer_json
 from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin, locate
 from tokmap.sources.transformers import auto, engine, length, processor, roles
@@ -172,6 +172,8 @@ def _read(found: detect.Found, origin: Origin, config: Config, options: Options)
             if follows_transformers(found, config) and options.special_tokens is None:
                 return auto.read_ranks(tokens, config, options.pattern)
             spec = ranks.read(tokens, ranks.encoding(tokens, options.pattern, options.special_tokens))
+        case "gguf":
+            spec = gguf.read(found.data)
         case "tekken":
             spec = tekken.read(found.document)
         case "flat":

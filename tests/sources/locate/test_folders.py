@@ -195,7 +195,6 @@ def test_a_file_is_recognised_whatever_its_name(name, tmp_path):
         (json.dumps(byte_level()).encode("utf-16"), "UTF-16"),
         (gzip.compress(b"{}", mtime=0), "compressed archive"),
         (container.MAGIC + bytes(64), "compiled .tok file already"),
-        (b"GGUF\3\0\0\0", "GGUF"),
         (trained_spm()[:3000], "truncated"),
         ({"a": 0}, "needs its merges.txt"),
         ("#version: 0.2\na b\n", "needs its vocab.json"),

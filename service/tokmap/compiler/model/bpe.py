@@ -8,6 +8,7 @@ from tokmap._kernels import ID_BITS, NO_ID, NO_RANK, RANK_BITS
 from tokmap.compiler.tables import Plan, Tables
 from tokmap.compiler.vocabulary import Vocabulary
 from tokmap.errors import SourceError
+from tokmap.spec import Spec
 
 _PAIRS_PER_BUCKET = 4
 
@@ -76,6 +77,15 @@ def lower_merges(
     if len(byte_ids) == 256:
         plan["byte_pairs"] = tables.add("byte_pairs", _byte_pairs(merges, ranks, byte_ids))
     return plan
+
+
+def lower_ties(merges: NDArray[np.uint32], spec: Spec, tables: Tables) -> Plan:
+    """Where the tokens have scores, the merges are in their order, and those of one score rank alike."""
+    if not len(spec.scores):
+        return {}
+    costs = -spec.scores[merges[:, 2]]
+    firsts = np.searchsorted(costs, costs).astype(np.uint32)
+    return {"ties": tables.add("ties", firsts)} if (firsts != np.arange(len(firsts))).any() else {}
 
 
 def _byte_pairs(

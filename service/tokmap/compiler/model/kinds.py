@@ -54,7 +54,8 @@ def _lower_kind(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray[n
                 raise UnsupportedError(f"a Unigram score is not a number within {_LARGEST_SCORE} of zero")
             plan["pieces"] = tables.trie("pieces", vocabulary.ids_by_word())
             plan["scores"] = tables.add("scores", spec.scores)
-            plan["unknown_score"] = (min(spec.scores.tolist(), default=0.0) - _UNKNOWN_PENALTY).hex()
+            lowest = min(spec.scores.tolist(), default=0.0)
+            plan["unknown_score"] = float(model.get("unk_score", lowest - _UNKNOWN_PENALTY)).hex()
         case "BPE":
             plan |= bpe.lower_symbols(vocabulary, tables)
             proven = _lower_merges(vocabulary, plan, tables)
@@ -69,7 +70,7 @@ def _lower_merges(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray
     merges = bpe.distinct_merges(vocabulary)
     single_bytes = vocabulary.ids_by_word(longest=1) if vocabulary.takes_bytes else {}
     byte_ids = [id for word, id in sorted(single_bytes.items()) if word]
-    plan |= bpe.lower_merges(merges, byte_ids, tables)
+    plan |= bpe.lower_merges(merges, byte_ids, tables) | bpe.lower_ties(merges, vocabulary.spec, tables)
     if vocabulary.takes_bytes:
         plan |= whole_chars.lower(merges[:0], vocabulary.words, tables)
     proven, last_ranks = _kernels.prove_words(*tables.image(plan), plan)
@@ -77,7 +78,9 @@ def _lower_merges(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray
         # Inside any word, a token forms as it does alone. So only the last merge of a token that encodes
         # to itself can ever be made.
         live = merges[np.sort(last_ranks[proven.view(np.bool_) & (last_ranks < len(merges))])]
-        plan |= bpe.lower_merges(live, byte_ids, tables, ranks_may_be_ids=True)
+        plan.pop("ties", None)
+        plan |= bpe.lower_ties(live, vocabulary.spec, tables)
+        plan |= bpe.lower_merges(live, byte_ids, tables, ranks_may_be_ids="ties" not in plan)
         if vocabulary.takes_bytes:
             plan |= whole_chars.lower(live, vocabulary.words, tables)
     return proven

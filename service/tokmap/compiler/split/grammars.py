@@ -2,7 +2,7 @@
 
 import functools
 import string
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tokmap import unicode
 from tokmap._kernels import DIGIT, DROPPED, HAN, KIND_A, KIND_B, LETTER, OTHER, WHITE
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of, of_spelled_bytes
 from tokmap.spec import Step
+from tokmap.unicode import llama_cpp
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Grammar:
     # What punctuation takes after it.
     tail: str = "\r\n"
     han_apart: bool = False
+    # llama.cpp's reading: an older Unicode, only ASCII has case, and O200K's marks are no letters.
+    gguf: bool = False
 
 
 GPT2 = Grammar("gpt2")
@@ -74,12 +77,27 @@ def known_patterns(dialect: str) -> dict[str, Grammar]:
     return known
 
 
+@functools.cache
+def _gguf_patterns() -> dict[str, Grammar]:
+    """As sources/formats/gguf/patterns.py spells them."""
+    suffixes = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+    spellings = {_SUFFIXES: suffixes, _UPPER: r"[\p{L}&&[^a-z]]", _LOWER: r"[\p{L}&&[^A-Z]]"}
+    known = {}
+    for pattern, grammar in known_patterns("oniguruma").items():
+        for usual, own in (spellings | {r"\p{": r"\p{" + llama_cpp.PREFIX}).items():
+            pattern = pattern.replace(usual, own)
+        if "(?i" not in pattern and not grammar.han_apart:
+            known[pattern] = replace(grammar, gguf=True)
+    return known
+
+
 def recognise(steps: list[Step]) -> tuple[Grammar, int] | None:
     """The grammar of the first few pre-tokenizers, and how many it stands for."""
     if [_regex(step) for step in steps[:3] if step.get("behavior") == "Isolated"] == DEEPSEEK_PATTERNS:
         return DEEPSEEK, 3
     step = steps[0]
     grammar = known_patterns(step.get("dialect", "oniguruma")).get(_regex(step))
+    grammar = grammar or _gguf_patterns().get(_regex(step))
     # These patterns match every character, so keeping only the matches loses nothing.
     if grammar and (step["behavior"] == "Isolated" or (step["behavior"] == "Removed" and step["invert"])):
         return grammar, 1
@@ -94,6 +112,7 @@ def lower(grammar: Grammar, tables: Tables) -> Plan:
         "whole_last_space": grammar.whole_last_space,
         "leaves_newlines": not grammar.tail,
         "han_apart": grammar.han_apart,
+        "ascii_contractions": grammar.gguf,
         "classes": tables.chars("grammar", _classes(grammar)),
     }
 
@@ -123,6 +142,10 @@ def _regex(step: Step) -> str:
 @functools.cache
 def _classes(grammar: Grammar) -> Classes:
     classes = classes_of(Lu=LETTER, Ll=LETTER, Lt=LETTER, Lm=LETTER, Lo=LETTER, N=DIGIT, white=WHITE)
+    if grammar.gguf:
+        classes[
+            (unicode.members("L") | unicode.members("N")) & ~llama_cpp.members("L") & ~llama_cpp.members("N")
+        ] = 0
     if grammar == DEEPSEEK:
         classes |= classes_of(M=LETTER, P=OTHER, S=OTHER)
         classes[classes == 0] = KIND_B
@@ -132,9 +155,13 @@ def _classes(grammar: Grammar) -> Classes:
     else:
         classes[classes == 0] = OTHER
         if grammar.marks_are_letters:
-            classes[unicode.members("M")] = LETTER
+            classes[(llama_cpp if grammar.gguf else unicode).members("M")] = LETTER
         if grammar.name == "o200k":
-            classes |= classes_of(Lu=KIND_A, Lt=KIND_A, Ll=KIND_B, M=LETTER)
+            if grammar.gguf:
+                classes[characters(string.ascii_uppercase)] |= KIND_A
+                classes[characters(string.ascii_lowercase)] |= KIND_B
+            else:
+                classes |= classes_of(Lu=KIND_A, Lt=KIND_A, Ll=KIND_B, M=LETTER)
             classes[ord("/")] |= np.uint8(KIND_B * ("/" in grammar.tail))
         if grammar.han_apart:
             han = unicode.members("Han")

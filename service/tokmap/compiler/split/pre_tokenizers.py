@@ -66,7 +66,7 @@ def lower(text_steps: TextSteps, vocabulary: Vocabulary, tables: Tables) -> tupl
         used = 1
         recognised = grammars.recognise(steps)
         # Of the grammars, only GPT-2's can cut the pieces of an earlier split a window at a time.
-        if recognised and (recognised[0] == grammars.GPT2 or not (plans and _path(plans[-1]))):
+        if recognised and (recognised[0].name == grammars.GPT2.name or not (plans and _path(plans[-1]))):
             grammar, used = recognised
             plans.append(grammars.lower(grammar, tables))
         elif text_steps.marks_every_word and len(steps) == 2 and steps[0]["type"] == "WhitespaceSplit":

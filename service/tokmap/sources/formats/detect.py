@@ -9,7 +9,7 @@ from tokmap.errors import SourceError
 from tokmap.format.container import MAGIC
 from tokmap.sources import documents
 from tokmap.sources.formats import ranks
-from tokmap.sources.locate import file_names
+from tokmap.sources.locate import file_names, gguf_header
 from tokmap.sources.locate.origin import Origin
 
 _NOT_A_SOURCE = {
@@ -17,7 +17,6 @@ _NOT_A_SOURCE = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself; run `git lfs pull`",
     rb"(?i)\s*<(!doctype|html|head|body|\?xml)\b": "is an HTML page, not a tokenizer; fetch the raw file",
     re.escape(MAGIC): "is a compiled .tok file already",
-    rb"GGUF": "is a GGUF model, which tokmap does not read; use the original model's tokenizer.json",
     rb"PK\x03\x04|\x1f\x8b|\xfd7zXZ": "is a compressed archive; unpack it first",
     rb"\xff\xfe[^\0]\0[^\0]\0|\xfe\xff\0[^\0]\0[^\0]": "is UTF-16 text; save it as UTF-8",
 }
@@ -72,6 +71,8 @@ def check_content(data: bytes) -> None:
 
 def identify(name: str, data: bytes) -> Found:
     check_content(data)
+    if data.startswith(gguf_header.MAGIC):
+        return Found(name, data, "gguf")
     if _FLAT.match(data):
         return Found(name, data, "flat")
     if _SENTENCEPIECE.match(data):

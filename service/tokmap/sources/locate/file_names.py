@@ -51,6 +51,7 @@ VOCAB = "vocab.json"
 MERGES = "merges.txt"
 WORD_LIST = "vocab.txt"
 FLAT = "tokenizer.bin"
+GGUF = ".gguf"
 # Read only where there is no tokenizer.json.
 VOCABULARIES = ("*.model", "*.model.v[0-9]*", "*.tiktoken", "tekken*.json", VOCAB, MERGES, WORD_LIST, FLAT)
 # Where a folder has several, transformers reads the first of these, then the one that its class asks for.

@@ -28,7 +28,7 @@ def download(repo_id: str, revision: str | None, subfolder: str = "") -> Path:
             return _download(repo_id, revision, subfolder, scratch.folder())
     except Exception as error:  # The HTTP client's errors share no base with the library's own.
         meant = f"cannot read {repo_id}/{subfolder} here or as a subfolder of " if subfolder else ""
-        raise SourceError(f"{meant}{repo_id}: {_cause(error, revision)}") from error
+        raise SourceError(f"{meant}{repo_id}: {cause_of(error, revision)}") from error
 
 
 def listing(repo_id: str, snapshot: Path, subfolder: str = "") -> list[str]:
@@ -72,7 +72,7 @@ def _download(repo_id: str, revision: str | None, subfolder: str, cache: Path | 
     return fetch(snapshot.name, *file_names.VOCABULARIES)
 
 
-def _cause(error: BaseException, revision: str | None) -> str:
+def cause_of(error: BaseException, revision: str | None) -> str:
     match error:
         case errors.GatedRepoError():
             return "the model is gated; accept its terms on the Hub and set HF_TOKEN to a token with access"
@@ -89,7 +89,7 @@ def _cause(error: BaseException, revision: str | None) -> str:
         case errors.OfflineModeIsEnabled():
             return "its files are not in the Hub cache, and HF_HUB_OFFLINE forbids fetching them"
         case errors.LocalEntryNotFoundError() if error.__cause__:
-            return _cause(error.__cause__, revision)
+            return cause_of(error.__cause__, revision)
         case OSError() if error.errno in (*_UNWRITABLE, errno.ENOSPC):
             return f"cannot write to the Hub cache ({error.strerror}); set HF_HOME to a writable folder"
     detail = " ".join(str(error).split()) or type(error).__name__

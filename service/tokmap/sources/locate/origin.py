@@ -5,19 +5,22 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import xxhash
 
 from tokmap.errors import SourceError
-from tokmap.sources.locate import file_names
+from tokmap.sources.documents import reading
+from tokmap.sources.locate import file_names, gguf_choice, gguf_header
 
 # The largest published tokenizer files are under 40 MB.
 MAX_FILE_BYTES = 128 * 2**20
 _MAX_LISTED = 20_000
 
-_HUB_ID = re.compile(r"(?P<repo>(\w[\w.-]*/)?\w[\w.-]*)(?P<subfolder>(/\w[\w.-]*)*)", re.ASCII)
+_HUB_ID = re.compile(
+    r"(?P<repo>(\w[\w.-]*/)?\w[\w.-]*)(?P<subfolder>(/\w[\w.-]*)*)(:(?P<tag>\w[\w.-]*))?", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,8 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
     """A local path wins over a Hub id, and a mistyped file name is not looked for on the Hub."""
     if not isinstance(source, str) or not (found := _HUB_ID.fullmatch(source)):
         return False
+    if source.lower().endswith(file_names.GGUF) and not found["subfolder"]:
+        return False
     local = source.partition("/")[0] if found["subfolder"] else source
     return Path(source).suffix not in file_names.SUFFIXES and not os.path.lexists(local)
 
@@ -94,20 +99,17 @@ def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origi
     """Reads a file, the tokenizer files of a folder, or those of a Hub model."""
     label = os.fspath(source)
     if is_hub_id(source):
-        from tokmap.sources.locate import hub
-
-        repo_id, subfolder = "/".join(label.split("/")[:2]), "/".join(label.split("/")[2:])
-        snapshot = hub.download(repo_id, revision, subfolder)
-        return _read_folder(
-            label, snapshot / subfolder, lambda: hub.listing(repo_id, snapshot, subfolder), repo_id
-        )
+        return _read_hub(label, revision)
     if not label:
         raise SourceError("the source is an empty string; name a file, a model folder or a Hub id")
     if revision is not None:
         raise SourceError(f"{label}: a revision applies only to a Hub id, and this is a local path")
     path = Path(source)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        return _read_folder(label, path, lambda: _listing(path))
+        origin = _read_folder(label, path, lambda: _listing(path))
+        if origin.vocabularies or not (models := gguf_choice.candidates(origin.listing())):
+            return origin
+        path /= gguf_choice.choose(label, models)
     files = {path.name: read_file(path)}
     for ending, other in file_names.PARTNERS.items():
         partner = path.with_name(path.name.removesuffix(ending) + other)
@@ -116,9 +118,31 @@ def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origi
     return Origin(label, files)
 
 
+def _read_hub(label: str, revision: str | None) -> Origin:
+    from tokmap.sources.locate import gguf_hub, hub
+
+    address, _, tag = label.partition(":")
+    repo_id, subfolder = "/".join(address.split("/")[:2]), "/".join(address.split("/")[2:])
+    snapshot, name = hub.download(repo_id, revision, subfolder), subfolder
+    if not name.lower().endswith(file_names.GGUF):
+        listing = partial(hub.listing, repo_id, snapshot, subfolder)
+        origin = _read_folder(label, snapshot / subfolder, listing, repo_id)
+        models = gguf_choice.candidates(listing()) if tag or not origin.vocabularies else []
+        if not models and not tag:
+            return origin
+        name = Path(subfolder, gguf_choice.choose(label, models, tag)).as_posix()
+    with reading(label):
+        header = gguf_hub.header_file(repo_id, snapshot, name)
+    return Origin(label, {name: header if isinstance(header, bytes) else read_file(header)}, hub_id=repo_id)
+
+
 def read_file(path: Path) -> bytes:
+    """Of a GGUF model, only the header."""
     try:
         with path.open("rb") as file:
+            if file.peek(4).startswith(gguf_header.MAGIC):
+                with reading(str(path)):
+                    return bytes(gguf_header.Header(file.read).data)
             too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
             data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
