@@ -149,7 +149,7 @@ def test_mistral_keeps_to_a_budget_where_it_parses_strings():
         assert renderer.render(chat)
 
 
-@pytest.mark.parametrize("suite", ["harmony", "mistral_tekken_v3", "mistral_tekken_v15"])
+@pytest.mark.parametrize("suite", ["harmony", "harmony_responses", "mistral_tekken_v3", "mistral_tekken_v15"])
 def test_a_value_of_the_wrong_kind_anywhere_is_answered_or_refused(suite):
     answer, draw = recording.answerer(compiled(suite)), random.Random(suite)
     statuses = set()

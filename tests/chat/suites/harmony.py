@@ -125,4 +125,5 @@ def _earlier(draw):
 
 SUITES = [
     Suite("harmony", gpt_oss, chat, 400, engine_flags=_FLAGS),
+    Suite("harmony_responses", gpt_oss, responses, 300, engine_flags=_FLAGS),
 ]

@@ -38,6 +38,8 @@ class HarmonyRenderer(Renderer):
         return chats.prompt(chat, self._tools.get(sent, lambda: self._described(chat)))
 
     def render_responses(self, body: Mapping[str, Any]) -> Prompt:
+        if kwargs := body.get("chat_template_kwargs"):
+            request.template_sent(Chat(messages=[], chat_template_kwargs=kwargs), self.options)
         tools = body["tools"]
         return responses.prompt(body, self._tools.get(tools, lambda: responses.described(tools)))
 

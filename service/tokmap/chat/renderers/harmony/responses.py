@@ -54,7 +54,9 @@ def described(tools: list[Item]) -> str | None:
 
 def _item(writer: Writer, item: Item, names: dict[str, str]) -> None:
     kind = item.get("type")
-    if kind == "message":
+    if kind == "message" and "role" not in item and "summary" in item:
+        kind = "reasoning"
+    if kind == "message" and item.get("role") in ("system", "developer", "user", "assistant"):
         if _instructs(item):
             if text := content.joined(item.get("content"), "input"):
                 writer.instruct(item["role"], text)

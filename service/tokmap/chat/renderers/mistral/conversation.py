@@ -100,8 +100,15 @@ def function_name(name: str, param: str) -> str:
 
 
 def _read_assistant(turn: Turn, message: dict[str, Any], version: int, route: str) -> None:
-    if route == "tokenize" and "tool_calls" in message and turns.has_iterators(message, route):
-        raise _invalid("vLLM's /tokenize takes tool_calls only if they are not empty and content is not null")
+    if (route == "tokenize" or isinstance(message.get("content"), list)) and turns.has_iterators(
+        message, route
+    ):
+        if route == "tokenize" and "tool_calls" in message:
+            raise _invalid(
+                "vLLM's /tokenize takes tool_calls only if they are not empty and content is not null"
+            )
+        # vLLM has used the iterator up by now.
+        turn.content = turn.content if isinstance(turn.content, str) else []
     turn.calls = turns.calls(message)
     for call in turn.calls:
         call.id = _call_id(call.id, version, route)

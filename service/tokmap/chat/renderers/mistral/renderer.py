@@ -51,7 +51,7 @@ class MistralRenderer(Renderer):
             raise UnsupportedError(
                 f"version {self._version} of Mistral's format needs the token {missing[0]}"
             )
-        self._writer = Writer(self._version, ids)
+        self._writer = Writer(self._version, ids, is_tekken=model.token_to_id("<0x00>") is None)
         self._tools = ToolTexts()
 
     def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:

@@ -1,6 +1,7 @@
 """Mistral's turns as the spans of a prompt."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,12 +23,13 @@ CONTROL_TOKENS = {
 }
 THINKING_TOKENS = ("[THINK]", "[/THINK]")
 
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Writer:
-    def __init__(self, version: int, ids: Mapping[str, int]) -> None:
-        self._version, self._ids = version, ids
+    def __init__(self, version: int, ids: Mapping[str, int], *, is_tekken: bool) -> None:
+        self._version, self._ids, self._is_tekken = version, ids, is_tekken
 
     def prompt(
         self, turns: list[Turn], tools: str | None, settings: dict[str, Any], open_ended: bool
@@ -89,13 +91,13 @@ class Writer:
                 out += ids["[TOOL_CALLS]"], Text(call.name)
                 if version == 11:
                     out += ids["[CALL_ID]"], Text(call.id)
-                out += ids["[ARGS]"], Text(dumps(_arguments(call)))
+                out += ids["[ARGS]"], self._respelled(_arguments(call))
         elif turn.calls:
             calls = [
                 {"name": call.name, "arguments": _arguments(call)} | ({"id": call.id} if version > 2 else {})
                 for call in turn.calls
             ]
-            out += ids["[TOOL_CALLS]"], Text(dumps(calls))
+            out += ids["[TOOL_CALLS]"], self._respelled(calls)
         out.append(ids["</s>"])
 
     def _result(self, turn: Turn, out: Prompt) -> None:
@@ -108,10 +110,15 @@ class Writer:
         elif version >= 7:
             out += Text(turn.call_id), ids["[TOOL_CONTENT]"], Text(content)
         elif version == 3:
-            out.append(Text(dumps({"content": _parsed(content or "{}"), "call_id": turn.call_id})))
+            out.append(self._respelled({"content": _parsed(content or "{}"), "call_id": turn.call_id}))
         else:
-            out.append(Text(dumps([{"name": turn.name, "content": _parsed(content or "{}")}])))
+            out.append(self._respelled([{"name": turn.name, "content": _parsed(content or "{}")}]))
         out.append(ids["[/TOOL_RESULTS]"])
+
+    def _respelled(self, parsed: object) -> Text:
+        """JSON may spell half of a surrogate pair, as when a client has cut an emoji. Tekken repairs it."""
+        text = dumps(parsed)
+        return Text(_SURROGATE.sub("\ufffd", text) if self._is_tekken and not text.isascii() else text)
 
     def _spans(self, content: str | list[str | Thought]) -> Prompt:
         if isinstance(content, str):
