@@ -38,7 +38,7 @@ def to_sections(spec: Spec) -> dict[str, bytes]:
 
 def _pipeline_sections(spec: Spec) -> dict[str, bytes]:
     settings = Settings(*(getattr(spec, field.name) for field in dataclasses.fields(Settings)))
-    offsets, text = _kernels.pack_strings(spec.vocab)
+    offsets, text = _kernels.pack_strings([*spec.vocab])
     return {
         "settings": json.dumps(dataclasses.asdict(settings), separators=(",", ":")).encode(),
         "vocab.offsets": offsets.tobytes(),
