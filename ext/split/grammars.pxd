@@ -18,6 +18,10 @@ from split.cuts cimport Cuts, after
 from split.doubts cimport join_last_space, settle_doubts, settle_han_numerals
 from split.masks cimport Block, RunBlock, Window, before, just_before, onward, open_window, solid
 
+cdef extern from *:
+    # A return type, for a function that must be compiled anew for each call's constant flags.
+    ctypedef void inlined "__attribute__((always_inline)) void"
+
 
 cdef struct Rules:
     Grammar grammar
@@ -26,8 +30,8 @@ cdef struct Rules:
     size_t digit_group
     # tiktoken's spelling keeps the whitespace that ends a text in one word.
     bint whole_last_space
-    # CL100K: punctuation leaves the newlines after it to the rules for whitespace.
-    bint leaves_newlines
+    # All ones, or 0 where punctuation leaves the newlines after it to the rules for whitespace.
+    u64 taken_newlines
     # O200K: runs of Han are words of their own.
     bint han_apart
     # To llama.cpp, the long s is no case of s.
@@ -63,7 +67,7 @@ cdef struct Spacing:
 
 
 cdef inline u64 space_starts(
-    const Block* block, u64 taken, u64 words, u64 next_words, Spacing* last, u64* doubts
+    const Block* block, u64 taken, u64 words, u64 next_words, bint ascii, Spacing* last, u64* doubts
 ) noexcept nogil:
     r"""\s*[\r\n]+|\s+(?!\S)|\s+ on the whitespace that punctuation has not `taken`."""
     cdef u64 white = block.white & ~taken, blank = block.white & ~block.a
@@ -72,7 +76,7 @@ cdef inline u64 space_starts(
     cdef u64 starts = white & ~after(white, last.white) | indent_starts
     doubts[0] |= white & block.a & after(indent, last.indent)
     last[0] = Spacing(white, indent)
-    return starts | blank & just_before(words, next_words, block)
+    return starts | blank & (before(words, next_words, 1) if ascii else just_before(words, next_words, block))
 
 
 cdef inline u64 digit_starts(const Block* block, size_t group, u64* doubts) noexcept nogil:
@@ -85,67 +89,82 @@ cdef inline u64 digit_starts(const Block* block, size_t group, u64* doubts) noex
     return starts
 
 
-cdef inline void prefixed_starts(const Rules* rules, Window* window, bint cased, bint han_apart) noexcept nogil:
+cdef struct Prefixed:
+    # The last block's results.
+    u64 symbols
+    u64 swallowing
+    u64 tail
+    u64 letters
+    u64 prefixes
+    u64 lowered
+    u64 han
+    Spacing spacing
+
+
+cdef inline inlined prefixed_block(
+    const Rules* rules, Window* window, size_t index, Prefixed* past, bint cased, bint han_apart, bint ascii
+) noexcept nogil:
+    """`ascii` leaves out the rules that need a longer character in this block or beside it."""
+    cdef const Block* block = window.blocks + index
+    cdef const Block* last = block - 1
+    cdef u64 inner = 0 if ascii else block.continues
+    cdef u64 after_space = after(block.white & block.b, last.white & last.b)
+    cdef u64 marks = block.letter & block.other if cased and not ascii else 0
+    cdef u64 radicals = block.han & block.other if han_apart and not ascii else 0
+    cdef u64 trailing = block.white & block.a & rules.taken_newlines | (block.other & block.b if cased else 0)
+    cdef u64 punctuation = past.symbols | past.swallowing
+    cdef u64 symbols, tail, guess, swallowing = 0, caught = 0
+
+    # Punctuation takes the newlines and slashes after it, swallows marks unless it is a word's one-character
+    # prefix, and catches the Han symbols that it runs into. Each rule feeds the others, but only left to right,
+    # so repeating settles them all.
+    while True:
+        guess = swallowing & marks | caught
+        symbols = block.other & ~marks & ~radicals | caught
+        tail = onward(after(symbols | guess, punctuation) & block.white, trailing, past.tail)
+        symbols &= ~tail
+        if ascii or not cased:
+            break
+        swallowing = symbols & ~inner & (after(symbols, past.symbols) | after_space)
+        swallowing = onward(swallowing, symbols | marks, past.swallowing)
+        caught = onward(after(symbols | swallowing, punctuation) | after_space, radicals, 0)
+        if swallowing & marks | caught == guess:
+            break
+
+    cdef u64 letters = block.letter & ~swallowing
+    cdef u64 lone = symbols & ~inner & ~after(symbols | swallowing, punctuation) & ~after_space
+    cdef u64 prefixes = lone if ascii else lone | onward(lone << 1, inner, past.prefixes)
+    cdef u64 han = block.han & ~caught if han_apart and not ascii else 0
+    cdef u64 joined = after(
+        letters | prefixes | block.white & ~block.a, past.letters | past.prefixes | last.white & ~last.a
+    )
+    cdef u64 starts = letters & ~joined | lone | han & ~after(han, past.han)
+
+    cdef u64 doubts = lone & block.a, upper = letters & block.a, lowered = 0
+    if cased:
+        lowered = letters & block.b
+        doubts = symbols & block.a & after(letters, past.letters)
+        if not ascii:
+            lowered = onward(lowered, letters & ~upper, past.lowered)
+            doubts |= upper & after(letters & ~upper & ~lowered, past.letters & ~last.a & ~past.lowered)
+        starts |= upper & after(lowered, past.lowered)
+    starts |= digit_starts(block, rules.digit_group, &doubts)
+    starts |= space_starts(block, tail, solid(block), solid(block + 1), ascii, &past.spacing, &doubts)
+    window.starts[index], window.doubts[index] = starts, doubts
+    past[0] = Prefixed(symbols, swallowing, tail, letters, prefixes, lowered, han, past.spacing)
+
+
+cdef inline inlined prefixed_starts(Rules rules, Window window, bint cased, bint han_apart) noexcept nogil:
     """cl100k, and with the rules for case, marks and slashes, o200k and Tekken; with those for Han, Kimi."""
-    cdef size_t index
+    cdef Prefixed past = Prefixed(0, 0, 0, 0, 0, 0, 0, Spacing(0, 0))
     cdef const Block* block
-    cdef const Block* last
-    cdef Spacing spacing = Spacing(0, 0)
-    cdef u64 starts, doubts, lead, after_space, marks, trailing, guess, upper, lower, lone, radicals, caught, han = 0
-    cdef u64 symbols = 0, swallowing = 0, tail = 0, letters = 0, prefixes = 0, lowered = 0
-    cdef u64 last_symbols, last_swallowing, last_tail, last_letters, last_prefixes, last_lowered
-    cdef u64 newlines = 0 if rules.leaves_newlines else ~0ULL
+    cdef size_t index
     for index in range(window.count):
         block = window.blocks + index
-        last = block - 1
-        last_symbols, last_swallowing, last_tail = symbols, swallowing, tail
-        last_letters, last_prefixes, last_lowered = letters, prefixes, lowered
-        lead = ~block.continues
-        after_space = after(block.white & block.b, last.white & last.b)
-
-        # Punctuation takes the newlines and slashes after it, and swallows marks unless it is a word's
-        # one-character prefix. Each rule feeds the other, but only left to right, so repeating settles both.
-        marks = block.letter & block.other if cased else 0
-        # It also catches the Han symbols that it runs into; others belong to a run of Han.
-        radicals = block.han & block.other if han_apart else 0
-        trailing = block.white & block.a & newlines | (block.other & block.b if cased else 0)
-        swallowing = caught = 0
-        while True:
-            guess = swallowing & marks | caught
-            symbols = block.other & ~marks & ~radicals | caught
-            tail = after(symbols | guess, last_symbols | last_swallowing) & block.white
-            tail = onward(tail, trailing, last_tail)
-            symbols &= ~tail
-            if not cased:
-                break
-            swallowing = symbols & lead & (after(symbols, last_symbols) | after_space)
-            swallowing = onward(swallowing, symbols | marks, last_swallowing)
-            caught = onward(after(symbols | swallowing, last_symbols | last_swallowing) | after_space, radicals, 0)
-            if swallowing & marks | caught == guess:
-                break
-        letters = block.letter & ~swallowing
-
-        lone = symbols & lead & ~after(symbols | swallowing, last_symbols | last_swallowing) & ~after_space
-        prefixes = lone | onward(lone << 1, block.continues, last_prefixes)
-        starts = letters & ~after(letters, last_letters) & ~after(prefixes, last_prefixes)
-        starts = starts & ~after(block.white & ~block.a, last.white & ~last.a) | lone
-
-        if han_apart:
-            starts |= block.han & ~caught & ~after(block.han & ~caught, han)
-            han = block.han & ~caught
-        if cased:
-            upper = letters & block.a
-            lower = letters & block.b
-            lowered = onward(lower, letters & ~upper, last_lowered)
-            starts |= upper & after(lowered, last_lowered)
-            doubts = upper & after(letters & ~upper & ~lowered, last_letters & ~last.a & ~last_lowered)
-            doubts |= symbols & block.a & after(letters, last_letters)
+        if (block - 1).continues | block.continues | block[1].continues:
+            prefixed_block(&rules, &window, index, &past, cased, han_apart, False)
         else:
-            doubts = lone & block.a
-        starts |= digit_starts(block, rules.digit_group, &doubts)
-        starts |= space_starts(block, tail, solid(block), solid(block + 1), &spacing, &doubts)
-        window.starts[index] = starts
-        window.doubts[index] = doubts
+            prefixed_block(&rules, &window, index, &past, cased, han_apart, True)
 
 
 cdef inline u64 unclassed(const Block* block) noexcept nogil:
@@ -193,7 +212,7 @@ cdef inline void deepseek_starts(const Rules* rules, Window* window) noexcept no
         tail = onward(after(block.other, last.other) & ~edges, block.white & block.a, tail)
         doubts = 0
         starts |= digit_starts(block, rules.digit_group, &doubts) | edges
-        starts |= space_starts(block, tail, deepseek_words(block), deepseek_words(block + 1), &spacing, &doubts)
+        starts |= space_starts(block, tail, deepseek_words(block), deepseek_words(block + 1), False, &spacing, &doubts)
         window.starts[index] = starts
         window.doubts[index] = doubts
 
@@ -233,11 +252,11 @@ cdef inline int cut_by_grammar(
         deepseek_starts(rules, &window)
     elif rules.han_apart:
         settle_han_numerals(&window, rules.digit_group)
-        prefixed_starts(rules, &window, True, True)
+        prefixed_starts(rules[0], window, True, True)
     elif rules.grammar == O200K:
-        prefixed_starts(rules, &window, True, False)
+        prefixed_starts(rules[0], window, True, False)
     else:
-        prefixed_starts(rules, &window, False, False)
+        prefixed_starts(rules[0], window, False, False)
     settle_doubts(&window, rules.grammar, rules.digit_group)
     if rules.whole_last_space:
         join_last_space(&window)

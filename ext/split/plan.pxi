@@ -88,8 +88,8 @@ cdef int read_split(Loader loader, dict plan, Split* step) except -1:
         step.rules.grammar = <split_codes.Grammar>code_of("Grammar", plan["grammar"])
         step.rules.digit_group = plan.get("digit_group", 0)
         step.rules.whole_last_space = plan.get("whole_last_space", False)
-        step.rules.leaves_newlines = plan.get("leaves_newlines", False)
         step.rules.ascii_contractions = plan.get("ascii_contractions", False)
+        step.rules.taken_newlines = 0 if plan.get("leaves_newlines") else ~0ULL
         step.rules.han_apart = plan.get("han_apart", False)
         step.rules.drops = step.rules.grammar == split_codes.RUNS and plan["drops"]
         read_classes(loader, plan, &step.rules.classes)

@@ -31,7 +31,7 @@ cdef void read_step(Split* step, Buffer* inputs) noexcept nogil:
     cdef Rules* rules = &step.rules
     cdef Automaton* automaton = &step.pattern.automaton
     rules.grammar, rules.digit_group, rules.whole_last_space = <codes.Grammar>numbers[0], numbers[2], numbers[3]
-    rules.leaves_newlines, rules.han_apart, rules.drops = numbers[4], numbers[5], numbers[6]
+    rules.taken_newlines, rules.han_apart, rules.drops = 0 if numbers[4] else ~0ULL, numbers[5], numbers[6]
     mark_by_behavior(automaton, <codes.Behavior>numbers[1], numbers[7])
     automaton.class_count, automaton.backward_states = numbers[8], numbers[9]
     step.kind = codes.SPLIT_AUTOMATON if automaton.class_count else codes.SPLIT_GRAMMAR

@@ -95,8 +95,8 @@ PATTERNS = [
 ]
 
 
-def random_text(rng, length):
-    fragments = rng.sample(FRAGMENTS, rng.choice([3, 6, 12, len(FRAGMENTS)]))
+def random_text(rng, length, fragments=FRAGMENTS):
+    fragments = rng.sample(fragments, rng.choice([3, 6, 12, len(fragments)]))
     return "".join(rng.choice(fragments) * rng.choice([1] * 40 + [2, 3, 70]) for _ in range(length))
 
 
@@ -109,7 +109,13 @@ def texts():
         for text, filler in [(random_text(rng, 12), rng.choice("x. "))]
         for edge in range(64)
     ]
-    return slid + [random_text(rng, 60) for _ in range(250 * ROUNDS)]
+    # Blocks with only ASCII near them have rules of their own.
+    plain = [fragment for fragment in FRAGMENTS if fragment.isascii()]
+    mixed = [
+        "".join(random_text(rng, 3) + random_text(rng, rng.randrange(200), plain) for _ in range(3))
+        for _ in range(60 * ROUNDS)
+    ]
+    return slid + mixed + [random_text(rng, 60) for _ in range(200 * ROUNDS)]
 
 
 def word_level(steps):
