@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tokmap.server.cpus import available_cpus
+from tokmap.server.container import available_cpus
 
 from loadtests.bench import chat, servers
 from loadtests.bench.servers import json_body, running, tokmap_serve
