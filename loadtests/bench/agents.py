@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tokmap.server.container import available_cpus
-
 from loadtests.bench import chat, servers
 from loadtests.bench.servers import json_body, running, tokmap_serve
+from tokmap.server.container import available_cpus
 
 MESSAGES = "/v1/messages/render"
 CONVERSATIONS = 40
@@ -58,13 +57,21 @@ def run(data: Path, workers: int) -> dict[str, Any]:
             if as_chats != as_messages:
                 raise RuntimeError("the two routes give different ids")
             laps = [
-                [servers.wrk(server, bodies[path], path)["per_second"] for path in bodies]
-                for _ in range(servers.ROUNDS)
+                [servers.wrk(server, bodies[path], path) for path in bodies] for _ in range(servers.ROUNDS)
             ]
-            chats, messages = map(statistics.median, zip(*laps, strict=True))
-            figures["shapes"][shape] = {"chat": chats, "messages": messages, "ratio": messages / chats}
+            (chats, messages), cpu = (
+                [statistics.median(lap[side][key] for lap in laps) for side in (0, 1)]
+                for key in ("per_second", "cpu_us")
+            )
+            figures["shapes"][shape] = {
+                "chat": chats,
+                "messages": messages,
+                "ratio": messages / chats,
+                "cpu_us": cpu,
+            }
             print(
-                f"{shape:<34}chat {chats:>8,.0f}/s   Messages {messages:>8,.0f}/s   {messages / chats:.2f}x"
+                f"{shape:<34}chat {chats:>7,.0f}/s ({cpu[0]:,.0f} us CPU)   "
+                f"Messages {messages:>7,.0f}/s ({cpu[1]:,.0f} us CPU)   {messages / chats:.2f}x"
             )
     return figures
 

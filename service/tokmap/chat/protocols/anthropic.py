@@ -2,7 +2,8 @@
 
 import json
 import time
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
 from tokmap.chat.checks import required
 from tokmap.chat.protocols import probes
@@ -30,6 +31,9 @@ def convert(request: MessagesRequest, renderer: Renderer, chat: Chat) -> None:
     messages: list[Object] = []
     system = _system_texts(request.system) if request.system else []
     changes: list[Block] = []
+    # A template is given a call's arguments parsed, so they need not be written for it first.
+    spell = None if renderer.name == "jinja" else json.dumps
+    turn: Any
     for turn in request.messages:
         role, content = turn["role"], turn["content"]
         if role == "system":
@@ -38,12 +42,13 @@ def convert(request: MessagesRequest, renderer: Renderer, chat: Chat) -> None:
                 messages.append({"role": role, "content": text})
             elif text:
                 system.append(text)
-        elif isinstance(content, str):
-            messages.append(cast(Object, turn))
-        elif len(content) == 1 and content[0].type == "text" and content[0].text:
-            messages.append({"role": role, "content": content[0].text})
+        elif type(content) is str:
+            messages.append(turn)
+        elif len(content) == 1 and (block := content[0]).type == "text" and block.text:
+            turn["content"] = block.text
+            messages.append(turn)
         else:
-            _add_turn(role, content, messages)
+            _add_turn(role, content, messages, spell)
     if system:
         messages.insert(0, {"role": "system", "content": "".join(system)})
 
@@ -87,7 +92,9 @@ def _misplaced(block: Block, param: str) -> InputError:
     return InputError(f'A {block.type} block belongs in a message with the role "system"', param)
 
 
-def _add_turn(role: str, blocks: list[Block], messages: list[Object]) -> None:
+def _add_turn(
+    role: str, blocks: list[Block], messages: list[Object], spell: Callable[[Object], str] | None
+) -> None:
     """The results of tools go before the rest of their turn."""
     parts: list[Object] = []
     calls: list[Object] = []
@@ -98,7 +105,8 @@ def _add_turn(role: str, blocks: list[Block], messages: list[Object]) -> None:
             if block.text:
                 parts.append({"type": "text", "text": block.text})
         elif kind == "tool_use":
-            function = {"name": block.name or "", "arguments": json.dumps(block.input or {})}
+            arguments = block.input or {}
+            function = {"name": block.name or "", "arguments": spell(arguments) if spell else arguments}
             call_id = block.id or f"call_{int(time.time())}"
             calls.append({"id": call_id, "type": "function", "function": function})
         elif kind == "tool_result":

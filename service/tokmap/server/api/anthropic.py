@@ -19,9 +19,9 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     503: "overloaded_error",
 }
-# For each byte of the body. The worst is a long list of empty tool calls.
+# For each byte of the body. The worst is a long list of bare tool calls, whose arguments are then written.
 _CONVERSION_SECONDS = 100e-9
-_CONVERSION_MEMORY = 40
+_CONVERSION_MEMORY = 24
 
 
 class MessagesTransferParams(render.KvTransferParams):

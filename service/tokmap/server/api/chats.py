@@ -89,19 +89,19 @@ def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -
 
 def _expect_rewriting(call: Call, chat: Chat) -> None:
     size, messages = len(call.body), chat.messages
-    values = _count_values(messages, "messages")
+    values = count_values(messages, "messages")
     # Only a message of more than a role and a string can hold a call.
     arguments = _arguments_length(messages) if values > 3 * len(messages) else 0
     if chat.tools or chat.chat_template_kwargs or chat.documents or chat.response_format:
         for name in ("tools", "chat_template_kwargs", "documents", "response_format"):
-            values += _count_values([getattr(chat, name)], name)
+            values += count_values([getattr(chat, name)], name)
     call.expect(
         values * _VALUE_SECONDS + size * _BYTE_SECONDS + arguments * _ARGUMENT_SECONDS,
         values * _VALUE_MEMORY + size * _BYTE_MEMORY + arguments * _ARGUMENT_MEMORY,
     )
 
 
-def _count_values(level: list[Any], param: str) -> int:
+def count_values(level: list[Any], param: str) -> int:
     """Refuses what is nested too deeply. The collector lists a level's children faster than any loop."""
     count = 0
     for _ in range(MAX_DEPTH):

@@ -9,14 +9,15 @@ from tokmap.chat.protocols import responses
 from tokmap.chat.protocols.responses.schema import ResponsesRequest
 from tokmap.chat.renderer import Prompt
 from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.chats import count_values
 from tokmap.server.api.vllm import lax, render, tokenize
 from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure
 
 _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
-# For each byte of the body. The worst is a long list of bare tools.
-_CONVERSION_SECONDS = 300e-9
-_CONVERSION_MEMORY = 40
+# What converting, or rendering in Harmony, may spend on each JSON value, and on each byte of the body.
+_VALUE_SECONDS, _VALUE_MEMORY = 4e-6, 600
+_BYTE_SECONDS, _BYTE_MEMORY = 10e-9, 12
 
 
 class RenderResponses(ResponsesRequest, kw_only=True):
@@ -63,7 +64,10 @@ def _convert(call: Call, request: RenderResponses) -> tuple[Model, _Converted, P
         priority=request.priority,
         stream=request.stream,
     )
-    call.expect(len(call.body) * _CONVERSION_SECONDS, len(call.body) * _CONVERSION_MEMORY)
+    size = len(call.body)
+    values = count_values([request.input, request.previous_input_messages], "input")
+    values += count_values([request.tools], "tools")
+    call.expect(values * _VALUE_SECONDS + size * _BYTE_SECONDS, values * _VALUE_MEMORY + size * _BYTE_MEMORY)
     return model, chat, responses.convert(request, model.renderer, chat)
 
 
