@@ -28,6 +28,7 @@ _ARGUMENT_SECONDS = 150e-9
 _ARGUMENT_MEMORY = 80
 # The shortest message takes about this much, as it is parsed, rewritten, rendered and encoded.
 _MESSAGE_MEMORY = 1024
+_TEMPLATE_BYTES = 2 << 20
 _SHORT_CHAT, _LONG_CHAT = 4 << 10, 128 << 10
 
 
@@ -74,7 +75,10 @@ def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -
         call.expect_encoding(model.for_engine, foreseen)
     _expect_rewriting(call, chat)
     seconds = call.seconds_left()
-    budget = None if seconds == math.inf else Budget(seconds, int(min(call.memory_left(), 1 << 40)))
+    budget = None
+    if seconds != math.inf:
+        # A template notices that its time is up within one pass over its bytes, so those are kept few.
+        budget = Budget(seconds, int(min(call.memory_left(), _TEMPLATE_BYTES + 16 * len(call.body))))
     started = perf_counter()
     try:
         prompt = model.renderer.render(chat, untrusted, budget)

@@ -44,6 +44,8 @@ class V41Renderer(V4Renderer):
         if not listed:
             raise InputError("at least one tool must not have defer_loading", "tools")
         updates = _updates(chat.messages, tools)
+        if chat.continue_final_message and len(turns) - 1 in updates:
+            raise InputError("a message with a tool_reference cannot be continued", "continue_final_message")
         given = with_tools(turns, listed)
         added = len(given) - len(turns)
         return [turn for at, each in enumerate(given) for turn in (each, *updates.get(at - added, ()))]
