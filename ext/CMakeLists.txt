@@ -14,7 +14,8 @@ add_custom_command(
   VERBATIM)
 
 python_add_library(_kernels MODULE WITH_SOABI
-  _kernels.c simd/dispatch.c simd/portable.c simd/avx2.c simd/neon.c)
+  _kernels.c simd/dispatch.c simd/portable.c simd/avx2.c simd/neon.c
+  simd/words_portable.c simd/words_avx2.c)
 target_include_directories(_kernels PRIVATE simd)
 set_target_properties(_kernels PROPERTIES C_VISIBILITY_PRESET hidden)
 # Unigram sums must round as the reference's do, and scratch buffers change type between uses.

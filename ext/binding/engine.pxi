@@ -3,7 +3,7 @@
 from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcpy, memset
 
-from binding.spans cimport encode_spans, encode_string, exact_string, most_bytes
+from binding.spans cimport encode_spans, encode_string, exact_string, size_of_spans
 from binding.strings cimport decode_utf8, to_str
 from cache.passages cimport count_visits
 from core.buffers cimport Buffer
@@ -38,8 +38,8 @@ cdef size_t as_limit(limit) except? 0:
 
 
 def spans_size(list spans not None):
-    """At least the bytes of their texts in UTF-8, and one for each id."""
-    return most_bytes(spans)
+    """The bytes of their texts in UTF-8, and one for each id."""
+    return size_of_spans(spans)
 
 
 @cython.final
@@ -152,7 +152,7 @@ cdef class Engine:
             return self.result(&job.output, wanted)
         finally:
             self.words_seen += job.batch.words_seen
-            self.words_missed += min(job.batch.words_missed, job.batch.words_seen)
+            self.words_missed += job.batch.words_missed
             count_visits(&memory.passages, job.passages_found, job.passages_missed)
             give_back(scratch)
 

@@ -64,18 +64,16 @@ cdef int read_model(Loader loader, dict plan, Model* model) except -1:
             loader.chars(plan["symbols"][form], sizeof(u32), model.symbols + form)
         model.symbols_are_bytes = plan["symbols_are_bytes"]
         model.fuses_unknowns, model.drops_unknowns = plan["fuses_unknowns"], plan["drops_unknowns"]
-        model.pairs.buckets = <const u32*>loader.array(plan["buckets"], sizeof(u32), 1, &model.pairs.bucket_count)
+        model.pairs.buckets = <const u32*>loader.array(plan["pilots"], sizeof(u32), 1, &model.pairs.bucket_count)
         model.pairs.slots = <const u64*>loader.array(plan["pairs"], sizeof(u64), 1, &model.pairs.count)
-        model.merged = <const u32*>loader.array(plan["merged"], sizeof(u32), 0, &model.merge_count)
+        model.pairs.merged = <const u32*>loader.array(plan["merged"], sizeof(u32), 0, &model.pairs.merge_count)
         if "ties" in plan:
             model.ties = <const u32*>loader.array(plan["ties"], sizeof(u32), 1, &model.tie_count)
         if model.symbols_are_bytes:
-            loader.chars(plan["whole_chars"], sizeof(u32), &model.whole_chars)
-            model.rivals = <const u64*>loader.array(plan["rivals"], 64, 1, &model.rival_count)
+            loader.chars(plan["whole_chars"], sizeof(u32), &model.whole_chars.tokens)
+            model.whole_chars.rivals = <const u64*>loader.array(plan["rivals"], 64, 1, &model.whole_chars.rival_count)
             for form in range(256):
                 model.lacks_bytes |= (<const u32*>model.symbols[0].values)[form] >= codes.NO_ID
-            if "byte_pairs" in plan:
-                model.byte_pairs = <const u32*>loader.array(plan["byte_pairs"], sizeof(u32), 1 << 16)
     elif model.kind == codes.UNIGRAM:
         loader.trie(plan["pieces"], &model.pieces)
         model.scores = <const double*>loader.array(plan["scores"], sizeof(double), 0, &model.score_count)

@@ -6,7 +6,8 @@ from cache.words cimport free_cache
 from core.atomics cimport load_shared
 from core.buffers cimport buffer_bytes, release
 from decode.steps cimport DecodeBuffers
-from encode.batches cimport Batch, BatchBuffers, init_batch, replace_cache
+from encode.batches cimport Batch, replace_cache
+from encode.misses cimport MissBuffers
 from encode.pipeline cimport EncodeBuffers
 from normalize.step cimport StepBuffers
 from split.step cimport SplitBuffers
@@ -36,7 +37,7 @@ cdef class Scratch:
         self.batch = <Batch*>calloc(1, sizeof(Batch))
         if self.batch == NULL:
             raise MemoryError
-        init_batch(self.batch)
+        replace_cache(self.batch, 0)
         self.make_room(step_count, split_count)
 
     def __dealloc__(self):
@@ -64,7 +65,7 @@ cdef class Scratch:
         release(&self.decoding, sizeof(DecodeBuffers), above)
         release(self.steps, self.step_count * sizeof(StepBuffers), above)
         release(self.splits, self.split_count * sizeof(SplitBuffers), above)
-        release(&self.batch.buffers, sizeof(BatchBuffers), above)
+        release(&self.batch.buffers, sizeof(MissBuffers), above)
 
 
 cdef list idle_scratches = []

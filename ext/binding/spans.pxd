@@ -2,7 +2,7 @@
 
 from cpython.long cimport PyLong_Check
 
-from binding.strings cimport Chars, append_utf8, chars_of, to_utf8
+from binding.strings cimport Chars, append_utf8, chars_of, to_utf8, utf8_size
 from core.buffers cimport reserve
 from core.codes cimport NO_ID
 from core.errors cimport refuse_text
@@ -53,15 +53,13 @@ cdef inline Py_ssize_t encode_joined(Job* job, tuple spans, Py_ssize_t at) excep
     return at
 
 
-cdef inline size_t most_bytes(list spans) except? 0:
+cdef inline size_t size_of_spans(list spans) except? 0:
     cdef size_t size = 0
-    cdef Chars chars
     for span in spans:
         if PyLong_Check(span):
             size += 1
         else:
-            chars = chars_of(exact_string(span if isinstance(span, str) else span[0]))
-            size += chars.count * min(chars.width + 1, 4)
+            size += utf8_size(chars_of(exact_string(span if isinstance(span, str) else span[0])))
     return size
 
 

@@ -30,6 +30,27 @@ cdef inline Chars chars_of(str text) noexcept:
     return Chars(PyUnicode_DATA(text), len(text), 0 if PyUnicode_IS_ASCII(text) else PyUnicode_KIND(text))
 
 
+cdef inline size_t utf8_size(Chars chars) noexcept nogil:
+    cdef size_t at, start = 0, size = chars.count
+    cdef const u16* narrow = <const u16*>chars.data
+    cdef const u32* wide = <const u32*>chars.data
+    # Small sums let the compiler use wide vectors.
+    cdef u16 extra
+    while chars.width and start < chars.count:
+        extra = 0
+        if chars.width == 1:
+            for at in range(start, min(start + 16384, chars.count)):
+                extra += (<const u8*>chars.data)[at] >> 7
+        elif chars.width == 2:
+            for at in range(start, min(start + 16384, chars.count)):
+                extra += (narrow[at] > 0x7F) + (narrow[at] > 0x7FF)
+        else:
+            for at in range(start, min(start + 16384, chars.count)):
+                extra += (wide[at] > 0x7F) + (wide[at] > 0x7FF) + (wide[at] > 0xFFFF)
+        size, start = size + extra, start + 16384
+    return size
+
+
 cdef inline u8* write_wide(const u32* chars, size_t count, u8* out) noexcept nogil:
     cdef size_t at
     for at in range(count):

@@ -12,7 +12,8 @@ from core.codes cimport SLACK
 from core.tables cimport same_bytes
 from core.text cimport Text
 from core.types cimport u8, u32, u64
-from simd.simd cimport Line, key_of
+from simd.simd cimport key_of
+from simd.words cimport Line
 
 cdef enum:
     # Half of the memory is for words of up to 16 bytes and 4 ids: an entry in a line of two, the newer first.
@@ -47,7 +48,7 @@ cdef struct Cache:
 
 
 cdef inline Cache empty_cache(Line* zeros, size_t size) noexcept nogil:
-    return Cache(NULL, size, zeros, 0, <u32*>zeros, 0, NULL, 0, 1, 0)
+    return Cache(NULL, size, zeros, 0, <u32*>zeros, 0, <u32*>zeros, 0, 1, 0)
 
 
 cdef inline void allocate_cache(Cache* cache) noexcept nogil:
@@ -78,11 +79,10 @@ cdef inline u32 long_tag(u64 hash) noexcept nogil:
     return <u32>hash >> ARENA_BITS
 
 
-cdef inline const u32* likely_record(const Cache* cache, u64 hash) noexcept nogil:
-    cdef u32 entry = long_entry(cache, hash)[0]
-    if entry >> ARENA_BITS != long_tag(hash) or entry == 0:
-        return NULL
-    return cache.arena + (entry & (1 << ARENA_BITS) - 1)
+cdef inline u32 likely_record(const Cache* cache, u64 hash) noexcept nogil:
+    """Where it starts in the arena, or 0."""
+    cdef u32 entry = long_entry(cache, hash)[0] ^ long_tag(hash) << ARENA_BITS
+    return entry & -<u32>(entry >> ARENA_BITS == 0)
 
 
 cdef inline size_t record_count(const u32* record) noexcept nogil:

@@ -7,7 +7,7 @@ from core.text cimport Text
 from core.types cimport u8, u32
 from core.words cimport WordBuffers, Words
 from decode.steps cimport Pieces, list_tokens, piece_at, run_steps
-from encode.batches cimport BatchBuffers
+from encode.misses cimport MissBuffers
 from models.bpe cimport merge_word
 from models.bpe_symbols cimport first_symbols
 from models.model cimport Model, Tokens, most_tokens
@@ -29,7 +29,7 @@ def prove_words(file, dict sections, dict plan):
     """For each word of a model's table: does the model give just its id, and what was the last merge?"""
     cdef Loader loader = Loader(file, sections)
     cdef Scratch scratch = Scratch()
-    cdef BatchBuffers* buffers = &scratch.batch.buffers
+    cdef MissBuffers* buffers = &scratch.batch.buffers
     cdef Model* model = <Model*>loader.zeroed(sizeof(Model))
     read_model(loader, plan, model)
     cdef size_t id, count = model.words.words.count

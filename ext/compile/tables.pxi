@@ -1,10 +1,11 @@
 # Laying out the tables that core/tables.pxd reads. Uses binding/arrays.pxi.
 
 from core.tables cimport (
-    NO_LABEL, WORD_TAG_SHIFT, Node, Strings, hash_text, pair_bit, pair_bucket, pair_hash, pair_slot, scale, string_at,
+    NO_LABEL, WORD_TAG_SHIFT, Node, Strings, hash_text, pair_bucket, pair_slot, scale, slot_left, slot_right, string_at,
     word_tag,
 )
 from core.types cimport u8, u32, u64
+from simd.words cimport pair_bit, pair_hash
 
 cimport core.codes as codes
 
@@ -105,8 +106,12 @@ def pair_buckets(const u64[::1] keys, size_t buckets):
     cdef u32[::1] homes = result
     cdef Py_ssize_t index
     for index in range(keys.shape[0]):
-        homes[index] = pair_bucket(pair_hash(keys[index]), buckets)
+        homes[index] = pair_bucket(keys[index] >> codes.ID_BITS, keys[index] & codes.NO_ID, buckets)
     return result
+
+
+cdef inline size_t piloted_slot(u64 entry, size_t pilot, size_t count) noexcept:
+    return pair_slot(slot_left(entry), slot_right(entry), pilot << 16, count)
 
 
 def place_pairs(const u64[::1] entries, const u32[::1] order, u32[::1] buckets, u64[::1] slots):
@@ -121,18 +126,18 @@ def place_pairs(const u64[::1] entries, const u32[::1] order, u32[::1] buckets, 
             last += 1
         for pilot in range(1 << 16):
             for placed in range(first, last):
-                at = pair_slot(entries[placed] >> codes.RANK_BITS, pilot << 16, slots.shape[0])
+                at = piloted_slot(entries[placed], pilot, slots.shape[0])
                 if ~slots[at]:
                     break
                 slots[at] = entries[placed]
             else:
                 break
             for placed in range(first, placed):
-                slots[pair_slot(entries[placed] >> codes.RANK_BITS, pilot << 16, slots.shape[0])] = ~0ULL
+                slots[piloted_slot(entries[placed], pilot, slots.shape[0])] = ~0ULL
         else:
             return False
         buckets[order[first]] = pilot << 16
         for placed in range(first, last):
-            buckets[order[first]] |= 1 << pair_bit(pair_hash(entries[placed] >> codes.RANK_BITS))
+            buckets[order[first]] |= 1 << pair_bit(pair_hash(slot_left(entries[placed]), slot_right(entries[placed])))
         first = last
     return True

@@ -9,6 +9,12 @@ cdef struct Ids:
     size_t count
 
 
+cdef struct Run:
+    # Some of a list's ids.
+    u32 first
+    u32 count
+
+
 cdef inline u32* more_ids(Ids* ids, size_t count) except NULL nogil:
     """Room for `count` ids after the present ones."""
     return <u32*>reserve(ids.buffer, (ids.count + count) * sizeof(u32)) + ids.count

@@ -6,7 +6,8 @@
 from core.codes cimport ID_BITS, NO_ID, NO_RANK, RANK_BITS
 from core.text cimport Text
 from core.types cimport u8, u16, u32, u64
-from simd.simd cimport PADDING, Key, fold, key_of, load64
+from simd.simd cimport PADDING, fold, key_of, load64
+from simd.words cimport Key, PairTable, pair_hash, pair_spread
 
 cdef enum:
     CHAR_BLOCKS = 0x110000 // 64
@@ -19,7 +20,9 @@ cdef extern from *:
     """
     #define TM_MIX_A 0x9E3779B97F4A7C15ULL
     #define TM_MIX_B 0xD6E8FEB86659FD93ULL
+    #define TM_HIGH_BITS 0x8080808080808080ULL
     """
+    const u64 HIGH_BITS "TM_HIGH_BITS"
     const u64 MIX_A "TM_MIX_A"
     const u64 MIX_B "TM_MIX_B"
 
@@ -134,6 +137,13 @@ cdef inline bint same_bytes(const u8* a, const u8* b, size_t size) noexcept nogi
     return different | (load64(a + 8) ^ load64(b + 8)) & ~load64(padding + 8) == 0
 
 
+cdef inline bint is_short_ascii(Text text) noexcept nogil:
+    if text.size > 16:
+        return False
+    cdef const u8* padding = PADDING + 16 - text.size
+    return (load64(text.data) & ~load64(padding) | load64(text.data + 8) & ~load64(padding + 8)) & HIGH_BITS == 0
+
+
 cdef inline size_t scale(u64 hash, size_t count) noexcept nogil:
     return (hash >> 32) * count >> 32
 
@@ -149,72 +159,55 @@ cdef inline u32 word_tag(u64 hash) noexcept nogil:
     return <u32>hash >> WORD_TAG_SHIFT
 
 
-cdef inline size_t likely_slot(const WordTable* table, u64 hash, size_t start) noexcept nogil:
-    """The first slot from `start` on with the hash's tag, or `table.count` if an empty one comes first."""
+cdef inline size_t likely_slot(const WordTable* table, u32 tag, size_t start) noexcept nogil:
+    """The first slot from `start` on with the tag, or `table.count` if an empty one comes first."""
     cdef size_t at
     for at in range(start, table.count):
         if table.slots[at] == NO_ID:
             break
-        if table.slots[at] >> WORD_TAG_SHIFT == word_tag(hash):
+        if table.slots[at] >> WORD_TAG_SHIFT == tag:
             return at
     return table.count
 
 
-cdef inline u32 confirm_slot(const WordTable* table, Text word, u64 hash, size_t at) noexcept nogil:
+cdef inline u32 confirm_slot(const WordTable* table, Text word, u32 tag, size_t at) noexcept nogil:
     """The word's entry, starting from a likely slot, or NO_ID."""
     cdef Text known
     while at < table.count:
         known = string_at(&table.words, table.slots[at] & NO_ID)
         if known.size == word.size and same_bytes(known.data, word.data, word.size):
             return table.slots[at]
-        at = likely_slot(table, hash, at + 1)
+        at = likely_slot(table, tag, at + 1)
     return NO_ID
 
 
 cdef inline u32 find_word(const WordTable* table, Text word) noexcept nogil:
     cdef u64 hash = hash_text(word)
-    return confirm_slot(table, word, hash, likely_slot(table, hash, scale(hash, table.count)))
+    return confirm_slot(table, word, word_tag(hash), likely_slot(table, word_tag(hash), scale(hash, table.count)))
 
 
-cdef struct PairTable:
-    # A perfect hash. A pair's bucket has 16 bits that rule out most absent pairs, and above them the pilot
-    # that sends the pair to its slot of left id, right id and rank.
-    const u32* buckets
-    const u64* slots
-    size_t bucket_count
-    size_t count
+cdef inline size_t pair_bucket(u32 left, u32 right, size_t count) noexcept nogil:
+    """simd/words.h describes the table of pairs."""
+    return <u64>pair_hash(left, right) * count >> 32
 
 
-cdef inline u64 pair_key(u32 left, u32 right) noexcept nogil:
-    return <u64>left << ID_BITS | right
+cdef inline size_t pair_slot(u32 left, u32 right, u32 bucket, size_t count) noexcept nogil:
+    return <u64>pair_spread(left, right, bucket) * count >> 32
 
 
-cdef inline u32 pair_hash(u64 key) noexcept nogil:
-    return key * MIX_A >> 32
+cdef inline u32 slot_left(u64 slot) noexcept nogil:
+    return slot >> RANK_BITS + ID_BITS
 
 
-cdef inline size_t pair_bucket(u64 hash, size_t count) noexcept nogil:
-    return hash * count >> 32
-
-
-cdef inline u32 pair_bit(u32 hash) noexcept nogil:
-    return hash & 15
-
-
-cdef inline size_t pair_slot(u64 key, u32 bucket, size_t count) noexcept nogil:
-    # No pilot could move a key of zero.
-    return scale((key + 1) * MIX_B * (bucket >> 15 | 1), count)
-
-
-cdef inline u32 slot_rank(u64 slot, u64 key) noexcept nogil:
-    # Another pair's slot leaves high bits set, so the minimum is "no merge" without a branch.
-    return min(slot ^ key << RANK_BITS, <u64>NO_RANK)
+cdef inline u32 slot_right(u64 slot) noexcept nogil:
+    return slot >> RANK_BITS & NO_ID
 
 
 cdef inline u32 pair_rank(const PairTable* table, u32 left, u32 right) noexcept nogil:
-    cdef u64 key = pair_key(left, right)
-    cdef u32 bucket = table.buckets[pair_bucket(pair_hash(key), table.bucket_count)]
-    return slot_rank(table.slots[pair_slot(key, bucket, table.count)], key)
+    cdef u32 bucket = table.buckets[pair_bucket(left, right, table.bucket_count)]
+    cdef u64 slot = table.slots[pair_slot(left, right, bucket, table.count)]
+    # Another pair's slot leaves high bits set, so the minimum is "no merge" without a branch.
+    return min(slot ^ (<u64>left << ID_BITS | right) << RANK_BITS, <u64>NO_RANK)
 
 
 cdef inline bint has_bit(const u64* bits, size_t index) noexcept nogil:

@@ -11,15 +11,15 @@
 # again, the slower way that notes each token's extent.
 
 from core.buffers cimport reserve
-from core.codes cimport BPE, ID_BITS, NO_ID, NO_RANK, RANK_BITS, UNIGRAM
-from core.tables cimport char_value, find_word, string_at
+from core.codes cimport BPE, NO_ID, NO_RANK, UNIGRAM
+from core.tables cimport char_value, find_word, slot_left, slot_right, string_at
 from core.text cimport (
     COPIED, Span, Stretch, Text, char_at, char_before, char_end, find_stretch, part, source_span, starts_with,
 )
 from core.types cimport u8, u32, u64
 from core.words cimport Words
 from core.writer cimport Writer, finish, rewriting
-from encode.batches cimport BatchBuffers
+from encode.misses cimport MissBuffers
 from encode.output cimport Output, add_located
 from models.bpe cimport merged_token
 from models.model cimport Model, Tokens, add_token, most_tokens, proven_token, write_marked
@@ -45,7 +45,7 @@ cdef inline bint merges_stand_in(const Model* model, const u8* widths) noexcept 
     cdef u64 slot, left, right, made
     for index in range(model.pairs.count):
         slot = model.pairs.slots[index]
-        left, right, made = slot >> RANK_BITS + ID_BITS, slot >> RANK_BITS & NO_ID, merged_token(model, slot & NO_RANK)
+        left, right, made = slot_left(slot), slot_right(slot), merged_token(model, slot & NO_RANK)
         if max(left, right, made) < count and max(widths[left], widths[right], widths[made]) == STAND_IN:
             return True
     return False
@@ -89,7 +89,7 @@ cdef inline bint widths_add_up(const Model* model, Text text) noexcept nogil:
     return highest < NO_ID
 
 
-cdef inline int locate_word(const Model* model, Text word, BatchBuffers* buffers, Output* output) except -1 nogil:
+cdef inline int locate_word(const Model* model, Text word, MissBuffers* buffers, Output* output) except -1 nogil:
     cdef Writer writer = rewriting(word, &buffers.marked)
     if model.marker.size:
         write_marked(model, word, &writer)
@@ -156,7 +156,7 @@ cdef inline size_t sum_widths(
 
 
 cdef inline int place_tokens(
-    const Model* model, const u8* widths, Text text, Words words, size_t first, BatchBuffers* buffers, Output* output
+    const Model* model, const u8* widths, Text text, Words words, size_t first, MissBuffers* buffers, Output* output
 ) except -1 nogil:
     """Gives offsets to the output's tokens from `first` on, which are those of the words."""
     cdef size_t end = output.ids.count, done, placed = 0

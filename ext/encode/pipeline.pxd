@@ -8,9 +8,9 @@ from core.types cimport u8, u32, u64
 from core.words cimport Words
 from core.writer cimport TextBuffer
 from encode.batches cimport Batch, encode_words
+from encode.misses cimport WORDS_PER_BATCH
 from encode.offsets cimport locate_word, place_tokens, widths_add_up
 from encode.output cimport Output, OutputBuffers, add_located, is_complete, room_left
-from models.bpe_rows cimport WORDS_PER_BATCH
 from models.model cimport Model
 from normalize.added cimport AddedTokens, Found, Specials, is_guarded, next_added
 from normalize.rewrite cimport normalize

@@ -16,7 +16,7 @@ cdef enum:
 
 
 cdef inline u32 merged_token(const Model* model, size_t rank) noexcept nogil:
-    return model.merged[rank] if rank < model.merge_count else rank
+    return model.pairs.merged[rank] if rank < model.pairs.merge_count else rank
 
 
 cdef inline u32 turn_of(const Model* model, u32 rank) noexcept nogil:
@@ -105,6 +105,8 @@ cdef struct Merged:
 cdef struct ModelBuffers:
     Buffer work
     Buffer merged
+    Buffer sorted
+    Buffer rows
 
 
 cdef inline Py_ssize_t merge_windows(

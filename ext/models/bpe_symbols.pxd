@@ -1,10 +1,10 @@
 # The symbols that BPE starts a word from.
 
 from core.codes cimport ID_BITS, NO_ID
-from core.tables cimport NO_LABEL, block_index, char_value, has_bit
+from core.tables cimport NO_LABEL, CharTable, block_index, char_value, has_bit, is_short_ascii
 from core.text cimport Text, char_at, char_end, part
 from core.types cimport u8, u32, u64
-from models.model cimport Model, Tokens, add_token, add_unknown, has_byte_tokens
+from models.model cimport Model, Tokens, WholeChars, add_token, add_unknown, has_byte_tokens
 
 
 cdef inline void add_byte_tokens(const Model* model, Text text, Tokens* symbols, size_t* at) noexcept nogil:
@@ -48,11 +48,13 @@ cdef inline int any_symbols(const Model* model, Text word, Tokens* symbols) exce
     return 0
 
 
-cdef inline u32 whole_char(const Model* model, size_t block, u8 last, u8 previous, u8 following) noexcept nogil:
+cdef inline u32 whole_char(const WholeChars* chars, size_t block, u8 last, u8 previous, u8 following) noexcept nogil:
     """The token that a character's bytes would merge into between these neighbours, or NO_ID."""
-    cdef u32 entry = (<const u32*>model.whole_chars.values)[block_index(&model.whole_chars, block, last)]
-    cdef const u64* rivals = model.rivals + 8 * min(<size_t>entry >> ID_BITS, model.rival_count - 1)
-    return NO_ID if has_bit(rivals, previous) or has_bit(rivals + 4, following) else entry & NO_ID
+    cdef u32 entry = (<const u32*>chars.tokens.values)[block_index(&chars.tokens, block, last)]
+    if entry <= NO_ID:
+        return entry
+    cdef const u64* rivals = chars.rivals + 8 * min(<size_t>entry >> ID_BITS, chars.rival_count - 1)
+    return NO_ID if has_bit(rivals, previous) | has_bit(rivals + 4, following) else entry & NO_ID
 
 
 cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
@@ -60,32 +62,40 @@ cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcep
     cdef const u32* of_byte = <const u32*>model.symbols[0].values
     cdef const u8* data = word.data
     cdef const u8* end = data + word.size
+    cdef WholeChars chars = model.whole_chars
     cdef u32* next = ids
     cdef u32 id
-    cdef u8 previous = NO_LABEL
+    cdef u8 lead, last, previous = NO_LABEL
     cdef size_t at
     if model.lacks_bytes:
         for at in range(word.size):
             if of_byte[data[at]] >= NO_ID:
                 return 0
+    if is_short_ascii(word):
+        for at in range(16):
+            ids[at] = of_byte[data[at]]
+        return word.size
     while data < end:
-        next[0] = of_byte[data[0]]
-        if 0xC0 <= data[0] < 0xF0:
-            if data[0] < 0xE0 and data + 2 <= end:
-                id = whole_char(model, data[0] & 31, data[1], previous, data[2])
-                if id != NO_ID:
-                    next[0] = id
-                    data += 1
-            elif data + 3 <= end:
-                id = whole_char(model, (data[0] & 15) << 6 | data[1] & 63, data[2], previous, data[3])
-                if id != NO_ID:
-                    next[0] = id
-                    data += 2
-                else:
-                    next[1], next[2] = of_byte[data[1]], of_byte[data[2]]
-                    data, next = data + 2, next + 2
-        previous = data[0]
-        data, next = data + 1, next + 1
+        lead = data[0]
+        if 0xE0 <= lead < 0xF0 and data + 3 <= end:
+            last = data[2]
+            id = whole_char(&chars, (lead & 15) << 6 | data[1] & 63, last, previous, data[3])
+            if id == NO_ID:
+                next[0], next[1], id = of_byte[lead], of_byte[data[1]], of_byte[last]
+                next += 2
+            data += 3
+        elif 0xC0 <= lead < 0xE0 and data + 2 <= end:
+            last = data[1]
+            id = whole_char(&chars, lead & 31, last, previous, data[2])
+            if id == NO_ID:
+                next[0], id = of_byte[lead], of_byte[last]
+                next += 1
+            data += 2
+        else:
+            id, last = of_byte[lead], lead
+            data += 1
+        next[0], previous = id, last
+        next += 1
     return next - ids
 
 
@@ -93,8 +103,9 @@ cdef inline size_t char_symbols(const Model* model, Text word, u32* ids) noexcep
     """0 if a character needs more than its own token or its bytes'."""
     cdef size_t at = 0, count = 0, end
     cdef u32 id, seen = 0
+    cdef CharTable symbols = model.symbols[0]
     while at < word.size:
-        id = char_value(&model.symbols[0], char_at(word.data + at))
+        id = char_value(&symbols, char_at(word.data + at))
         end = char_end(word, at)
         if id < NO_ID:
             ids[count] = id

@@ -2,10 +2,19 @@
 
 from core.codes cimport NO_ID, WORD_PROVEN, ModelKind
 from core.errors cimport refuse_text
-from core.tables cimport CharTable, Node, PairTable, Trie, WordTable, descend, longest_prefix
+from core.tables cimport CharTable, Node, Trie, WordTable, descend, longest_prefix
 from core.text cimport Span, Text, count_chars, part, source_of, starts_with
 from core.types cimport u32, u64
 from core.writer cimport Writer, keep, put
+from simd.words cimport PairTable
+
+
+cdef struct WholeChars:
+    # Each character's token, and above it an index into `rivals`. That has a bit for each byte before, then for each
+    # byte after, that could merge with part of the character first. The first has none set.
+    CharTable tokens
+    const u64* rivals
+    size_t rival_count
 
 
 cdef struct Model:
@@ -32,19 +41,11 @@ cdef struct Model:
     bint fuses_unknowns
     bint drops_unknowns
     PairTable pairs
-    # The token that each rank makes; empty when the ranks are the tokens' ids.
-    const u32* merged
-    size_t merge_count
     # Where some merges are equally good and the leftmost wins: for each rank, the first of its equals.
     const u32* ties
     size_t tie_count
-    # When symbols are bytes and none is missing: the rank of each two, indexed by load16.
-    const u32* byte_pairs
-    # When symbols are bytes: each character's token, and above it an index into `rivals`. That has a bit for
-    # each byte before, then for each byte after, that could merge with part of the character first.
-    CharTable whole_chars
-    const u64* rivals
-    size_t rival_count
+    # When symbols are bytes.
+    WholeChars whole_chars
 
     # Unigram and WordPiece.
     Trie pieces

@@ -69,52 +69,7 @@ AVX2 static size_t find_in_set(const uint8_t *text, size_t size, const uint8_t *
     return size;
 }
 
-AVX2 static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out) {
-    for (size_t row = 0; row < count; row++) {
-        const uint32_t *key = keys + rows[row];
-        __m256i least = load(key);
-        for (size_t i = 8; i < width; i += 8) least = _mm256_min_epu32(least, load(key + i));
-        __m128i four = _mm_min_epu32(_mm256_castsi256_si128(least), _mm256_extracti128_si256(least, 1));
-        __m128i two = _mm_min_epu32(four, _mm_shuffle_epi32(four, 0x4E));
-        out[row] = (uint32_t)_mm_cvtsi128_si32(_mm_min_epu32(two, _mm_shuffle_epi32(two, 0xB1)));
-    }
-}
-
 AVX2 static inline __m256i lanes(int value) { return _mm256_set1_epi32(value); }
-
-AVX2 static void place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                            uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places) {
-    uint32_t paddings[TM_KEY_RUN];
-    for (size_t i = 0; i < count; i++) paddings[i] = tm_key_padding(ends[i] - starts[i]);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        __m128i key = _mm_loadu_si128((const void *)(text + starts[i]));
-        key = _mm_or_si128(key, _mm_loadu_si128((const void *)(tm_padding + paddings[i])));
-        _mm_storeu_si128((void *)(keys + i), key);
-        places[i] = ((uint32_t)_mm_crc32_u64(_mm_crc32_u64(0, keys[i].low), keys[i].high) ^ salt) & mask;
-    }
-}
-
-AVX2 static size_t join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
-                               uint32_t *out, uint32_t *gaps) {
-    size_t missed = 0;
-    uint32_t gap = gaps[0];
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch((const uint8_t *)lines + places[i + TM_KEY_RUN]);
-        const uint8_t *line = (const uint8_t *)lines + places[i];
-        __m256i same = _mm256_cmpeq_epi64(load_twice(keys + i), load(line));
-        __m256i values = same & _mm256_shuffle_epi32(same, 0x4E) & load(line + 32);
-        __m128i value = _mm_max_epu32(_mm256_castsi256_si128(values), _mm256_extracti128_si256(values, 1));
-        size_t length = (uint8_t)_mm_extract_epi8(value, 15);
-        _mm_storeu_si128((void *)(out + (uint16_t)gap), _mm_and_si128(value, _mm_set1_epi32(0xFFFFFF)));
-        gaps[missed] = gap;
-        missed += length < 1;
-        gap += (uint32_t)length + 0x10000;
-    }
-    gaps[missed] = gap;
-    return missed;
-}
 
 AVX2 static inline uint8_t *pack_four(__m128i encoded, size_t lengths, uint8_t *out) {
     _mm_storeu_si128((void *)out, _mm_shuffle_epi8(encoded, _mm_loadu_si128((const void *)tm_pack_utf8[lengths])));
@@ -201,7 +156,6 @@ AVX2 static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
 }
 
 const tm_simd tm_avx2 = {
-    "avx2", translate, bit_planes, bit_positions, find_in_set, row_minima,
-    place_keys, join_values, encode_bmp, decode_bmp,
+    "avx2", translate, bit_planes, bit_positions, find_in_set, &tm_avx2_words, encode_bmp, decode_bmp,
 };
 #endif

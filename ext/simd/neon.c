@@ -66,16 +66,6 @@ static size_t find_in_set(const uint8_t *text, size_t size, const uint8_t *set) 
     return size;
 }
 
-static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out) {
-    for (size_t row = 0; row < count; row++) {
-        const uint32_t *key = keys + rows[row];
-        uint32x4_t least = vdupq_n_u32(UINT32_MAX);
-        for (size_t i = 0; i < width; i += 8)
-            least = vminq_u32(least, vminq_u32(vld1q_u32(key + i), vld1q_u32(key + i + 4)));
-        out[row] = vminvq_u32(least);
-    }
-}
-
 static inline uint8_t *encode_four(uint32x4_t c, uint8_t *out) {
     const uint32x4_t weights = {1, 2, 4, 8};
     uint32x4_t second = vcgtq_u32(c, vdupq_n_u32(0x7F)), third = vcgtq_u32(c, vdupq_n_u32(0x7FF));
@@ -136,7 +126,6 @@ static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
 }
 
 const tm_simd tm_neon = {
-    "neon", translate, bit_planes, bit_positions, find_in_set, row_minima,
-    tm_place_keys, tm_join_values, encode_bmp, decode_bmp,
+    "neon", translate, bit_planes, bit_positions, find_in_set, &tm_portable_words, encode_bmp, decode_bmp,
 };
 #endif

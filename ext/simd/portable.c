@@ -39,44 +39,6 @@ static size_t find_in_set(const uint8_t *text, size_t size, const uint8_t *set) 
     return at;
 }
 
-static void row_minima(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out) {
-    for (size_t row = 0; row < count; row++) {
-        const uint32_t *key = keys + rows[row];
-        uint32_t least = key[0];
-        for (size_t i = 1; i < width; i++) least = key[i] < least ? key[i] : least;
-        out[row] = least;
-    }
-}
-
-void tm_place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                   uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places) {
-    const uint64_t mix = 0x9E3779B97F4A7C15;
-    for (size_t i = 0; i < count; i++) {
-        tm_key key = keys[i] = tm_key_of(text + starts[i], ends[i] - starts[i]);
-        places[i] = ((uint32_t)((key.low + key.high * mix) * mix >> 40) ^ salt) & mask;
-    }
-}
-
-size_t tm_join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
-                      uint32_t *out, uint32_t *gaps) {
-    size_t missed = 0;
-    uint32_t gap = gaps[0];
-    for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch((const uint8_t *)lines + places[i + TM_KEY_RUN]);
-        const tm_line *line = (const void *)((const uint8_t *)lines + places[i]);
-        size_t way = ((line->keys[0].low ^ keys[i].low) | (line->keys[0].high ^ keys[i].high)) != 0;
-        uint32_t found = ((line->keys[way].low ^ keys[i].low) | (line->keys[way].high ^ keys[i].high)) == 0;
-        uint32_t last = line->values[way][3], length = last >> 24 & -found, *next = out + (uint16_t)gap;
-        memcpy(next, line->values[way], 16);
-        next[3] = last & 0xFFFFFF;
-        gaps[missed] = gap;
-        missed += length == 0;
-        gap += length + 0x10000;
-    }
-    gaps[missed] = gap;
-    return missed;
-}
-
 static uint8_t *encode_bmp(const uint16_t *chars, size_t groups, uint8_t *out) {
     for (size_t i = 0; i < 16 * groups; i++) {
         if ((chars[i] & 0xF800) == 0xD800) return NULL;
@@ -91,6 +53,5 @@ static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
 }
 
 const tm_simd tm_portable = {
-    "portable", translate, bit_planes, bit_positions, find_in_set, row_minima,
-    tm_place_keys, tm_join_values, encode_bmp, decode_bmp,
+    "portable", translate, bit_planes, bit_positions, find_in_set, &tm_portable_words, encode_bmp, decode_bmp,
 };

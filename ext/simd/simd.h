@@ -7,20 +7,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "words.h"
+
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "tokmap uses little-endian tables in place"
 #endif
-
-/* A word of up to 16 bytes, padded with 0xFF; all ones for a longer one. */
-typedef struct {
-    uint64_t low, high;
-} tm_key;
-
-/* A cache line of two entries. A value is up to four 24-bit numbers, and its last byte counts them. */
-typedef struct {
-    tm_key keys[2];
-    uint32_t values[2][4];
-} tm_line;
 
 typedef struct {
     const char *name;
@@ -32,16 +23,7 @@ typedef struct {
     size_t (*bit_positions)(const uint64_t *masks, size_t blocks, uint32_t *out);
     /* The first byte b with set[b & 15] & set[16 + (b >> 4)], else size. May read 32 bytes more. */
     size_t (*find_in_set)(const uint8_t *text, size_t size, const uint8_t *set);
-    /* The least of the `width` keys from each row's offset; width is a multiple of 8. */
-    void (*row_minima)(const uint32_t *keys, const uint32_t *rows, size_t count, size_t width, uint32_t *out);
-    /* Each word's key, and the byte offset of its line. The hash is the tier's own, and `salt` is xored into it. */
-    void (*place_keys)(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                       uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places);
-    /* Joins the values of the keys that their lines hold, and counts the other keys. Each of those leaves a gap:
-     * its number << 16 | its place in `out`. gaps[0] says where to start, and one more gap where it ended.
-     * Prefetches the lines of the TM_KEY_RUN places that follow. */
-    size_t (*join_values)(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
-                          uint32_t *out, uint32_t *gaps);
+    const tm_word_simd *words;
     /* Writes groups of 16 code points as UTF-8 and returns the end, or NULL if one is a surrogate.
      * May write 16 bytes more. */
     uint8_t *(*encode_bmp)(const uint16_t *chars, size_t groups, uint8_t *out);
@@ -51,16 +33,8 @@ typedef struct {
 } tm_simd;
 
 #define TM_NOT_BMP SIZE_MAX
-/* The most words that place_keys takes at once. */
-#define TM_KEY_RUN 64
 
 extern const tm_simd tm_portable, tm_avx2, tm_neon;
-
-/* The portable primitives that NEON shares. */
-void tm_place_keys(const uint8_t *text, const uint32_t *starts, const uint32_t *ends, size_t count,
-                   uint32_t mask, uint32_t salt, tm_key *keys, uint32_t *places);
-size_t tm_join_values(const tm_line *lines, const tm_key *keys, const uint32_t *places, size_t count,
-                      uint32_t *out, uint32_t *gaps);
 
 /* The tiers that this CPU runs, best first; NULL after the last. */
 const tm_simd *tm_tier(size_t index);

@@ -1,30 +1,18 @@
 # The CPU's primitives, which simd.h describes. `simd` is the tier in use.
 
 from core.types cimport u8, u16, u32, u64
+from simd.words cimport Key, WordSimd
 
 cdef extern from "simd.h" nogil:
-    ctypedef struct Key "tm_key":
-        u64 low
-        u64 high
-
-    ctypedef struct Line "tm_line":
-        Key keys[2]
-        u32 values[2][4]
-
     ctypedef struct Simd "tm_simd":
         const char* name
         void (*translate)(const u8*, size_t, const u8*, u8*, u64*) noexcept nogil
         void (*bit_planes)(const u8*, size_t, u64*) noexcept nogil
         size_t (*bit_positions)(const u64*, size_t, u32*) noexcept nogil
         size_t (*find_in_set)(const u8*, size_t, const u8*) noexcept nogil
-        void (*row_minima)(const u32*, const u32*, size_t, size_t, u32*) noexcept nogil
-        void (*place_keys)(const u8*, const u32*, const u32*, size_t, u32, u32, Key*, u32*) noexcept nogil
-        size_t (*join_values)(const Line*, const Key*, const u32*, size_t, u32*, u32*) noexcept nogil
+        const WordSimd* words
         u8* (*encode_bmp)(const u16*, size_t, u8*) noexcept nogil
         size_t (*decode_bmp)(const u8*, size_t, u16*) noexcept nogil
-
-    enum:
-        KEY_RUN "TM_KEY_RUN"
 
     const size_t NOT_BMP "TM_NOT_BMP"
     const Simd* simd "tm_in_use"

@@ -9,31 +9,34 @@ void split_input(void);
 #define CHECK(condition) \
     if (!(condition)) return printf("round %d: %s\n", round, #condition), 1
 
-/* Lines hold one word in each way, and one that differs from a third only in one bit. */
-static int check_lines(const tm_simd *tier) {
-    for (int round = 0; round < 2000; round++) {
-        uint8_t text[128];
-        uint32_t starts[4] = {0, 20, 40, 60}, ends[4], places[4 + TM_KEY_RUN] = {0}, out[20], gaps[5] = {0};
-        tm_key keys[4];
-        tm_line lines[2] = {0};
-        for (int i = 0; i < 128; i++) text[i] = (uint8_t)(i % 20 ? rand() % 0xF5 : i);
-        for (int i = 0; i < 4; i++) ends[i] = starts[i] + (i < 3 ? 1 + rand() % 16 : 17 + rand() % 40);
-        tier->place_keys(text, starts, ends, 4, sizeof(tm_line), (uint32_t)round, keys, places);
-        for (int i = 0; i < 4; i++) {
-            uint8_t key[16];
-            memset(key, 0xFF, 16);
-            memcpy(key, text + starts[i], i < 3 ? ends[i] - starts[i] : 0);
-            CHECK(!memcmp(key, keys + i, 16) && places[i] % sizeof(tm_line) == 0 && places[i] < sizeof lines);
+/* Every third word is in its line, and the next differs from an entry only in one bit or is too long. */
+static int check_lines(const tm_word_simd *tier) {
+    for (int round = 0; round < 500; round++) {
+        static tm_line lines[4096];
+        uint8_t text[100 * 64];
+        uint32_t starts[100], ends[100], places[108], ids[440], id_starts[108], expected[400], total = 0;
+        uint64_t missed[2], held[2] = {0};
+        size_t count = 1 + round % 100;
+        tm_lines cache = {lines, sizeof lines - sizeof *lines, round * sizeof *lines};
+        memset(lines, 0, sizeof lines);
+        for (size_t i = 0; i < sizeof text; i++) text[i] = (uint8_t)(i % 64 ? rand() % 0xF5 : i / 64);
+        for (size_t i = 0; i < count; i++) starts[i] = 64 * i, ends[i] = 64 * i + 1 + rand() % (i % 3 ? 40 : 16);
+        tier->join_values(&cache, text, starts, ends, count, places, ids, id_starts, missed);
+        for (size_t i = 0; i < count; i++) {
+            CHECK(places[i] % sizeof *lines == 0 && places[i] < sizeof lines && id_starts[i + 1] == 0);
+            tm_line *line = lines + places[i] / sizeof *lines;
+            uint32_t way = rand() % 2, length = 1 + rand() % 4, value[4] = {i, 2, 3, 4 | length << 24};
+            if (line->values[way][3] || ends[i] - starts[i] > 16) continue;
+            line->keys[way] = tm_key_of(text + starts[i], ends[i] - starts[i]);
+            memcpy(line->values[way], value, sizeof value);
+            if (i % 3) ((uint8_t *)&line->keys[way])[1 + rand() % 15] ^= 1;
+            else held[i / 64] |= 1ULL << i % 64;
+            for (uint32_t at = 0; at < length && i % 3 == 0; at++) expected[total++] = value[at] & 0xFFFFFF;
         }
-
-        uint32_t count = 1 + round % 4, values[2][4] = {{1, 2, 3, 4 | count << 24}, {5, 6, 7, 8 | 4 << 24}};
-        lines[0].keys[0] = keys[0], lines[0].keys[1] = keys[2], lines[1].keys[round % 2] = keys[1];
-        ((uint8_t *)&lines[1].keys[round % 2])[round % 16] ^= 1;
-        memcpy(lines[0].values, values, sizeof values), memcpy(lines[1].values, values, sizeof values);
-        places[0] = places[2] = places[3] = 0, places[1] = sizeof(tm_line);
-        CHECK(tier->join_values(lines, keys, places, 4, out, gaps) == 2);
-        CHECK(gaps[0] == (1 << 16 | count) && gaps[1] == (3 << 16 | (count + 4)) && gaps[2] == (4 << 16 | (count + 4)));
-        for (uint32_t i = 0; i < count + 4; i++) CHECK(out[i] == (i < count ? i + 1 : i - count + 5));
+        tier->join_values(&cache, text, starts, ends, count, places, ids, id_starts, missed);
+        CHECK(id_starts[count] == total && !memcmp(ids, expected, 4 * total));
+        for (size_t i = 0; i < (count + 63) / 64 * 64; i++)
+            CHECK((missed[i / 64] >> i % 64 & 1) == (i < count && !(held[i / 64] >> i % 64 & 1)));
     }
     return 0;
 }
@@ -43,10 +46,9 @@ static int check_primitives(const tm_simd *best, const tm_simd *plain) {
     for (int round = 0; round < 20000; round++) {
         _Alignas(8) uint8_t bytes[512] = {0}, table[128], out[2][512];
         uint64_t masks[2][32];
-        uint32_t keys[512], numbers[2][264], rows[3] = {0, 8, 200};
+        uint32_t numbers[2][264];
         uint16_t chars[64], back[320];
         for (int i = 0; i < 256; i++) bytes[i] = (uint8_t)rand(), table[i / 2] = (uint8_t)rand();
-        for (int i = 0; i < 512; i++) keys[i] = (uint32_t)rand() * 3;
 
         best->translate(bytes, 4, table, out[0], masks[0]), plain->translate(bytes, 4, table, out[1], masks[1]);
         CHECK(!memcmp(out[0], out[1], 256) && !memcmp(masks[0], masks[1], 32));
@@ -54,9 +56,6 @@ static int check_primitives(const tm_simd *best, const tm_simd *plain) {
         CHECK(!memcmp(masks[0], masks[1], sizeof masks[0]));
         size_t count = best->bit_positions(masks[0], 4, numbers[0]);
         CHECK(count == plain->bit_positions(masks[0], 4, numbers[1]) && !memcmp(numbers[0], numbers[1], 4 * count));
-        best->row_minima(keys, rows, 3, 8u << round % 6, numbers[0]);
-        plain->row_minima(keys, rows, 3, 8u << round % 6, numbers[1]);
-        CHECK(!memcmp(numbers[0], numbers[1], 12));
         for (int i = 0; i < 32; i++) table[i] = rand() % 4 ? 0 : (uint8_t)(1 << rand() % 2);
         CHECK(best->find_in_set(bytes, round % 257, table) == plain->find_in_set(bytes, round % 257, table));
 
@@ -89,7 +88,7 @@ static int check_primitives(const tm_simd *best, const tm_simd *plain) {
 int main(int count, char **arguments) {
     (void)arguments;
     if (count > 1)
-        return check_lines(tm_tier(0)) || check_lines(&tm_portable) || check_primitives(tm_tier(0), &tm_portable);
+        return check_lines(tm_tier(0)->words) || check_lines(tm_portable.words) || check_primitives(tm_tier(0), &tm_portable);
     split_input();
     return 0;
 }

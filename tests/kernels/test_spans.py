@@ -41,7 +41,7 @@ def test_spans_are_encoded_as_their_text_is(both):
         assert encode.count(model, spans) == len(expected.ids)
         if not any(isinstance(span, int) for span in spans):
             assert [*map(tuple, encode.full_spans(model, spans, True).offsets.tolist())] == expected.offsets
-            assert _kernels.spans_size(spans) >= len(text.encode())
+            assert _kernels.spans_size(spans) == len(text.encode())
 
 
 def test_a_text_on_its_own_starts_afresh_and_offsets_run_on(both):

@@ -26,7 +26,7 @@ ALPHABETS = [
 
 
 def words(rng, count):
-    """Lengths lie on both sides of every limit: a slot, a record, each row's width, and the heap."""
+    """Lengths lie on both sides of every limit: a slot, a record, the lanes, and the heap."""
     lengths = [*range(1, 19), 31, 32, 33, 63, 64, 65, 127, 128, 254, 255, 256, 257, 700]
     return ["".join(rng.choices(rng.choice(ALPHABETS), k=rng.choice(lengths))) for _ in range(count)]
 
@@ -41,6 +41,23 @@ def test_warm_cold_and_absent_caches_give_the_references_ids(name):
         text = " ".join(rng.choices(pool, k=2000))
         assert cached.encode(text).tolist() == uncached.encode(text).tolist() == reference.encode(text).ids
     assert cached._model.kernels.cache_stats()[1] < uncached._model.kernels.cache_stats()[1]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "mistral_v1"])
+def test_every_tier_gives_the_references_ids(name):
+    rng = random.Random(9)
+    text = " ".join(rng.choices(words(rng, 500), k=3000))
+    tokenizer, expected = (
+        tokmap.Tokenizer.open(support.compiled(name)),
+        support.reference(name).encode(text).ids,
+    )
+    usual = _kernels.simd_in_use()
+    try:
+        for tier in _kernels.simd_tiers():
+            _kernels.use_simd_tier(tier)
+            assert [tokenizer.encode(text).tolist() for _ in range(3)] == [expected] * 3
+    finally:
+        _kernels.use_simd_tier(usual)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "mistral_v1"])

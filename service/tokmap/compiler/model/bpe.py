@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import _kernels, unicode
-from tokmap._kernels import ID_BITS, NO_ID, NO_RANK, RANK_BITS
+from tokmap._kernels import ID_BITS, NO_ID, RANK_BITS
 from tokmap.compiler.tables import Plan, Tables
 from tokmap.compiler.vocabulary import Vocabulary
 from tokmap.errors import SourceError
@@ -46,37 +46,31 @@ def lower_symbols(vocabulary: Vocabulary, tables: Tables) -> Plan:
     }
 
 
-def lower_merges(
-    merges: NDArray[np.uint32], byte_ids: list[int], tables: Tables, *, ranks_may_be_ids: bool = False
-) -> Plan:
-    """Where symbols are bytes, `byte_ids` has the tokens of those that have one, in order."""
+def lower_merges(merges: NDArray[np.uint32], tables: Tables, *, ranks_may_be_ids: bool = False) -> Plan:
     keys, results = _pair_keys(merges), merges[:, 2]
     # Where better merges make lower ids, as after training, the id serves as the rank and saves a lookup.
     ranks_are_ids = ranks_may_be_ids and (results[1:] > results[:-1]).all()
     ranks = results if ranks_are_ids else np.arange(len(keys), dtype=np.uint32)
     entries = keys << np.uint64(RANK_BITS) | ranks
-    buckets = np.zeros(len(keys) // _PAIRS_PER_BUCKET + 1, np.uint32)
-    homes = _kernels.pair_buckets(keys, len(buckets))
-    # The fullest buckets go first, while there is most room. Each key ends with its own index.
-    fullness = np.minimum(np.bincount(homes), 255).astype(np.uint64)[homes]
-    by_bucket = (255 - fullness) << 56 | homes.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64)
-    order = np.sort(by_bucket).astype(np.uint32)
-    size = len(keys) + 1
-    while True:
-        size += size // 16 + 1
-        slots = np.full(size, ~np.uint64(0))
+    bucket_count, size = len(keys) // _PAIRS_PER_BUCKET, len(keys) + 1
+    while size <= 8 * len(keys) + 64:
+        # Another number of buckets parts two pairs that no pilot can.
+        bucket_count, size = bucket_count + 1, size + size // 16 + 1
+        buckets, slots = np.zeros(bucket_count, np.uint32), np.full(size, ~np.uint64(0))
+        homes = _kernels.pair_buckets(keys, bucket_count)
+        # The fullest buckets go first, while there is most room. Each key ends with its own index.
+        fullness = np.minimum(np.bincount(homes), 255).astype(np.uint64)[homes]
+        by_bucket = (
+            (255 - fullness) << 56 | homes.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint64)
+        )
+        order = np.sort(by_bucket).astype(np.uint32)
         if _kernels.place_pairs(entries[order], homes[order], buckets, slots):
-            break
-        if size > 8 * len(keys) + 64:
-            raise SourceError("the merges collide in a way that no real tokenizer's do")
-    plan = {
-        "buckets": tables.add("pairs.buckets", buckets),
-        "pairs": tables.add("pairs", slots),
-        "merged": tables.add("merged", b"" if ranks_are_ids else results),
-    }
-    if len(byte_ids) == 256:
-        plan["byte_pairs"] = tables.add("byte_pairs", _byte_pairs(merges, ranks, byte_ids))
-    return plan
+            return {
+                "pilots": tables.add("pairs.pilots", buckets),
+                "pairs": tables.add("pairs", slots),
+                "merged": tables.add("merged", b"" if ranks_are_ids else results),
+            }
+    raise SourceError("the merges collide in a way that no real tokenizer's do")
 
 
 def lower_ties(merges: NDArray[np.uint32], spec: Spec, tables: Tables) -> Plan:
@@ -86,19 +80,6 @@ def lower_ties(merges: NDArray[np.uint32], spec: Spec, tables: Tables) -> Plan:
     costs = -spec.scores[merges[:, 2]]
     firsts = np.searchsorted(costs, costs).astype(np.uint32)
     return {"ties": tables.add("ties", firsts)} if (firsts != np.arange(len(firsts))).any() else {}
-
-
-def _byte_pairs(
-    merges: NDArray[np.uint32], ranks: NDArray[np.uint32], byte_ids: list[int]
-) -> NDArray[np.uint32]:
-    """The ranks of a word's first pairs, by second byte and then first."""
-    byte_of = np.full(NO_ID, -1, np.int16)
-    byte_of[byte_ids] = range(256)
-    first, second = byte_of[merges[:, 0]], byte_of[merges[:, 1]]
-    of_bytes = (first >= 0) & (second >= 0)
-    grid = np.full((256, 256), NO_RANK, np.uint32)
-    grid[second[of_bytes], first[of_bytes]] = ranks[of_bytes]
-    return grid
 
 
 def _pair_keys(merges: NDArray[np.uint32]) -> NDArray[np.uint64]:

@@ -68,9 +68,7 @@ def _lower_kind(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray[n
 def _lower_merges(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray[np.uint8]:
     """Runs every token through all the merges first, to learn which of them the final tables need."""
     merges = bpe.distinct_merges(vocabulary)
-    single_bytes = vocabulary.ids_by_word(longest=1) if vocabulary.takes_bytes else {}
-    byte_ids = [id for word, id in sorted(single_bytes.items()) if word]
-    plan |= bpe.lower_merges(merges, byte_ids, tables) | bpe.lower_ties(merges, vocabulary.spec, tables)
+    plan |= bpe.lower_merges(merges, tables) | bpe.lower_ties(merges, vocabulary.spec, tables)
     if vocabulary.takes_bytes:
         plan |= whole_chars.lower(merges[:0], vocabulary.words, tables)
     proven, last_ranks = _kernels.prove_words(*tables.image(plan), plan)
@@ -80,7 +78,7 @@ def _lower_merges(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray
         live = merges[np.sort(last_ranks[proven.view(np.bool_) & (last_ranks < len(merges))])]
         plan.pop("ties", None)
         plan |= bpe.lower_ties(live, vocabulary.spec, tables)
-        plan |= bpe.lower_merges(live, byte_ids, tables, ranks_may_be_ids="ties" not in plan)
+        plan |= bpe.lower_merges(live, tables, ranks_may_be_ids="ties" not in plan)
         if vocabulary.takes_bytes:
             plan |= whole_chars.lower(live, vocabulary.words, tables)
     return proven
