@@ -11,7 +11,7 @@ from chat import recording
 from chat.samples import HELLO, WEATHER, call, said
 from chat.suites.deepseek import deepseek
 from chat.suites.kimi import kimi
-from tokmap.chat.choice import choose, describe
+from tokmap.chat.choice import choose, describe, format_passed_over
 from tokmap.chat.options import ChatOptions
 from tokmap.spec import EngineInfo, MistralInfo, ModelInfo
 
@@ -45,6 +45,14 @@ class Described:
 def test_the_format(facts, options, expected):
     described = describe(choose(Described(**facts), ChatOptions(**options)))
     assert described == expected or (expected.startswith("refused") and described.startswith(expected))
+
+
+def test_a_template_that_vllm_would_not_use_is_pointed_out():
+    info = Described(architectures=["DeepseekV32ForCausalLM"]).info
+    assert format_passed_over(info, ChatOptions("{{ 1 }}")) == "deepseek_v32"
+    for options in (ChatOptions(), ChatOptions("{{ 1 }}", tokenizer_mode="hf")):
+        assert format_passed_over(info, options) is None
+    assert format_passed_over(Described().info, ChatOptions("{{ 1 }}")) is None
 
 
 def test_a_mode_that_vllm_lacks():

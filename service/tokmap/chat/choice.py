@@ -72,6 +72,12 @@ def describe(renderer: Renderer) -> str:
     return f"refused: {renderer.refusal}" if renderer.refusal else renderer.name
 
 
+def format_passed_over(info: ModelInfo, options: ChatOptions) -> str | None:
+    """The format that vLLM would choose under these options, if a given template takes its place here."""
+    own = _mode(info, ChatOptions(tokenizer_mode=options.tokenizer_mode))
+    return None if own == _mode(info, options) else own
+
+
 def _mode(info: ModelInfo, options: ChatOptions) -> str:
     if info.model_type == "gpt_oss":
         return "harmony"

@@ -37,7 +37,7 @@ _STANDARD_PART_KEYS = frozenset(
     }
 ) - {"input_image", "prompt_embeds", "input_file"}
 # Claude Code opens its system prompt with this line, which changes on every request.
-_BILLING_HEADER = "x-anthropic-billing-header"
+BILLING_HEADER = "x-anthropic-billing-header"
 
 
 def conversation(
@@ -62,7 +62,7 @@ def conversation(
             if type(content) is type(role) is str and (
                 role == "user"
                 or role == "assistant"
-                or (role == "system" and not content.startswith(_BILLING_HEADER))
+                or (role == "system" and not content.startswith(BILLING_HEADER))
             ):
                 text = [{"type": "text", "text": content}] if as_parts else content
                 results.append({"role": role, "content": text})
@@ -155,7 +155,7 @@ def _part(given: str | Part, role: str, picture: str | None, param: str) -> Part
     text = optional(given, key, str, f"{param}.")
     if text is None:
         return None
-    if role == "system" and kind == "text" and text.startswith(_BILLING_HEADER):
+    if role == "system" and kind == "text" and text.startswith(BILLING_HEADER):
         text = text.partition("\n")[2]
         if not text:
             return None

@@ -65,7 +65,7 @@ class Vocabulary(Protocol):
     def token_to_id(self, token: str) -> int | None: ...
 
 
-class Budget(NamedTuple):
+class Budget(msgspec.Struct, frozen=True, gc=False):
     """What one rendering may cost. `bytes` covers the prompt and every value made on the way."""
 
     seconds: float
@@ -99,6 +99,13 @@ class Renderer:
         A format whose cost is in proportion to the chat's size may ignore `budget`.
         """
         raise NotImplementedError
+
+    def render_plain(self, messages: list[dict[str, Any]], budget: Budget | None) -> Prompt:
+        """As `render`, for a chat with no other field, whose messages would not be rewritten.
+
+        Each is a role and then a string: a user's, an assistant's, or a system's without a billing header.
+        """
+        return self.render(Chat(messages=messages), False, budget)
 
     def warm_up(self) -> None:
         """Does ahead of time what the first chat would."""

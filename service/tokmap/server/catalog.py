@@ -41,6 +41,7 @@ class Model:
 
     def __post_init__(self) -> None:
         self.max_length = self.settings.max_model_len or self.compiled.info.max_length
+        self.default_max_tokens: int | None = self.compiled.info.generation.get("max_new_tokens")
         # The pipeline for callers that stand in for the tokenizer's file.
         self.for_file = self.compiled.side(self.settings.ids_of, self.chat.mode)
 

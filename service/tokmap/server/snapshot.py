@@ -7,7 +7,7 @@ import logging
 import mmap
 
 from tokmap import _kernels
-from tokmap.chat.choice import describe
+from tokmap.chat.choice import describe, format_passed_over
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import costs
 from tokmap.server import allocator
@@ -46,6 +46,17 @@ def prepare(model: Model) -> None:
         side.encode("", add_special_tokens=False)
     if (renderer := describe(model.renderer)).startswith("refused"):
         log.warning("Chats for %s are %s", model.name, renderer)
+    if passed_over := format_passed_over(model.compiled.info, model.chat):
+        log.warning(
+            "Chats for %s use --chat-template, which vLLM would pass over for its %s format. "
+            "Give the engine's --tokenizer-mode: hf keeps the template, and %s the format",
+            *(model.name, passed_over, passed_over),
+        )
+    engine = model.compiled.info.engine
+    if model.settings.ids_of == "file" and engine and (engine.differences or engine.refusal):
+        log.warning(
+            "With --ids-of file, chats and vLLM's routes for %s may not get the engine's ids", model.name
+        )
     if model.compiled.kernels.uses_regex:
         log.warning("%s has a pattern that runs in the regex library, slowly and only in workers", model.name)
 

@@ -18,8 +18,8 @@ from tokmap.server.failure import Failure
 from tokmap.spec import Ids
 
 # What any format may spend on each JSON value of a chat, besides running a template.
-_VALUE_SECONDS = 2e-6
-_VALUE_MEMORY = 400
+VALUE_SECONDS = 2e-6
+VALUE_MEMORY = 400
 # And on each byte of the body: its text is copied, at up to four bytes a character.
 _BYTE_SECONDS = 2e-9
 _BYTE_MEMORY = 12
@@ -28,8 +28,8 @@ _ARGUMENT_SECONDS = 150e-9
 _ARGUMENT_MEMORY = 80
 # The shortest message takes about this much, as it is parsed, rewritten, rendered and encoded.
 _MESSAGE_MEMORY = 1024
-_TEMPLATE_BYTES = 2 << 20
-_SHORT_CHAT, _LONG_CHAT = 4 << 10, 128 << 10
+TEMPLATE_BYTES = 2 << 20
+SHORT_CHAT, _LONG_CHAT = 4 << 10, 128 << 10
 
 
 class _Skipped:
@@ -70,7 +70,7 @@ def chat_ids(
 def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Prompt:
     """Its encoding is in the estimate too. With `untrusted`, what was typed in the chat stays text."""
     # A long chat leaves for a worker before it is rendered, not after.
-    foreseen = min(len(call.body), _LONG_CHAT) if len(call.body) > _SHORT_CHAT else 0
+    foreseen = min(len(call.body), _LONG_CHAT) if len(call.body) > SHORT_CHAT else 0
     if foreseen:
         call.expect_encoding(model.for_engine, foreseen)
     _expect_rewriting(call, chat)
@@ -78,7 +78,7 @@ def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -
     budget = None
     if seconds != math.inf:
         # A template notices that its time is up within one pass over its bytes, so those are kept few.
-        budget = Budget(seconds, int(min(call.memory_left(), _TEMPLATE_BYTES + 16 * len(call.body))))
+        budget = Budget(seconds, int(min(call.memory_left(), TEMPLATE_BYTES + 16 * len(call.body))))
     started = perf_counter()
     try:
         prompt = model.renderer.render(chat, untrusted, budget)
@@ -100,8 +100,8 @@ def _expect_rewriting(call: Call, chat: Chat) -> None:
         for name in ("tools", "chat_template_kwargs", "documents", "response_format"):
             values += count_values([getattr(chat, name)], name)
     call.expect(
-        values * _VALUE_SECONDS + size * _BYTE_SECONDS + arguments * _ARGUMENT_SECONDS,
-        values * _VALUE_MEMORY + size * _BYTE_MEMORY + arguments * _ARGUMENT_MEMORY,
+        values * VALUE_SECONDS + size * _BYTE_SECONDS + arguments * _ARGUMENT_SECONDS,
+        values * VALUE_MEMORY + size * _BYTE_MEMORY + arguments * _ARGUMENT_MEMORY,
     )
 
 

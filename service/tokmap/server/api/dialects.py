@@ -4,7 +4,7 @@ from typing import Any
 
 from tokmap.server.api import tei
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import lax, render, tokenize
+from tokmap.server.api.vllm import lax, plain, render, tokenize
 
 
 def _tokenize(call: Call) -> Reply:
@@ -68,7 +68,7 @@ ROUTES = [
     Route(
         "POST",
         "/v1/chat/completions/render",
-        render.chat,
+        plain.chat,
         "The ids that a vLLM engine would run for a chat request",
         request=render.RenderChat,
         reply=render.Rendered,

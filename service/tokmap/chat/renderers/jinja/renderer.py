@@ -21,6 +21,9 @@ class JinjaRenderer(Renderer):
         super().__init__(model, options)
         tokens = {f"{role}_token": token for role, token in model.info.roles.items()}
         self._variables = {**tokens, "tools": None, "documents": None}
+        plain = self._variables | request.template_arguments(Chat(messages=[]), options)
+        del plain["continue_final_message"]
+        self._plain_variables = plain if plain["tools"] is None else None
         self._picture = pictures.placeholder(model.info)
         # Moonshot's class is written in Python, and such a class gives no offsets.
         self._is_kimi = ".TikTokenTokenizer" in str(model.info.tokenizer_config.get("auto_map"))
@@ -66,6 +69,20 @@ class JinjaRenderer(Renderer):
             return compiled.render_untrusted(conversation, variables, sent_names, bool(open_ended), picture)
         render = compiled.render_open_ended if open_ended else compiled.render
         return render(conversation, variables, budget)  # type: ignore[return-value]
+
+    def render_plain(self, messages: list[dict[str, Any]], budget: Budget | None) -> Prompt:
+        if self._plain_variables is None:
+            return super().render_plain(messages, budget)
+        compiled, content_format = (
+            self._templates.get(False) or self._configured(False),
+            self.options.content_format,
+        )
+        if compiled.wants_parts if content_format == "auto" else content_format == "openai":
+            messages = [
+                {"role": message["role"], "content": [{"type": "text", "text": message["content"]}]}
+                for message in messages
+            ]
+        return compiled.render(messages, self._plain_variables, budget)  # type: ignore[return-value]
 
     def _kimi_tools(self, tools: Any, sent: str | None) -> Any:
         if "tools_ts_str" in (sent or selection.configured(self.model.info, self.options, has_tools=True)):

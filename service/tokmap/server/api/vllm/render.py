@@ -117,7 +117,7 @@ def render_chat(
     # vLLM counts a prompt as cut even where it gives all of it.
     if not cuts and (keep := request.truncate_prompt_tokens) is not None and keep >= 0:
         length = min(length, keep)
-    budget = _output_budget(model, request, length)
+    budget = output_budget(model, request.max_tokens, length)
     rendered = _result(
         call, request, request_id or _request_id("chatcmpl", call, request), ids, offsets, budget
     )
@@ -173,9 +173,8 @@ def completion(call: Call) -> Reply:
     for index, each in enumerate(given):
         ids, offsets = _completion_ids(call, model, request, each)
         request_id = f"{base_id}-{index}" if len(given) > 1 else base_id
-        results.append(
-            _result(call, request, request_id, ids, offsets, _output_budget(model, request, len(ids)))
-        )
+        budget = output_budget(model, request.max_tokens, len(ids), bool(request.echo))
+        results.append(_result(call, request, request_id, ids, offsets, budget))
         tokens += len(ids)
     return Reply(msgspec.json.encode(results), tokens)
 
@@ -276,24 +275,23 @@ def _result(
     )
 
 
-def _output_budget(model: Model, request: RenderFields, length: int) -> int | None:
+def output_budget(model: Model, wanted: int | None, length: int, echoes: bool = False) -> int | None:
     """How many tokens the engine may generate after a prompt of this length."""
     if not length:
         raise Failure(400, "No token_ids rendered")
-    budget, most = request.max_tokens, model.max_length
-    only_echoes = budget == 0 and request.echo and isinstance(request, RenderCompletion)
+    most = model.max_length
     if most and length > most:
-        message = f"This model's maximum context length is {most} tokens; the prompt has {length} or more"
+        message = f"This model's maximum context length is {most} tokens, but the prompt has more"
         raise Failure(400, message, "input_tokens", reason="too_long")
-    if only_echoes:
-        return 1
-    if budget is None:
-        budget = model.compiled.info.generation.get("max_new_tokens")
-    elif budget < 1:
-        raise Failure(400, f"max_tokens must be at least 1, got {budget}", "max_tokens")
+    if wanted is None:
+        wanted = model.default_max_tokens
+    elif wanted < 1:
+        if echoes:
+            return 1
+        raise Failure(400, f"max_tokens must be at least 1, got {wanted}", "max_tokens")
     if not most:
-        return budget
+        return wanted
     if length == most:
         message = f"The prompt fills this model's maximum context length of {most} tokens, leaving no output"
         raise Failure(400, message, "max_tokens", reason="too_long")
-    return most - length if budget is None or budget > most - length else budget
+    return most - length if wanted is None or wanted > most - length else wanted

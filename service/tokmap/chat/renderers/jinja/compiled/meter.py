@@ -36,7 +36,7 @@ class Meter:
     __slots__ = ("_deadline", "_starts", "left", "out", "shared", "until")
 
     def __init__(self, budget: Budget) -> None:
-        seconds, size = budget
+        seconds, size = budget.seconds, budget.bytes
         # Past this, Jinja decides whether the prompt is too long.
         self.left = size if size < MAX_PROMPT_CHARACTERS else MAX_PROMPT_CHARACTERS
         now = monotonic()

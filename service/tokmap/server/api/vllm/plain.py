@@ -1,0 +1,149 @@
+"""The chat render route's short way, for messages that are only a role and a string, with no options.
+
+Most of a router's chats are such. The parser checks that, so they need no walking or rewriting, and a
+process that has just been woken pays for each function that it enters. The reply is that of `render.chat`.
+"""
+
+import math
+from random import getrandbits
+from time import perf_counter
+from typing import Annotated, Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tokmap._kernels import ids_to_json, spans_size
+from tokmap.chat.messages import BILLING_HEADER
+from tokmap.chat.renderer import Budget, OverBudget
+from tokmap.server.api import chats
+from tokmap.server.api.call import Call, Exceeded, Reply
+from tokmap.server.api.vllm import render
+from tokmap.server.api.vllm.render import RenderChat, Rendered, SamplingParams
+from tokmap.server.catalog import Model
+
+_LONGEST_BODY = 1 << 20
+# For each byte of the body: parsing it, and the copies of its text, at up to four bytes a character.
+_BYTE_SECONDS, _BYTE_MEMORY = 10e-9, 24
+# A message is three JSON values.
+_MESSAGE_SECONDS, _MESSAGE_MEMORY = 3 * chats.VALUE_SECONDS, 3 * chats.VALUE_MEMORY
+
+_Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
+
+
+class _User(Struct, tag_field="role", tag="user", forbid_unknown_fields=True, gc=False):
+    content: str
+
+
+class _Assistant(_User, tag="assistant"):
+    pass
+
+
+class _System(_User, tag="system"):
+    def __post_init__(self) -> None:
+        if self.content.startswith(BILLING_HEADER):
+            raise ValueError("it has to be rewritten")
+
+
+_KEPT = {"model", "request_id", "cache_salt", "ignore_eos", "priority", "stream", "return_token_ids"}
+# Any other field of a chat must be left out, so one that is added later cannot be overlooked.
+_PlainChat: Any = msgspec.defstruct(
+    "PlainChat",
+    [
+        ("messages", Annotated[list[_User | _Assistant | _System], msgspec.Meta(min_length=1)]),
+        *(
+            (field.name, field.type, field.default)
+            if field.name in _KEPT
+            else (field.name, _Positive | None if field.name.startswith("max_") else msgspec.UnsetType, None)
+            for field in msgspec.structs.fields(RenderChat)
+            if field.name != "messages"
+        ),
+    ],
+    gc=False,
+)
+_read = msgspec.json.Decoder(_PlainChat).decode
+_write = msgspec.json.Encoder().encode
+
+
+class _Rates(NamedTuple):
+    """What a model's encoding adds to the estimate, for each byte of a prompt."""
+
+    seconds: float
+    memory: int
+    reply: int
+
+
+_rates: WeakKeyDictionary[Model, _Rates] = WeakKeyDictionary()
+
+
+def chat(call: Call) -> Reply:
+    size = len(call.body)
+    if size > _LONGEST_BODY:
+        return render.chat(call)
+    # What a short body costs before it is rendered is within any allowance, and is added afterwards.
+    owed = size if size <= chats.SHORT_CHAT else 0
+    if not owed:
+        call.expect(size * _BYTE_SECONDS, size * _BYTE_MEMORY)
+    try:
+        request = _read(call.body)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return render.chat(call)
+    model = call.model(request.model)
+    wanted, most = request.max_completion_tokens or request.max_tokens, model.max_length
+    rates = _rates.get(model) or _find_rates(call, model)
+    if not rates or (wanted and most and wanted > most):
+        return render.chat(call)
+
+    byte_seconds, byte_memory, byte_reply = rates
+    seconds, memory = len(request.messages) * _MESSAGE_SECONDS, len(request.messages) * _MESSAGE_MEMORY
+    foreseen = size - owed
+    if foreseen:
+        call.expect(seconds + size * byte_seconds, memory + size * byte_memory, size * byte_reply)
+        seconds = memory = 0
+    left, budget = call.seconds_left(), None
+    if left != math.inf:
+        budget = Budget(left, chats.TEMPLATE_BYTES + 16 * size)
+    started = perf_counter()
+    try:
+        prompt = model.renderer.render_plain(msgspec.to_builtins(request.messages), budget)
+    except OverBudget:
+        raise Exceeded from None
+    prompt_size = spans_size(prompt)
+    more = prompt_size - foreseen if prompt_size > foreseen else 0
+    given_id = call.headers.request_id or request.request_id
+    request_id = f"chatcmpl-{given_id}" if given_id else f"chatcmpl-{getrandbits(64):016x}"
+    call.expect(
+        seconds + perf_counter() - started + more * byte_seconds,
+        memory + owed * _BYTE_MEMORY + 4 * prompt_size + more * byte_memory,
+        more * byte_reply + 6 * (len(request_id) + len(request.model or "") + len(request.cache_salt or "")),
+    )
+
+    ids = model.for_engine.encode(prompt, False)
+    length = len(ids)
+    token_ids: Any = Raw(ids_to_json(ids))
+    rendered = Rendered(
+        request_id,
+        request.model,
+        token_ids,
+        None,
+        None,
+        SamplingParams(render.output_budget(model, wanted, length), request.ignore_eos),
+        bool(request.stream),
+        request.cache_salt,
+        request.priority,
+        request.return_token_ids,
+    )
+    return Reply(_write(rendered), length)
+
+
+def _find_rates(call: Call, model: Model) -> _Rates | None:
+    """None for a model that this way does not suit."""
+    if model.renderer.refusal or model.for_engine.kernels.uses_regex:
+        return None
+    idle, busy = (Call(b"", call.headers, call.settings, call.models) for _ in range(2))
+    size = 1024
+    busy.expect_encoding(model.for_engine, size)
+    reply = math.ceil((busy.reply - idle.reply) / size)
+    idle.expect(reply=reply * size)
+    _rates[model] = _Rates(busy.seconds / size, math.ceil((busy.memory - idle.memory) / size) + 1, reply)
+    return _rates[model]

@@ -1,0 +1,76 @@
+"""The short way for plain chats gives the bytes of the general one."""
+
+import json
+import random
+
+import pytest
+
+import support
+from chat import generate, recording
+from chat.samples import said
+from tokmap.server.api.call import Call, Headers, error_reply, run
+from tokmap.server.api.vllm import plain, render
+from tokmap.server.catalog import Catalog
+from tokmap.server.settings import Settings
+
+SHOW = "{{ [messages, tools, documents, add_generation_prompt, continue_final_message, a] }}"
+FIELDS = {
+    "max_tokens": [None, 0, 1, 60, 200, 201, "5"],
+    "max_completion_tokens": [None, 0, 7, 201],
+    "stream": [None, True],
+    "priority": [3],
+    "cache_salt": ["salt", ""],
+    "model": ["m", "other"],
+    "temperature": [0.5],
+    "ignore_eos": [True],
+    "return_token_ids": [True],
+}
+OTHER_FIELDS = {
+    "add_generation_prompt": False,
+    "truncate_prompt_tokens": 3,
+    "chat_template_kwargs": {"a": 2},
+    "return_token_offsets": True,
+    "use_beam_search": True,
+    "kv_transfer_params": {"prompt_token_ids": [1]},
+}
+OTHER_MESSAGES = [
+    said("system", "x-anthropic-billing-header: 1\nA"),
+    said("user", "A", name="Ann"),
+    said("assistant", None),
+    said("developer", "A"),
+    {"content": "A", "role": "user"},
+]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {},
+        {"chat_template": SHOW, "default_chat_template_kwargs": {"a": 1, "add_generation_prompt": False}},
+        {"chat_template": SHOW, "chat_template_content_format": "openai"},
+        {"chat_template": SHOW, "default_chat_template_kwargs": {"tools": []}},
+        {"tokenizer_mode": "deepseek_v4"},
+        {"tokenizer_mode": "cohere"},
+    ],
+    ids=range(6),
+)
+def test_the_same_bytes(flags, monkeypatch):
+    settings = Settings(
+        sources=(f"{recording.MODEL}={support.compiled('smollm2')}",), max_model_len=200, **flags
+    )
+    served, general, handed_on = (Headers(request_id="1"), settings, Catalog(settings)), render.chat, []
+    monkeypatch.setattr(render, "chat", lambda call: handed_on.append(call) or general(call))
+    for seed in range(200):
+        draw = random.Random(seed)
+        roles = draw.choices(["system", "user", "assistant"], k=draw.randrange(5))
+        request = {"messages": [said(role, generate.words(draw, ("<|im_end|>",))) for role in roles]}
+        request |= {name: draw.choice(FIELDS[name]) for name in draw.sample(sorted(FIELDS), 2)}
+        if draw.random() < 0.15:
+            request.update([draw.choice(list(OTHER_FIELDS.items()))])
+        if draw.random() < 0.15:
+            request["messages"].append(draw.choice(OTHER_MESSAGES))
+        body = json.dumps(request).encode() + b" " * draw.choice([0, 0, 5000])
+        assert run(plain.chat, error_reply, Call(body, *served)) == run(
+            general, error_reply, Call(body, *served)
+        )
+    assert len(handed_on) < 150 or flags.get("tokenizer_mode") == "cohere"
