@@ -142,6 +142,32 @@ def test_exif_data_that_cannot_be_written_back_turns_nothing():
         assert header(file) == decoded(file) == (*size, False)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a process's memory")
+def test_a_large_picture_takes_no_memory():
+    """Pillow's own readers would fill a GIF's frame, and reserve two of a WebP's."""
+    urls = [data_url(file) for file in (webp(9000, 9000), gif(9000, 9000, b"!\xf9\4\x08\0\0\0\0"))]
+    code = f"""
+from tokmap.chat.pictures import files
+from tokmap.server.workers.memory_cap import MemoryCap
+MemoryCap(0).grant(8 << 20)
+print([files.read(url, "part").width for url in {urls}])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[9000, 9000]\n"
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        png(1, 1, chunk(b"eXIf", bytes(300_000))),
+        b"\xff\xd8" + (b"\xff\xe1\xff\xffExif" + bytes(65529)) * 5 + one("jpeg")[2:],
+    ],
+    ids=["png", "jpeg"],
+)
+def test_more_exif_data_than_any_camera_writes_is_refused(file):
+    with pytest.raises(InputError, match="bytes of EXIF data"):
+        read(file)
+
+
 def test_compressed_text_is_not_unpacked():
     text = zlib.compress(bytes(1_000_000))
     file = png(3, 2, *(chunk(b"zTXt", b"note%d\0\0" % number + text) for number in range(50)))

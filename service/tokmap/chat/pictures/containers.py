@@ -17,10 +17,18 @@ _PNG_TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _PNG_KEYWORDS = (b"exif\0", b"Raw profile type exif\0", b"XML:com.adobe.xmp\0")
 _JPEG_BARE_MARKERS = frozenset({0x00, 0x01, *range(0xD0, 0xDA)})
 _JPEG_SCAN = 0xDA
+_JPEG_METADATA = (b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0")
+# Cameras keep EXIF data within 64 kB. Pillow can take two microseconds for each byte of it.
+MOST_METADATA = 256_000
 
 
 class Broken(Exception):
     """Says what is wrong with a file."""
+
+
+def check_metadata(size: int) -> None:
+    if size > MOST_METADATA:
+        raise Broken(f"it has more than {MOST_METADATA:,} bytes of EXIF data or tables")
 
 
 def _pieces(most: int = _MOST_PIECES) -> Iterator[int]:
@@ -66,15 +74,33 @@ def jpeg_header(file: bytes) -> bytes:
             at += 1
             continue
         end = at + 2 + struct.unpack_from(">H", file, at + 2)[0]
-        # Of the application segments, only the one for EXIF and XMP counts.
-        if marker < 0xE0 or marker == 0xE1:
+        if marker < 0xE0 or (marker == 0xE1 and file.startswith(_JPEG_METADATA, at + 4)):
             segments.append(file[at:end])
         at = end
         if marker == _JPEG_SCAN:
             break
     if file.rfind(b"\xff\xd9", at) < 0:
         raise Broken("it is cut short")
+    check_metadata(sum(map(len, segments)))
     return b"".join(segments)
+
+
+def webp_chunks(file: bytes) -> dict[bytes, memoryview]:
+    """The first chunk of each kind."""
+    size, form = struct.unpack_from("<I4s", file, 4)
+    if form != b"WEBP" or size + 8 > len(file):
+        raise Broken("it is cut short, or is another kind of RIFF file")
+    view, at = memoryview(file)[: size + 8], 12
+    chunks: dict[bytes, memoryview] = {}
+    for _ in _data_pieces(file):
+        if at >= len(view):
+            break
+        kind, length = struct.unpack_from("<4sI", view, at)
+        if at + 8 + length > len(view):
+            raise Broken("it is cut short")
+        chunks.setdefault(kind, view[at + 8 : at + 8 + length])
+        at += 8 + length + length % 2
+    return chunks
 
 
 def gif_header(file: bytes) -> bytes:

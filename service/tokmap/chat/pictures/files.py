@@ -8,20 +8,21 @@ from typing import NamedTuple
 
 import pybase64
 from blake3 import blake3
-from PIL import ExifTags, GifImagePlugin, Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL import ExifTags, GifImagePlugin, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from tokmap.chat.pictures import containers
+from tokmap.chat.pictures.webp import WebPHeader
 from tokmap.errors import InputError
 
 # vLLM's limit, and Pillow's.
 MOST_PIXELS = 178_956_970
 
-# By a file's first bytes. Pillow's WebP reader checks for itself that the file is whole.
+# By a file's first bytes.
 _FORMATS: dict[bytes, tuple[type[ImageFile.ImageFile], Callable[[bytes], bytes]]] = {
     b"\x89PNG": (PngImagePlugin.PngImageFile, containers.png_header),
     b"\xff\xd8\xff": (JpegImagePlugin.JpegImageFile, containers.jpeg_header),
     b"GIF8": (GifImagePlugin.GifImageFile, containers.gif_header),
-    b"RIFF": (WebPImagePlugin.WebPImageFile, bytes),
+    b"RIFF": (WebPHeader, bytes),
 }
 _SIDEWAYS = (5, 6, 7, 8)
 
@@ -49,6 +50,7 @@ def _read(file: bytes, param: str) -> Picture:
     too_large = InputError(f"{param} is a picture of more than {MOST_PIXELS:,} pixels", param)
     try:
         image = reader(io.BytesIO(header_of(file)))
+        containers.check_metadata(len(image.info.get("exif") or image.info.get("Raw profile type exif", "")))
     except Image.DecompressionBombError:
         raise too_large from None
     except (containers.Broken, EOFError, IndexError, OSError, SyntaxError, ValueError, struct.error) as error:
