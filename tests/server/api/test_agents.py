@@ -5,7 +5,6 @@ import os
 import random
 import socket
 import subprocess
-from pathlib import Path
 
 import anthropic
 import openai
@@ -134,7 +133,7 @@ if support.FULL:
             "make test-full installs LiteLLM"
         )
         chat = {"messages": with_picture(CHAT)["messages"], "tools": [samples.WEATHER]}
-        command = [python, Path(__file__).with_name("litellm_count.py"), agent.url, KEY]
+        command = [python, support.ROOT / "scripts" / "litellm_count.py", agent.url, KEY]
         output = subprocess.check_output(command, input=json.dumps(chat), text=True, env={})
         expected = length(agent, **chat)
         assert json.loads(output.splitlines()[-1]) == {"anthropic_api": expected, "openai_api": expected}

@@ -24,7 +24,7 @@ class WebPHeader(ImageFile.ImageFile):
         elif b"VP8L" in chunks and chunks[b"VP8L"][0] == 0x2F:
             (bits,) = struct.unpack_from("<I", chunks[b"VP8L"], 1)
             self._size, has_alpha = ((bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1), bool(bits >> 28 & 1)
-        elif b"VP8 " in chunks and chunks[b"VP8 "][3:6] == b"\x9d\x01\x2a":
+        elif b"VP8 " in chunks and bytes(chunks[b"VP8 "][3:6]) == b"\x9d\x01\x2a":
             width, height = struct.unpack_from("<HH", chunks[b"VP8 "], 6)
             self._size = width & 0x3FFF, height & 0x3FFF
             has_alpha = bool(flags & _ALPHA) or b"ALPH" in chunks
