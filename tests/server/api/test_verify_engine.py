@@ -13,6 +13,7 @@ import support
 from chat.samples import HELLO, REQUESTS, said
 from serving import serve
 from tokmap.cli import main
+from tokmap.verify.engine_requests import route_of
 
 BODIES = [{"model": "llama3", **request} for request in (REQUESTS["tool result"], {"prompt": ["a", "b é"]})]
 LINES = "".join(json.dumps(body, ensure_ascii=False) + "\n" for body in BODIES)
@@ -147,3 +148,18 @@ def test_the_built_in_requests_tell_the_files_ids_from_the_engines():
     assert (same.exit_code, other.exit_code) == (0, 1), same.output
     assert "Same ids as the engine: 18 requests" in same.output
     assert "digits after blank lines" in other.output
+
+
+@pytest.mark.parametrize(
+    ("body", "url", "route"),
+    [
+        (REQUESTS["tool result in parts"], None, "/v1/chat/completions/render"),
+        ({"messages": HELLO}, "/v1/messages", "/v1/messages/render"),
+        ({"messages": HELLO, "system": "Be brief."}, None, "/v1/messages/render"),
+        ({"messages": HELLO, "tools": [{"name": "f", "input_schema": {}}]}, None, "/v1/messages/render"),
+        ({"messages": [said("user", [{"type": "tool_result"}])]}, None, "/v1/messages/render"),
+        ({"input": "Hello"}, None, "/v1/responses/render"),
+    ],
+)
+def test_each_api_goes_to_its_own_route(body, url, route):
+    assert route_of(body, url) == route
