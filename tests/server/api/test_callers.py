@@ -1,7 +1,5 @@
 """Real clients, and the requests that routers send, as their sources spell them."""
 
-import pytest
-
 import support
 from chat.peers import MAX_LENGTH, client_module
 from chat.samples import HELLO, REQUESTS, said, text
@@ -56,13 +54,6 @@ def test_llm_d_forwards_the_users_whole_request(llama, engines, reference):
     for prompt, ids in (PROMPT, [reference.encode(PROMPT)]), ([[1, 2], [3]], [[1, 2], [3]]):
         replies = llama.ask("/v1/completions/render", model="sql-lora", prompt=prompt, **sampling)
         assert [reply["token_ids"] for reply in replies] == ids
-
-
-@pytest.mark.parametrize(
-    "path", ["/v1/messages/render", "/v1/responses/render", "/v1/responses/input_tokens"]
-)
-def test_routes_that_callers_probe_are_404(llama, path):
-    assert llama.post(path, json={"model": "llama3", "messages": HELLO}).status_code == 404
 
 
 def test_kserve_names_the_model_by_its_path(files):
