@@ -3,10 +3,10 @@
 from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcpy, memset
 
-from binding.spans cimport encode_spans, encode_string, exact_string, size_of_spans
-from binding.strings cimport decode_utf8, to_str
+from binding.spans cimport encode_bytes, encode_chars, encode_spans, encode_string, exact_string, size_of_spans
+from binding.strings cimport Chars, chars_of, decode_utf8, to_str
 from cache.passages cimport count_visits
-from core.buffers cimport Buffer
+from core.buffers cimport Buffer, reserve
 from core.ids cimport add_ids
 from core.tables cimport Strings, WordTable, find_word, string_at
 from core.text cimport Span, Text
@@ -30,6 +30,11 @@ cdef enum Wanted:
     WANTS_OFFSETS
     WANTS_COUNT
 
+cdef struct Listed:
+    Chars chars
+    size_t start
+    size_t count
+
 cdef u64 engines_opened = 0
 
 
@@ -43,10 +48,21 @@ def spans_size(list spans not None):
 
 
 @cython.final
+cdef class JsonText:
+    """A text as the bytes of a JSON string, quotes included. Only its escapes and its UTF-8 are checked."""
+
+    cdef readonly object literal
+
+    def __cinit__(self, literal):
+        self.literal = literal
+
+
+@cython.final
 cdef class Engine:
     """A tokenizer over a mapped file. Safe to call from many threads.
 
-    A text is a str or a list of spans. `limit` keeps only a text's first tokens, or with `keep_last` its last.
+    A text is a str, a list of spans, a JsonText or a buffer of UTF-8.
+    `limit` keeps only a text's first tokens, or with `keep_last` its last.
     """
 
     cdef Loader loader
@@ -121,16 +137,14 @@ cdef class Engine:
         self.has_widths = True
         return 0
 
-    cdef object run(self, text, Wanted wanted, bint parse_special, size_t limit, bint keep_last):
-        cdef PassageMemory memory = passage_memory
+    cdef Scratch begin(self, Job* job, PassageMemory memory, Wanted wanted, bint parse_special, size_t limit, bint keep_last):
         cdef bint has_passages = self.cache and wanted != WANTS_OFFSETS
         if has_passages and memory.is_shared and not self.has_digest:
             self.take_digest()
         if wanted == WANTS_OFFSETS and not self.has_widths:
             self.take_widths()
         cdef Scratch scratch = take_scratch(self.pipeline.normalizer_count, self.pipeline.split_count)
-        cdef Job job
-        memset(&job, 0, sizeof(Job))
+        memset(job, 0, sizeof(Job))
         job.pipeline, job.buffers, job.batch = &self.pipeline, &scratch.encoding, scratch.batch
         job.step_buffers, job.chain.buffers, job.chain.take = scratch.steps, scratch.splits, take_words
         job.chain.steps, job.chain.count = self.pipeline.splits, self.pipeline.split_count
@@ -140,27 +154,72 @@ cdef class Engine:
         job.output.limit, job.output.keeps_last = limit, keep_last and limit != SIZE_MAX
         job.output.wants_offsets = wanted == WANTS_OFFSETS
         job.batch.words_seen = job.batch.words_missed = 0
+        return scratch
+
+    cdef int end(self, Job* job, Scratch scratch) except -1:
+        self.words_seen += job.batch.words_seen
+        self.words_missed += job.batch.words_missed
+        count_visits(job.passages, job.passages_found, job.passages_missed)
+        return give_back(scratch)
+
+    cdef int open_template(self, Output* output, bint template) except -1 nogil:
+        add_ids(&output.ids, self.template_ids, self.ids_before if template else 0)
+        output.first = output.ids.count
+        return 0
+
+    cdef int close_template(self, Output* output, bint template) except -1 nogil:
+        drop_surplus(output)
+        return add_ids(&output.ids, self.template_ids + self.ids_before, self.ids_around - self.ids_before if template else 0)
+
+    cdef object run(self, text, Wanted wanted, bint parse_special, size_t limit, bint keep_last):
+        cdef PassageMemory memory = passage_memory
+        cdef Job job
+        scratch = self.begin(&job, memory, wanted, parse_special, limit, keep_last)
         try:
-            if wanted == WANTS_IDS_IN_TEMPLATE:
-                add_ids(&job.output.ids, self.template_ids, self.ids_before)
-                job.output.first = self.ids_before
-            if isinstance(text, list):
-                encode_spans(&job, tuple(<list>text))
-            else:
+            self.open_template(&job.output, wanted == WANTS_IDS_IN_TEMPLATE)
+            if isinstance(text, str):
                 encode_string(&job, exact_string(text))
-            drop_surplus(&job.output)
+            elif isinstance(text, list):
+                encode_spans(&job, tuple(<list>text))
+            elif type(text) is JsonText:
+                encode_bytes(&job, (<JsonText>text).literal, True)
+            else:
+                encode_bytes(&job, text, False)
+            self.close_template(&job.output, wanted == WANTS_IDS_IN_TEMPLATE)
             return self.result(&job.output, wanted)
         finally:
-            self.words_seen += job.batch.words_seen
-            self.words_missed += job.batch.words_missed
-            count_visits(&memory.passages, job.passages_found, job.passages_missed)
-            give_back(scratch)
+            self.end(&job, scratch)
+
+    def encode_each(self, texts, bint template, bint parse_special, limit=None, bint keep_last=False):
+        """`encode` for each of some strings. The GIL is released only once, so that threads seldom wait for it."""
+        cdef tuple strings = tuple([exact_string(text) for text in texts])
+        cdef PassageMemory memory = passage_memory
+        cdef size_t index, count = len(strings)
+        cdef Listed* listed
+        cdef const u32* ids
+        cdef Job job
+        scratch = self.begin(&job, memory, WANTS_IDS, parse_special, as_limit(limit), keep_last)
+        try:
+            listed = <Listed*>reserve(&job.buffers.listed, count * sizeof(Listed))
+            for index in range(count):
+                listed[index].chars = chars_of(strings[index])
+            with nogil:
+                for index in range(count):
+                    listed[index].start = job.output.ids.count
+                    self.open_template(&job.output, template)
+                    encode_chars(&job, listed[index].chars)
+                    self.close_template(&job.output, template)
+                    listed[index].count = job.output.ids.count - listed[index].start
+            if count == 1:
+                return [array_from(&job.buffers.output.ids, listed.count)]
+            ids = <u32*>job.buffers.output.ids.data
+            return [new_array(ids + listed[index].start, listed[index].count) for index in range(count)]
+        finally:
+            self.end(&job, scratch)
 
     cdef object result(self, Output* output, Wanted wanted):
         if wanted == WANTS_COUNT:
             return output.dropped + output.ids.count
-        if wanted == WANTS_IDS_IN_TEMPLATE:
-            add_ids(&output.ids, self.template_ids + self.ids_before, self.ids_around - self.ids_before)
         if wanted != WANTS_OFFSETS:
             return array_from(&output.buffers.ids, output.ids.count)
         cdef const Spelling* spelling

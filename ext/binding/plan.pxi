@@ -8,6 +8,7 @@ from normalize.added cimport AddedTokens
 from normalize.step cimport Step
 
 cimport core.codes as codes
+cimport cython
 
 
 cdef int read_step(Loader loader, dict plan, Step* step) except -1:
@@ -50,6 +51,7 @@ cdef int read_added(Loader loader, dict plan, AddedTokens* added) except -1:
     return 0
 
 
+@cython.boundscheck(True)
 cdef int read_model(Loader loader, dict plan, Model* model) except -1:
     cdef size_t form
     model.kind = <codes.ModelKind>code_of("ModelKind", plan["kind"])

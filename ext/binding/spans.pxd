@@ -1,23 +1,43 @@
 # A text or a chat's prompt into a job. tokmap.chat.renderer says what each kind of span means.
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.long cimport PyLong_Check
 
+from binding.literals cimport read_bytes
 from binding.strings cimport Chars, append_utf8, chars_of, to_utf8, utf8_size
 from core.buffers cimport reserve
 from core.codes cimport NO_ID
 from core.errors cimport refuse_text
-from core.text cimport Span, Text
+from core.text cimport Span, Text, count_chars
+from core.types cimport u8
 from encode.output cimport add_id, is_complete
 from encode.pipeline cimport Job, encode_input
 from normalize.added cimport Guard
 
 
+cdef inline int encode_chars(Job* job, Chars chars) except -1 nogil:
+    cdef Text input
+    to_utf8(chars, &job.buffers.input.data, &input)
+    return encode_input(job, input, 0, chars.count)
+
+
 cdef inline int encode_string(Job* job, str text) except -1:
     cdef Chars chars = chars_of(text)
-    cdef Text input
     with nogil:
-        to_utf8(chars, &job.buffers.input.data, &input)
-        encode_input(job, input, 0, chars.count)
+        encode_chars(job, chars)
+    return 0
+
+
+cdef inline int encode_bytes(Job* job, source, bint is_json) except -1:
+    cdef Py_buffer view
+    cdef Text input
+    PyObject_GetBuffer(source, &view, PyBUF_SIMPLE)
+    try:
+        with nogil:
+            read_bytes(Text(<const u8*>view.buf, view.len, NULL), is_json, &job.buffers.input.data, &input)
+            encode_input(job, input, 0, count_chars(input) if job.output.wants_offsets else 0)
+    finally:
+        PyBuffer_Release(&view)
     return 0
 
 

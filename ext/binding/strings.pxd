@@ -7,7 +7,7 @@ from core.buffers cimport MAX_TEXT_BYTES, Buffer, reserve
 from core.errors cimport refuse_text
 from core.text cimport Text
 from core.types cimport u8, u16, u32
-from simd.simd cimport NOT_BMP, simd, write_char
+from simd.simd cimport NOT_BMP, prefetch, simd, write_char
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
@@ -114,6 +114,10 @@ cdef inline int append_utf8(Chars chars, Buffer* buffer, Text* text) except -1 n
 
 cdef inline int to_utf8(Chars chars, Buffer* buffer, Text* text) except -1 nogil:
     """Always copies, so that the kernels may read past the end."""
+    cdef size_t line
+    # The CPU's own prefetcher takes a page to get going.
+    for line in range(min(chars.count * max(chars.width, 1) // 64, <size_t>64)):
+        prefetch(<const u8*>chars.data + 64 * line)
     text.size = 0
     return append_utf8(chars, buffer, text)
 

@@ -1,7 +1,7 @@
 # Finding the characters of some classes in a text, 64 bytes a step.
 
 from core.buffers cimport Buffer, reserve
-from core.tables cimport CharTable, char_class
+from core.tables cimport CharTable, block_index, char_class, char_index
 from core.text cimport Text, char_at, char_before, char_end
 from core.types cimport u8, u64
 from simd.simd cimport lowest_bit, simd
@@ -43,16 +43,29 @@ cdef inline int start_scan(Scan* scan, const Filter* filter, Text text, ScanBuff
 
 cdef inline bint advance(Scan* scan, size_t start) noexcept nogil:
     """Moves to the next character that the filter picks, at `start` or later."""
+    cdef CharTable classes = scan.classes
+    cdef const u8* char
+    cdef size_t block = scan.block, index
+    cdef u64 left = scan.left
+    cdef u8 kind
     while True:
-        while scan.left == 0:
-            scan.block += 1
-            if scan.block * 64 >= scan.size:
+        while left == 0:
+            block += 1
+            if block * 64 >= scan.size:
+                scan.block, scan.left = block, 0
                 return False
-            scan.left = scan.marks[scan.block]
-        scan.at = scan.block * 64 + lowest_bit(scan.left)
-        scan.left &= scan.left - 1
-        scan.kind = char_class(&scan.classes, char_at(scan.data + scan.at))
-        if scan.kind and scan.at >= start:
+            left = scan.marks[block]
+        char = scan.data + block * 64 + lowest_bit(left)
+        left &= left - 1
+        if char[0] >> 4 == 0xE:
+            index = block_index(&classes, (char[0] & 15) << 6 | char[1] & 63, char[2])
+        elif char[0] >> 5 == 6:
+            index = block_index(&classes, char[0] & 31, char[1])
+        else:
+            index = char_index(&classes, char_at(char))
+        kind = (<const u8*>classes.values)[index]
+        if kind and char >= scan.data + start:
+            scan.block, scan.left, scan.at, scan.kind = block, left, char - scan.data, kind
             return True
 
 

@@ -5,17 +5,19 @@
 # and prefetches for the likely; only then does it compare their bytes, when the outcome is seldom a surprise.
 
 from cache.words cimport Cache, likely_record, long_entry, record_count, record_holds
-from core.buffers cimport Buffer, copy_chunks
-from core.codes cimport BPE, NO_ID
+from core.buffers cimport Buffer, copy_chunks, reserve
+from core.codes cimport BPE, NO_ID, UNIGRAM
 from core.ids cimport Ids, Run, more_ids
 from core.tables cimport WordTable, confirm_slot, hash_text, same_bytes, scale, word_tag
 from core.text cimport Span, Text
 from core.types cimport u8, u16, u32, u64
 from core.writer cimport TextBuffer, Writer, extend
-from models.bpe cimport ModelBuffers, merge_word
+from models.bpe cimport merge_word
 from models.bpe_lanes cimport LANE_SYMBOLS, merge_in_lanes
 from models.bpe_symbols cimport first_symbols
-from models.model cimport Model, Tokens, most_tokens, proven_token, write_marked
+from models.model cimport Model, ModelBuffers, Tokens, most_tokens, proven_token, write_marked_plainly
+from models.unigram cimport Path, follow_path
+from models.unigram_lattice cimport LATTICE_WORD, Lattice, Piece, add_to_lattice, find_all_paths, link_pieces
 from models.word cimport encode_word
 from simd.simd cimport prefetch, simd
 
@@ -137,7 +139,7 @@ cdef inline const u8* spell_unknown(
         return text
     for index in range(count):
         miss, start = misses.unknown[index], writer.size
-        write_marked(model, text_at(text, miss.word), &writer)
+        write_marked_plainly(model, text_at(text, miss.word), &writer)
         miss.spelled = Span(start, writer.size)
     text = extend(&writer, 0) - writer.size
     for index in range(count):
@@ -178,9 +180,38 @@ cdef inline Py_ssize_t sift_proven(const Model* model, Misses* misses, const u8*
     return left
 
 
+cdef inline int run_lattices(
+    const Model* model, Miss** misses, const u8* text, size_t count, Ids* fresh, ModelBuffers* buffers
+) except -1 nogil:
+    cdef Lattice* lattice = <Lattice*>reserve(&buffers.sorted, sizeof(Lattice))
+    cdef size_t index, piece_count, added = 0, done = 0
+    cdef Path* paths
+    cdef Text word
+    cdef Tokens tokens
+    while done < count:
+        lattice.size = 0
+        while added < count and add_to_lattice(lattice, text_at(text, misses[added].spelled)):
+            added += 1
+        piece_count, paths = link_pieces(model, lattice, buffers), lattice.paths
+        for index in range(done, added):
+            paths.score = 0
+            paths += text_at(text, misses[index].spelled).size + 1
+        find_all_paths(lattice, <Piece*>buffers.merged.data, piece_count)
+        paths = lattice.paths
+        while done < added:
+            word = text_at(text, misses[done].spelled)
+            tokens = Tokens(more_ids(fresh, word.size), NULL, 0)
+            follow_path(model, word, paths, &tokens)
+            misses[done].ids = Run(fresh.count, tokens.count)
+            fresh.count += tokens.count
+            paths, done = paths + word.size + 1, done + 1
+    return 0
+
+
 cdef inline int run_model(
     const Model* model, Misses* misses, const u8* text, size_t count, Ids* fresh, ModelBuffers* buffers
 ) except -1 nogil:
+    """Short words are put aside, and then go through the model together."""
     cdef size_t index, short_words = 0
     cdef Miss* miss
     cdef Text word
@@ -188,6 +219,10 @@ cdef inline int run_model(
     for index in range(count):
         miss = misses.unlikely[index]
         word = text_at(text, miss.spelled)
+        if model.kind == UNIGRAM and word.size <= LATTICE_WORD and model.unknown != NO_ID:
+            misses.likely[short_words] = miss
+            short_words += 1
+            continue
         tokens = Tokens(more_ids(fresh, most_tokens(model, word.size)), NULL, 0)
         if model.kind != BPE:
             encode_word(model, word, buffers, &tokens)
@@ -200,7 +235,9 @@ cdef inline int run_model(
                 merge_word(model, &tokens, 0, buffers)
         miss.ids = Run(fresh.count, tokens.count)
         fresh.count += tokens.count
-    return merge_in_lanes(model, <Run**>misses.likely, short_words, fresh, buffers) if short_words else 0
+    if short_words and model.kind == BPE:
+        return merge_in_lanes(model, <Run**>misses.likely, short_words, fresh, buffers)
+    return run_lattices(model, misses.likely, text, short_words, fresh, buffers) if short_words else 0
 
 
 cdef inline int resolve_misses(

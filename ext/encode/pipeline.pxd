@@ -38,6 +38,7 @@ cdef struct Pipeline:
 cdef struct EncodeBuffers:
     TextBuffer input
     Buffer guards
+    Buffer listed
     Buffer positions
     OutputBuffers output
 

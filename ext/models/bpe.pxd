@@ -9,7 +9,7 @@ from core.codes cimport NO_RANK
 from core.tables cimport pair_rank
 from core.text cimport Span
 from core.types cimport u32, u64
-from models.model cimport Model, Tokens
+from models.model cimport Model, ModelBuffers, Tokens
 
 cdef enum:
     FIRST_MERGE_WINDOW = 1024
@@ -100,13 +100,6 @@ cdef struct Merged:
     u32 id
     # The place after its last symbol.
     u32 end
-
-
-cdef struct ModelBuffers:
-    Buffer work
-    Buffer merged
-    Buffer sorted
-    Buffer rows
 
 
 cdef inline Py_ssize_t merge_windows(

@@ -17,8 +17,8 @@ from libc.string cimport memset
 from core.buffers cimport reserve
 from core.ids cimport Ids, Run, more_ids
 from core.types cimport u32
-from models.bpe cimport ModelBuffers, merge_word
-from models.model cimport Model, Tokens
+from models.bpe cimport merge_word
+from models.model cimport Model, ModelBuffers, Tokens
 from simd.simd cimport simd
 from simd.words cimport LANES, Group, Row
 
@@ -109,12 +109,11 @@ cdef inline int merge_in_lanes(
             rows += waiting[0].count
             waiting += min(end - waiting, LANES)
             filled += 1
-        for index in range(filled):
-            simd.words.rank_group(&model.pairs, &groups[index])
+        simd.words.rank_groups(&model.pairs, active, filled)
         count = filled
         while count:
             simd.words.plan_merges(&model.pairs, active, count)
-            count = simd.words.make_merges(active, count)
+            count = simd.words.make_merges(&model.pairs, active, count)
         for index in range(filled):
             empty_group(&groups[index], members[index], min(end - members[index], LANES), symbols)
     return 0

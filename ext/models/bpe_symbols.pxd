@@ -51,10 +51,8 @@ cdef inline int any_symbols(const Model* model, Text word, Tokens* symbols) exce
 cdef inline u32 whole_char(const WholeChars* chars, size_t block, u8 last, u8 previous, u8 following) noexcept nogil:
     """The token that a character's bytes would merge into between these neighbours, or NO_ID."""
     cdef u32 entry = (<const u32*>chars.tokens.values)[block_index(&chars.tokens, block, last)]
-    if entry <= NO_ID:
-        return entry
     cdef const u64* rivals = chars.rivals + 8 * min(<size_t>entry >> ID_BITS, chars.rival_count - 1)
-    return NO_ID if has_bit(rivals, previous) | has_bit(rivals + 4, following) else entry & NO_ID
+    return (entry | -<u32>(has_bit(rivals, previous) | has_bit(rivals + 4, following))) & NO_ID
 
 
 cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcept nogil:
@@ -64,7 +62,7 @@ cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcep
     cdef const u8* end = data + word.size
     cdef WholeChars chars = model.whole_chars
     cdef u32* next = ids
-    cdef u32 id
+    cdef u32 id, apart
     cdef u8 lead, last, previous = NO_LABEL
     cdef size_t at
     if model.lacks_bytes:
@@ -80,22 +78,19 @@ cdef inline size_t byte_symbols(const Model* model, Text word, u32* ids) noexcep
         if 0xE0 <= lead < 0xF0 and data + 3 <= end:
             last = data[2]
             id = whole_char(&chars, (lead & 15) << 6 | data[1] & 63, last, previous, data[3])
-            if id == NO_ID:
-                next[0], next[1], id = of_byte[lead], of_byte[data[1]], of_byte[last]
-                next += 2
-            data += 3
+            apart = -<u32>(id == NO_ID)
+            next[0], next[1], next[2] = id ^ (id ^ of_byte[lead]) & apart, of_byte[data[1]], of_byte[last]
+            data, next = data + 3, next + 1 + (apart & 2)
         elif 0xC0 <= lead < 0xE0 and data + 2 <= end:
             last = data[1]
             id = whole_char(&chars, lead & 31, last, previous, data[2])
-            if id == NO_ID:
-                next[0], id = of_byte[lead], of_byte[last]
-                next += 1
-            data += 2
+            apart = -<u32>(id == NO_ID)
+            next[0], next[1] = id ^ (id ^ of_byte[lead]) & apart, of_byte[last]
+            data, next = data + 2, next + 1 + (apart & 1)
         else:
-            id, last = of_byte[lead], lead
-            data += 1
-        next[0], previous = id, last
-        next += 1
+            next[0], last = of_byte[lead], lead
+            data, next = data + 1, next + 1
+        previous = last
     return next - ids
 
 
@@ -105,8 +100,13 @@ cdef inline size_t char_symbols(const Model* model, Text word, u32* ids) noexcep
     cdef u32 id, seen = 0
     cdef CharTable symbols = model.symbols[0]
     while at < word.size:
-        id = char_value(&symbols, char_at(word.data + at))
-        end = char_end(word, at)
+        # Where the next character starts is guessed with the branch, and not waited for.
+        if word.data[at] < 0x80:
+            id, end = (<const u32*>symbols.values)[word.data[at]], at + 1
+        elif word.data[at] >> 4 == 0xE:
+            id, end = char_value(&symbols, char_at(word.data + at)), min(at + 3, word.size)
+        else:
+            id, end = char_value(&symbols, char_at(word.data + at)), char_end(word, at)
         if id < NO_ID:
             ids[count] = id
             count += 1

@@ -1,11 +1,13 @@
 # What the four models share, and the two that need no scratch: WordPiece and WordLevel.
 
+from core.buffers cimport Buffer
 from core.codes cimport NO_ID, WORD_PROVEN, ModelKind
 from core.errors cimport refuse_text
 from core.tables cimport CharTable, Node, Trie, WordTable, descend, longest_prefix
 from core.text cimport Span, Text, count_chars, part, source_of, starts_with
-from core.types cimport u32, u64
-from core.writer cimport Writer, keep, put
+from core.types cimport u8, u32, u64
+from core.writer cimport Writer, extend, keep, put
+from simd.simd cimport load64, store32
 from simd.words cimport PairTable
 
 
@@ -53,6 +55,13 @@ cdef struct Model:
     size_t score_count
     double unknown_score
     size_t longest_word
+
+
+cdef struct ModelBuffers:
+    Buffer work
+    Buffer merged
+    Buffer sorted
+    Buffer rows
 
 
 cdef struct Tokens:
@@ -106,6 +115,22 @@ cdef inline int write_marked(const Model* model, Text word, Writer* writer) exce
             put(writer, model.marker, source_of(word, at))
             done = at + 1
     return keep(writer, word, done, word.size)
+
+
+cdef inline int write_marked_plainly(const Model* model, Text word, Writer* writer) except -1 nogil:
+    """Without sources, and without a branch for each space."""
+    if model.marks_every_word or model.marker.size > 4 or word.size > 64:
+        return write_marked(model, word, writer)
+    cdef u8* start = extend(writer, 4 * word.size)
+    cdef u8* out = start
+    cdef u32 marker = <u32>load64(model.marker.data) ^ c" ", is_space
+    cdef size_t at, extra = model.marker.size - 1
+    for at in range(word.size):
+        is_space = -<u32>(word.data[at] == c" ")
+        store32(out, word.data[at] ^ marker & is_space)
+        out += 1 + (extra & is_space)
+    writer.size -= 4 * word.size - (out - start)
+    return 0
 
 
 cdef inline int wordpiece(const Model* model, Text word, Tokens* tokens) except -1 nogil:

@@ -7,22 +7,23 @@ from core.buffers cimport Buffer, reserve
 from core.codes cimport NO_ID
 from core.tables cimport Node, Trie, child, trie_value
 from core.text cimport Text, char_end, part
-from core.types cimport u32
+from core.types cimport u32, u64
 from models.model cimport Model, Tokens, add_token, add_unknown, has_byte_tokens
+from simd.simd cimport load64, store64
 
 
 cdef struct Path:
     # The best path that ends at a byte: its score, and its last piece.
     double score
-    u32 start
+    u32 size
     u32 id
 
 
-cdef inline void offer(Path* path, double score, size_t start, u32 id) noexcept nogil:
-    cdef bint better = score > path.score
-    path.start = start if better else path.start
-    path.id = id if better else path.id
-    path.score = score if better else path.score
+cdef inline void offer(Path* path, double score, u64 size, u64 id) noexcept nogil:
+    """Chooses by masks: which is better cannot be guessed."""
+    cdef u64 better = -<u64>(score > path.score), piece = load64(&path.size), bits = load64(&path.score)
+    store64(&path.size, piece ^ (piece ^ (size | id << 32)) & better)
+    store64(&path.score, bits ^ (bits ^ load64(&score)) & better)
 
 
 cdef inline int find_paths(const Model* model, Text word, Path* paths) except -1 nogil:
@@ -32,7 +33,7 @@ cdef inline int find_paths(const Model* model, Text word, Path* paths) except -1
     cdef double so_far
     cdef bint known
     for end in range(1, word.size + 1):
-        paths[end] = Path(-INFINITY, 0, NO_ID)
+        paths[end] = Path(-INFINITY, 1, NO_ID)
     paths[0].score = 0
     while start < word.size:
         so_far = paths[start].score
@@ -44,11 +45,11 @@ cdef inline int find_paths(const Model* model, Text word, Path* paths) except -1
             if node == NULL:
                 break
             if node.value < model.score_count:
-                offer(paths + end, model.scores[node.value] + so_far, start, node.value)
+                offer(paths + end, model.scores[node.value] + so_far, end - start, node.value)
                 known |= end == first_end
         if not known:
-            offer(paths + first_end, model.unknown_score + so_far, start, model.unknown)
-            if model.unknown == NO_ID and paths[first_end].start == start:
+            offer(paths + first_end, model.unknown_score + so_far, first_end - start, model.unknown)
+            if model.unknown == NO_ID and paths[first_end].size == first_end - start:
                 add_unknown(model, NULL, 0, 0)
         start = first_end
     return 0
@@ -67,22 +68,25 @@ cdef inline int add_unknown_run(const Model* model, Text word, size_t start, siz
     return 0
 
 
-cdef inline int unigram(const Model* model, Text word, Buffer* scratch, Tokens* tokens) except -1 nogil:
-    cdef Path* paths = <Path*>reserve(scratch, (word.size + 1) * sizeof(Path))
-    find_paths(model, word, paths)
-
-    # Turn the links around: each step of the best path then holds where the next one ends.
-    cdef size_t start = word.size, end = word.size, earlier
+cdef inline int follow_path(const Model* model, Text word, Path* paths, Tokens* tokens) except -1 nogil:
+    # Turn the links around: each step of the best path then holds the size of the next.
+    cdef size_t start = word.size, end, size = 0
     while start > 0:
-        earlier = paths[start].start
-        paths[start].start = end
-        start, end = earlier, start
+        paths[start].size, size = size, min(<size_t>paths[start].size, start)
+        start -= size
     while start < word.size:
+        end = start + size
         if paths[end].id == model.unknown:
-            while end < word.size and paths[paths[end].start].id == model.unknown:
-                end = paths[end].start
+            while end < word.size and paths[end + paths[end].size].id == model.unknown:
+                end += paths[end].size
             add_unknown_run(model, word, start, end, tokens)
         else:
             add_token(tokens, paths[end].id, start, end)
-        start, end = end, paths[end].start
+        start, size = end, paths[end].size
     return 0
+
+
+cdef inline int unigram(const Model* model, Text word, Buffer* scratch, Tokens* tokens) except -1 nogil:
+    cdef Path* paths = <Path*>reserve(scratch, (word.size + 1) * sizeof(Path))
+    find_paths(model, word, paths)
+    return follow_path(model, word, paths, tokens)

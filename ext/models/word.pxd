@@ -2,9 +2,9 @@
 
 from core.codes cimport BPE, UNIGRAM, WORDPIECE
 from core.text cimport Text
-from models.bpe cimport ModelBuffers, merge_word
+from models.bpe cimport merge_word
 from models.bpe_symbols cimport first_symbols
-from models.model cimport Model, Tokens, add_unknown, wordpiece
+from models.model cimport Model, ModelBuffers, Tokens, add_unknown, wordpiece
 from models.unigram cimport unigram
 
 

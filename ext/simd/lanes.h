@@ -18,57 +18,66 @@ TIER static inline vec load_vec(const uint32_t *at) {
 
 TIER static inline void store_vec(uint32_t *at, vec value) { memcpy(at, &value, sizeof value); }
 
-TIER static inline vec ranks_of(const tm_pairs *pairs, vec left, vec right, vec wanted) {
-    vec hash = TM_PAIR_HASH(left, right) & wanted, low, high;
+/* The first half of a lookup, which prefetches the slots. A pair that is not wanted or is ruled out gets the first. */
+TIER static inline void find_slots(const tm_pairs *pairs, vec left, vec right, vec wanted, uint32_t *slots) {
+    vec hash = TM_PAIR_HASH(left, right) & wanted;
     vec bucket = gather(pairs->buckets, scale(hash, (uint32_t)pairs->bucket_count));
     wanted &= -(bucket >> TM_PAIR_BIT(hash) & 1);
-    /* A pair that is ruled out reads the first slot, which stays in the cache. */
-    gather_halves(pairs->slots, scale(TM_PAIR_SPREAD(left, right, bucket), (uint32_t)pairs->count) & wanted, &low, &high);
-    low ^= right << 22;
-    wanted &= (vec)(((high ^ (left << 11 | right >> 10)) | low >> 22) == 0);
-    return choose(wanted, low << 8, all(NO_MERGE));
+    store_vec(slots, scale(TM_PAIR_SPREAD(left, right, bucket), (uint32_t)pairs->count) & wanted);
+    TM_READ_BACK(slots, VECTOR);
+    for (size_t lane = 0; lane < VECTOR; lane++) __builtin_prefetch(pairs->slots + slots[lane]);
 }
 
-TIER static void rank_group(const tm_pairs *table, tm_group *group) {
+/* The second half, which turns the slots into ranks. */
+TIER static inline vec read_ranks(const tm_pairs *pairs, vec left, vec right, vec wanted, uint32_t *slots) {
+    vec low, high;
+    gather_halves(pairs->slots, slots, &low, &high);
+    low ^= right << 22;
+    wanted &= (vec)(((high ^ (left << 11 | right >> 10)) | low >> 22) == 0);
+    vec ranks = choose(wanted, low << 8, all(NO_MERGE));
+    store_vec(slots, ranks);
+    return ranks;
+}
+
+TIER static void rank_groups(const tm_pairs *table, tm_group **groups, size_t count) {
     const tm_pairs pairs = *table;
-    tm_row *rows = group->rows;
-    EACH_VECTOR(lane) {
-        vec counts = load_vec(group->counts + lane), best = all(NO_MERGE), place = all(0);
-        size_t last = group->width - 1;
-        for (size_t at = 0; at < last; at++, place += 1) {
-            vec left = load_vec(rows[at].ids + lane), right = load_vec(rows[at + 1].ids + lane);
-            vec ranks = ranks_of(&pairs, left, right, below(place + 1, counts));
-            store_vec(rows[at].ranks + lane, ranks);
-            best = least(best, ranks | place);
+    for (int half = 0; half < 2; half++)
+        for (size_t index = 0; index < count; index++) EACH_VECTOR(lane) {
+            tm_group *group = groups[index];
+            tm_row *row = group->rows, *last = row + group->width - 1;
+            vec counts = load_vec(group->counts + lane), best = all(NO_MERGE);
+            for (vec place = all(0); row < last; row++, place += 1) {
+                vec left = load_vec(row->ids + lane), right = load_vec(row[1].ids + lane);
+                vec wanted = below(place + 1, counts);
+                if (half == 0) find_slots(&pairs, left, right, wanted, row->ranks + lane);
+                else best = least(best, read_ranks(&pairs, left, right, wanted, row->ranks + lane) | place);
+            }
+            store_vec(last->ranks + lane, all(NO_MERGE));
+            store_vec(group->best + lane, best);
         }
-        store_vec(rows[last].ranks + lane, all(NO_MERGE));
-        store_vec(group->best + lane, best);
-    }
 }
 
 TIER static void plan_merges(const tm_pairs *table, tm_group **groups, size_t count) {
     static const uint32_t lane_numbers[TM_LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
     const tm_pairs pairs = *table;
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < count; index++) EACH_VECTOR(lane) {
         tm_group *group = groups[index];
-        EACH_VECTOR(lane) {
-            vec best = load_vec(group->best + lane), merges = below(best, all(NO_MERGE));
-            vec place = best & 255, made = best >> 8;
-            if (pairs.merge_count) {
-                vec listed = below(made, all((uint32_t)pairs.merge_count));
-                made = choose(listed, gather(pairs.merged, made & listed), made);
-            }
-            vec cell = place * (2 * TM_LANES) + load_vec(lane_numbers + lane);
-            vec before = gather((uint32_t *)(group->rows - 1), cell), after = gather((uint32_t *)(group->rows + 2), cell);
-            vec has_after = below(place + 2, load_vec(group->counts + lane));
-            store_vec(group->made + lane, made);
-            store_vec(group->rank_before + lane, ranks_of(&pairs, before, made, merges & below(all(0), place)));
-            store_vec(group->rank_after + lane, ranks_of(&pairs, made, after, merges & has_after));
+        vec best = load_vec(group->best + lane), merges = below(best, all(NO_MERGE));
+        vec place = best & 255, made = best >> 8;
+        if (pairs.merge_count) {
+            vec listed = below(made, all((uint32_t)pairs.merge_count));
+            made = choose(listed, gather(pairs.merged, made & listed), made);
         }
+        vec cell = place * (2 * TM_LANES) + load_vec(lane_numbers + lane);
+        vec before = gather((uint32_t *)(group->rows - 1), cell), after = gather((uint32_t *)(group->rows + 2), cell);
+        vec has_after = below(place + 2, load_vec(group->counts + lane));
+        store_vec(group->before + lane, before), store_vec(group->made + lane, made), store_vec(group->after + lane, after);
+        find_slots(&pairs, before, made, merges & below(all(0), place), group->slot_before + lane);
+        find_slots(&pairs, made, after, merges & has_after, group->slot_after + lane);
     }
 }
 
-TIER static size_t make_merges(tm_group **groups, size_t count) {
+TIER static size_t make_merges(const tm_pairs *pairs, tm_group **groups, size_t count) {
     size_t kept = 0;
     for (size_t index = 0; index < count; index++) {
         tm_group *group = groups[kept] = groups[index];
@@ -77,7 +86,9 @@ TIER static size_t make_merges(tm_group **groups, size_t count) {
         EACH_VECTOR(lane) {
             vec best = load_vec(group->best + lane), merges = below(best, all(NO_MERGE));
             vec merged_at = choose(merges, best & 255, all(1000)), made = load_vec(group->made + lane);
-            vec rank_before = load_vec(group->rank_before + lane), rank_after = load_vec(group->rank_after + lane);
+            vec has_after = below(merged_at + 2, load_vec(group->counts + lane));
+            vec rank_before = read_ranks(pairs, load_vec(group->before + lane), made, merges, group->slot_before + lane);
+            vec rank_after = read_ranks(pairs, made, load_vec(group->after + lane), has_after, group->slot_after + lane);
             vec place = all(0), is_here = (vec)(merged_at == 0);
             vec id = load_vec(rows->ids + lane), rank = load_vec(rows->ranks + lane);
             best = all(NO_MERGE);

@@ -22,6 +22,9 @@ typedef struct {
     uint32_t mask, salt;
 } tm_lines;
 
+/* Has the compiler read lanes back from memory, which is quicker than extracting them from the vector. */
+#define TM_READ_BACK(values, count) __asm__("" : "+m"(*(uint32_t(*)[count])(values)))
+
 #define TM_LANES 8
 #define TM_NO_ID ((1u << 21) - 1)
 #define TM_NO_RANK ((1u << 22) - 1)
@@ -50,8 +53,10 @@ typedef struct {
 /* Eight words side by side. */
 typedef struct {
     uint32_t counts[TM_LANES];
-    /* Each word's next merge as rank << 8 | place, the token it makes, and that token's ranks with its neighbours. */
-    uint32_t best[TM_LANES], made[TM_LANES], rank_before[TM_LANES], rank_after[TM_LANES];
+    /* Each word's next merge as rank << 8 | place, the token it makes between its neighbours, and the slots of the
+     * two new pairs. */
+    uint32_t best[TM_LANES], before[TM_LANES], made[TM_LANES], after[TM_LANES];
+    uint32_t slot_before[TM_LANES], slot_after[TM_LANES];
     /* From rows[-1] to rows[width] may be read. */
     tm_row *rows;
     /* No word that can still merge is longer. */
@@ -66,11 +71,11 @@ typedef struct {
     /* Moves each place on to the first slot that is empty or has the tag, by at most eight slots. */
     void (*skip_slots)(const uint32_t *slots, const uint32_t *tags, uint32_t *places, size_t count);
     /* Given the counts and the ids, ranks every pair and finds the best. */
-    void (*rank_group)(const tm_pairs *pairs, tm_group *group);
-    /* Looks up what the best merges of some groups make. */
+    void (*rank_groups)(const tm_pairs *pairs, tm_group **groups, size_t count);
+    /* Finds what the best merges make, and begins to look up the new pairs. */
     void (*plan_merges)(const tm_pairs *pairs, tm_group **groups, size_t count);
     /* Makes them and finds the next. Keeps the groups that have one, and counts those. */
-    size_t (*make_merges)(tm_group **groups, size_t count);
+    size_t (*make_merges)(const tm_pairs *pairs, tm_group **groups, size_t count);
 } tm_word_simd;
 
 extern const tm_word_simd tm_portable_words, tm_avx2_words;

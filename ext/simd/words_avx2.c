@@ -26,20 +26,17 @@ TIER static inline vec scale(vec hashes, uint32_t count) {
 /* The gather instructions are no faster than this on AMD, and far slower under Intel's newer microcode. */
 #define LANE_32(lane) _mm256_set1_epi32((int)table[at[lane]])
 #define LANE_64(lane) _mm256_set1_epi64x((long long)table[at[lane]])
-#define SPILL(at, from) \
-    uint32_t at[8];     \
-    memcpy(at, &from, sizeof at); \
-    __asm__("" : "+m"(at))
 
 TIER static inline vec gather(const uint32_t *table, vec places) {
-    SPILL(at, places);
+    uint32_t at[8];
+    memcpy(at, &places, sizeof at);
+    TM_READ_BACK(at, 8);
     __m256i a = _mm256_blend_epi32(LANE_32(0), LANE_32(1), 0x02), b = _mm256_blend_epi32(LANE_32(2), LANE_32(3), 0x08);
     __m256i c = _mm256_blend_epi32(LANE_32(4), LANE_32(5), 0x20), d = _mm256_blend_epi32(LANE_32(6), LANE_32(7), 0x80);
     return (vec)_mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0C), _mm256_blend_epi32(c, d, 0xC0), 0xF0);
 }
 
-TIER static inline void gather_halves(const uint64_t *table, vec places, vec *low, vec *high) {
-    SPILL(at, places);
+TIER static inline void gather_halves(const uint64_t *table, const uint32_t *at, vec *low, vec *high) {
     __m256i a = _mm256_blend_epi32(LANE_64(0), LANE_64(1), 0x0C), b = _mm256_blend_epi32(LANE_64(4), LANE_64(5), 0xC0);
     __m256i c = _mm256_blend_epi32(LANE_64(2), LANE_64(3), 0x0C), d = _mm256_blend_epi32(LANE_64(6), LANE_64(7), 0xC0);
     __m256 first = (__m256)_mm256_blend_epi32(a, b, 0xF0), second = (__m256)_mm256_blend_epi32(c, d, 0xF0);
@@ -74,7 +71,7 @@ TIER static inline void place_eight(tm_lines lines, const uint8_t *text, const u
                                         _mm256_hadd_epi32((__m256i)((vec)c * mix), (__m256i)((vec)d * mix)));
     hashes = (hashes ^ hashes >> 16) * 0x2C1B3C6D;
     store_vec(places, (hashes >> 8 ^ lines.salt) & lines.mask);
-    __asm__("" : "+m"(*(uint32_t(*)[8])places));
+    TM_READ_BACK(places, 8);
     for (int i = 0; i < 8; i++) __builtin_prefetch((const uint8_t *)lines.lines + places[i]);
 }
 
@@ -95,7 +92,9 @@ TIER static inline size_t join_eight(const uint8_t *lines, const eight_keys *key
 }
 
 /* Placing stays this many eights ahead of joining, so that their lines have come by then. */
-#define AHEAD 7
+#ifndef AHEAD
+#define AHEAD 15
+#endif
 
 TIER static void join_values(const tm_lines *cache, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
                              size_t count, uint32_t *places, uint32_t *ids, uint32_t *id_starts, uint64_t *missed) {
@@ -132,5 +131,5 @@ TIER static void skip_slots(const uint32_t *slots, const uint32_t *tags, uint32_
     }
 }
 
-const tm_word_simd tm_avx2_words = {join_values, skip_slots, rank_group, plan_merges, make_merges};
+const tm_word_simd tm_avx2_words = {join_values, skip_slots, rank_groups, plan_merges, make_merges};
 #endif

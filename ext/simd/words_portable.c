@@ -20,7 +20,8 @@ static inline vec gather(const uint32_t *table, vec at) {
     return (vec){table[at[0]], table[at[1]], table[at[2]], table[at[3]]};
 }
 
-static inline void gather_halves(const uint64_t *table, vec at, vec *low, vec *high) {
+static inline void gather_halves(const uint64_t *table, const uint32_t *places, vec *low, vec *high) {
+    vec at = {places[0], places[1], places[2], places[3]};
     *low = gather((const uint32_t *)table, 2 * at);
     *high = gather((const uint32_t *)table + 1, 2 * at);
 }
@@ -65,4 +66,4 @@ static void skip_slots(const uint32_t *slots, const uint32_t *tags, uint32_t *pl
     }
 }
 
-const tm_word_simd tm_portable_words = {join_values, skip_slots, rank_group, plan_merges, make_merges};
+const tm_word_simd tm_portable_words = {join_values, skip_slots, rank_groups, plan_merges, make_merges};

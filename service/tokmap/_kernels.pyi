@@ -3,11 +3,12 @@ from mmap import mmap
 from typing import Any, Literal, SupportsIndex, final, overload
 
 import numpy as np
+from msgspec import Raw
 from numpy.typing import NDArray
 
 from tokmap.chat.renderer import Prompt
 
-_Text = str | Prompt
+_Bytes = bytes | bytearray | memoryview | Raw
 _Ids = NDArray[np.uint32]
 _Sections = dict[str, tuple[int, int]]
 _Plan = dict[str, Any]
@@ -51,6 +52,14 @@ IN_RUN: int
 ALONE: int
 
 @final
+class JsonText:
+    def __init__(self, literal: _Bytes) -> None: ...
+    @property
+    def literal(self) -> _Bytes: ...
+
+_Text = str | Prompt | JsonText | _Bytes
+
+@final
 class Engine:
     def __init__(self, file: bytes | mmap, sections: _Sections, plan: _Plan, cache: bool = True) -> None: ...
     @property
@@ -67,6 +76,14 @@ class Engine:
         limit: int | None = None,
         keep_last: bool = False,
     ) -> _Ids: ...
+    def encode_each(
+        self,
+        texts: Iterable[str],
+        template: bool,
+        parse_special: bool,
+        limit: int | None = None,
+        keep_last: bool = False,
+    ) -> list[_Ids]: ...
     def locate(
         self, text: _Text, parse_special: bool, limit: int | None = None, keep_last: bool = False
     ) -> tuple[_Ids, dict[int, str]]: ...
