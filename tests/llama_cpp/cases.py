@@ -39,5 +39,5 @@ def our_answers(path, folder, texts):
 
 def answers_of(model, texts):
     return samples.answers(
-        texts, lambda *arguments: model.encode(*arguments).tolist(), pieces.Pieces(model).joined
+        texts, lambda *arguments: model.encode(*arguments).tolist(), pieces.Pieces(model).as_bytes
     )

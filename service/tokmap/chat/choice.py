@@ -11,6 +11,7 @@ from tokmap.spec import ModelInfo
 _RENDERERS = {
     "hf": ("jinja.renderer", "JinjaRenderer"),
     "glm5_next": ("jinja.renderer", "JinjaRenderer"),
+    "llama.cpp": ("llama_cpp.renderer", "LlamaCppRenderer"),
     "harmony": ("harmony.renderer", "HarmonyRenderer"),
     "mistral": ("mistral.renderer", "MistralRenderer"),
     "deepseek_v32": ("deepseek.v32", "V32Renderer"),
@@ -79,6 +80,8 @@ def format_passed_over(info: ModelInfo, options: ChatOptions) -> str | None:
 
 
 def _mode(info: ModelInfo, options: ChatOptions) -> str:
+    if info.source_format == "gguf" and options.tokenizer_mode == "auto":
+        return "llama.cpp"
     if info.model_type == "gpt_oss":
         return "harmony"
     if options.mode != "auto":

@@ -91,7 +91,7 @@ def _against_source(
     checks = checks or [("", model.engine_side, libraries.load(origin, model.read_spec()))]
 
     compared, differing, ids, apart = 0, 0, [0] * len(checks), []
-    for place, text in _samples(text_file):
+    for place, text in _samples(text_file, by_line=not checks[0][2].is_slow):
         for at, (whose, side, maker) in enumerate(checks):
             ids[at] += _compare(side, maker, place + whose, text)
         if len(checks) > 1 and (difference := _between(model, text)):
@@ -117,11 +117,11 @@ def _between(model: CompiledModel, text: str) -> str | None:
     return f"from token {at}: the file has {file.tokens[shown]}, the engine {engine.tokens[shown]}"
 
 
-def _samples(text_file: str) -> Iterator[tuple[str, str]]:
+def _samples(text_file: str, *, by_line: bool) -> Iterator[tuple[str, str]]:
     """Each line, for a short report, and then each block of lines, for what spans line endings."""
     numbered = enumerate(texts([text_file], by_line=True), 1)
     while block := list(itertools.islice(numbered, _BLOCK_LINES)):
-        for number, line in block:
+        for number, line in block if by_line else ():
             yield f"line {number}", without_ending(line)
         yield f"lines {block[0][0]} to {block[-1][0]}", "".join(line for _, line in block)
 

@@ -7,12 +7,17 @@ from typing import Any
 
 import orjson
 
-from tokmap.spec import ModelInfo, Spec, Step
+from tokmap.errors import UnsupportedError
+from tokmap.spec import LLAMA_CPP, ModelInfo, Spec, Step
 
 _INTEGER = struct.Struct("<q")
 
 
 def flat(spec: Spec) -> bytes:
+    if spec.model.get("dialect") == LLAMA_CPP:
+        raise UnsupportedError(
+            "a GGUF tokenizer cannot be exported: the flat layout has no place for llama.cpp's rules"
+        )
     tokens = {token_id: token for token_id, token in enumerate(spec.vocab) if token is not None}
     outside = {token.id: token.content for token in spec.added_tokens if token.id not in tokens}
     special = [(token.id, token.content) for token in spec.added_tokens if token.special]

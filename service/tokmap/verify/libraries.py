@@ -6,6 +6,7 @@ import importlib
 import json
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tokmap.sources.transformers import kimi
 from tokmap.sources.transformers.class_names import class_name, custom_code, is_bypassed
 from tokmap.sources.transformers.config import ROLES
 from tokmap.spec import Spec
+from tokmap.verify import llama_cpp
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Maker:
     # The options under which tokmap does the same job.
     add_special_tokens: bool = True
     parse_special_tokens: bool = True
+    # Whether each text costs the start of a program.
+    is_slow: bool = False
 
 
 def load(origin: Origin, compiled: Spec) -> Maker:
@@ -36,6 +40,9 @@ def load(origin: Origin, compiled: Spec) -> Maker:
     with documents.reading(origin.label):
         found, config = reader.examine(origin)
     try:
+        if found.source_format == "gguf":
+            adds = bool(compiled.info.tokenizer_config.get("add_bos_token"))
+            return Maker(llama_cpp.PROGRAM, partial(llama_cpp.encode, found.data), adds, is_slow=True)
         if found.source_format == "tokenizer.json":
             return _tokenizers(found, origin)
         if found.source_format == "sentencepiece" and not config.settings and class_name(config) is None:

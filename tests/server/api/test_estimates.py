@@ -51,6 +51,13 @@ def either(draw, field="text"):
     return {field: text(draw)} if draw.random() < 0.6 else {"messages": messages(draw)}
 
 
+def content(draw):
+    mixed = draw.choice(
+        [text(draw), texts(draw), ids(draw), [each for text in texts(draw) for each in (text, 7)]]
+    )
+    return {"content": mixed, "with_pieces": draw.random() < 0.5}
+
+
 BODIES = {
     "/encode": lambda draw: either(draw) | options(draw),
     "/encode/batch": lambda draw: (
@@ -61,10 +68,13 @@ BODIES = {
     "/decode/batch": lambda draw: {"ids": draw.choice([[ids(draw)], [ids(draw)[:2]] * 9000])},
     "/decode/stream": lambda draw: {"ids": ids(draw)},
     "/tokenize": lambda draw: (
-        draw.choice([either(draw, "prompt"), {"inputs": texts(draw)}])
+        draw.choice([either(draw, "prompt"), {"inputs": texts(draw)}, content(draw)])
         | {"return_token_strs": draw.random() < 0.5}
     ),
     "/detokenize": lambda draw: {"tokens": ids(draw)},
+    "/apply-template": lambda draw: {"messages": messages(draw)},
+    "/v1/tokenize": lambda draw: draw.choice([either(draw, "prompt"), {"prompt": texts(draw)}]),
+    "/v1/detokenize": lambda draw: {"tokens": draw.choice([ids(draw), [ids(draw)], [ids(draw)[:2]] * 9000])},
     "/v1/completions/render": lambda draw: {"prompt": draw.choice([texts(draw), ids(draw)])},
     "/v1/chat/completions/render": lambda draw: {"messages": messages(draw)},
     "/v1/chat/completions/input_tokens": lambda draw: {"messages": messages(draw)},

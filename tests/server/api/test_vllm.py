@@ -50,9 +50,8 @@ def test_where_vllms_tokenize_differs_from_its_render_route(several):
         "chat_template": "{{ tools }} {{ messages[0].reasoning }}",
     }
     for path, key, expected in ("/tokenize", "tokens", "[] "), (CHAT, "token_ids", "None kept"):
-        assert several.ask("/detokenize", model="llama3", tokens=several.ask(path, **request)[key]) == {
-            "prompt": expected
-        }
+        decoded = several.ask("/detokenize", model="llama3", tokens=several.ask(path, **request)[key])
+        assert decoded["prompt"] == expected
 
 
 def test_numbers_in_tools_reach_the_template_as_python_reads_them(several):
@@ -68,8 +67,8 @@ def test_numbers_in_tools_reach_the_template_as_python_reads_them(several):
 
 def test_detokenize_keeps_special_tokens_and_skips_unknown_ids(llama, reference):
     for ids in [], reference.encode(TEXT), [9906, 200_000, 0]:
-        assert llama.ask("/detokenize", tokens=ids) == {"prompt": reference.decode(ids)}
-    assert llama.ask("/detokenize", tokens=[2**63 - 1]) == {"prompt": ""}
+        assert llama.ask("/detokenize", tokens=ids)["prompt"] == reference.decode(ids)
+    assert llama.ask("/detokenize", tokens=[2**63 - 1])["prompt"] == ""
 
 
 @pytest.mark.parametrize("name", ["t5", "gpt2"])
@@ -79,7 +78,7 @@ def test_detokenize_cleans_up_spaces_as_transformers_does(tmp_path, name):
     reference = transformers.TokenizersBackend.from_pretrained(tmp_path)
     ids = reference.encode("So , it is n't ' his ' ? I 'm sure ! We 're , we 've , he 's .")
     with serve(tmp_path) as server:
-        assert server.ask("/detokenize", tokens=ids) == {"prompt": reference.decode(ids)}
+        assert server.ask("/detokenize", tokens=ids)["prompt"] == reference.decode(ids)
         assert isinstance(server.ask("/tokenize", prompt="")["max_model_len"], int)
 
 

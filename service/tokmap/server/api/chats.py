@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt
+from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer
 from tokmap.runtime import prompts
 from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
 from tokmap.server.api.call import Call, Exceeded
@@ -67,7 +67,9 @@ def chat_ids(
     return pictures.expand(ids) if pictures else ids
 
 
-def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -> Prompt:
+def chat_prompt(
+    call: Call, model: Model, chat: Chat, untrusted: bool = False, renderer: Renderer | None = None
+) -> Prompt:
     """Its encoding is in the estimate too. With `untrusted`, what was typed in the chat stays text."""
     # A long chat leaves for a worker before it is rendered, not after.
     foreseen = min(len(call.body), _LONG_CHAT) if len(call.body) > SHORT_CHAT else 0
@@ -81,7 +83,7 @@ def chat_prompt(call: Call, model: Model, chat: Chat, untrusted: bool = False) -
         budget = Budget(seconds, int(min(call.memory_left(), TEMPLATE_BYTES + 16 * len(call.body))))
     started = perf_counter()
     try:
-        prompt = model.renderer.render(chat, untrusted, budget)
+        prompt = (renderer or model.renderer).render(chat, untrusted, budget)
     except OverBudget:
         raise Exceeded from None
     size = prompts.size(prompt)

@@ -1,20 +1,57 @@
 """Other servers' protocols, so that their clients can call tokmap unchanged."""
 
+import itertools
 from typing import Any
 
-from tokmap.server.api import tei
+import msgspec
+
+from tokmap.server.api import llama_cpp, parts, sglang, tei
 from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.vllm import lax, plain, render, tokenize
+from tokmap.server.failure import Malformed
+
+
+class Detokenized(msgspec.Struct):
+    """The text under vLLM's, llama.cpp's and SGLang's names, each as that server gives it."""
+
+    prompt: str
+    content: str
+    text: str
 
 
 def _tokenize(call: Call) -> Reply:
-    """Two dialects share this path, and only the body tells them apart."""
-    given = lax.given_fields(call, ("messages", "prompt", "inputs"))
+    """Four dialects share this path, and only the body tells them apart."""
+    given = lax.given_fields(call, ("messages", "prompt", "inputs", "content"))
     if "messages" in given:
         return tokenize.tokenize_chat(call)
-    if given == {"inputs"}:
+    if "inputs" in given and "prompt" not in given:
         return tei.tokenize(call)
-    return tokenize.tokenize_prompt(call)
+    if given == {"content"}:
+        return llama_cpp.tokenize(call)
+    try:
+        return tokenize.tokenize_prompt(call)
+    except Malformed:
+        if not sglang.has_prompts(call):
+            raise
+    return sglang.tokenize(call)
+
+
+def _detokenize(call: Call) -> Reply:
+    """Three dialects send the same body, and only SGLang has batches."""
+    if call.body.count(b"[") > 1 and sglang.has_batch(call):
+        return sglang.detokenize(call)
+    request, compiled, ids = tokenize.ids_to_decode(call)
+    kept = compiled.kernels.without_skipped(ids, request.skip_special_tokens is not False)
+    fields = itertools.chain(
+        [b'{"prompt":'],
+        tokenize.decoded_parts(call, compiled, ids),
+        [b',"content":'],
+        llama_cpp.content_parts(call, compiled, ids),
+        [b',"text":'],
+        tokenize.decoded_parts(call, compiled, kept),
+        [b"}"],
+    )
+    return Reply(parts.send(call, fields), len(request.tokens))
 
 
 ROUTES = [
@@ -22,9 +59,14 @@ ROUTES = [
         "POST",
         "/tokenize",
         _tokenize,
-        "Encode a prompt or a chat as vLLM does, or inputs as text-embeddings-inference does",
-        request=(tokenize.TokenizePrompt, tokenize.TokenizeChat, tei.TeiTokenize),
-        reply=(tokenize.TokenizeReply, list[list[tei.TeiToken]]),
+        "Encode a prompt or a chat as vLLM does, inputs as TEI does, or content as llama.cpp does",
+        request=(tokenize.TokenizePrompt, tokenize.TokenizeChat, tei.TeiTokenize, llama_cpp.LlamaCppTokenize),
+        reply=(
+            tokenize.TokenizeReply,
+            list[list[tei.TeiToken]],
+            llama_cpp.LlamaCppTokens,
+            sglang.SglangTokens,
+        ),
         error_schema=tei.TeiError,
         error=tokenize.error,
         inline=True,
@@ -32,11 +74,21 @@ ROUTES = [
     Route(
         "POST",
         "/detokenize",
-        tokenize.detokenize,
-        "Decode ids as vLLM does, keeping special tokens",
-        request=tokenize.Detokenize,
-        reply=tokenize.DetokenizeReply,
+        _detokenize,
+        "Decode ids as vLLM, llama.cpp and SGLang do",
+        request=(tokenize.Detokenize, sglang.SglangDetokenizeBatch),
+        reply=(Detokenized, sglang.SglangText),
         error=tokenize.error,
+        inline=True,
+    ),
+    *llama_cpp.ROUTES,
+    *sglang.ROUTES,
+    Route(
+        "GET",
+        "/info",
+        tei.info,
+        "The model and the limits, as TEI gives them",
+        reply=tei.TeiInfo,
         inline=True,
     ),
     Route(

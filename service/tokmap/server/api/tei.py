@@ -1,7 +1,8 @@
-"""The /tokenize of Hugging Face's text-embeddings-inference."""
+"""The /tokenize and /info of Hugging Face's text-embeddings-inference."""
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,7 +12,9 @@ from tokmap.runtime import encode
 from tokmap.runtime.encoding import Encoding
 from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.native import about
 from tokmap.server.api.native.limits import check_details
+from tokmap.server.api.vllm.tokenize import NO_MAXIMUM
 from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
 
@@ -38,6 +41,25 @@ class TeiToken(msgspec.Struct, gc=False):
     stop: int | None
 
 
+class TeiInfo(msgspec.Struct, kw_only=True):
+    model_id: str
+    model_sha: str | None = None
+    # tokmap runs no model, and clients refuse a reply without these two.
+    model_dtype: str = "float32"
+    model_type: dict[str, Any] = msgspec.field(default_factory=lambda: {"embedding": {"pooling": "cls"}})
+    served_model_name: str
+    max_concurrent_requests: int
+    max_input_length: int
+    max_batch_tokens: int
+    max_batch_requests: int | None = None
+    max_client_batch_size: int
+    auto_truncate: bool = False
+    tokenization_workers: int
+    version: str
+    sha: str | None = None
+    docker_label: str | None = None
+
+
 class TeiError(msgspec.Struct):
     error: str
     error_type: str
@@ -59,6 +81,21 @@ def tokenize(call: Call) -> Reply:
         )
     except InputError as error:
         return _error(422, str(error), "Tokenizer")
+
+
+def info(call: Call) -> Reply:
+    model, settings = call.model(call.headers.model_in_query()), call.settings
+    described = TeiInfo(
+        model_id=model.compiled.info.hub_id or model.name,
+        served_model_name=model.name,
+        max_concurrent_requests=settings.max_queue_requests,
+        max_input_length=model.max_length or NO_MAXIMUM,
+        max_batch_tokens=settings.max_detailed_tokens,
+        max_client_batch_size=settings.max_batch_size,
+        tokenization_workers=settings.workers,
+        version=about.build().version,
+    )
+    return Reply(msgspec.json.encode(described))
 
 
 def _error(status: int, message: str, kind: str) -> Reply:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import cached_assets_path, errors, get_session, hf_hub_url
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from tokmap.errors import FileError, SourceError, TokmapError
 from tokmap.format import container

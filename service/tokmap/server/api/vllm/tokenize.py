@@ -1,7 +1,7 @@
 """vLLM's /tokenize, /detokenize, /tokenizer_info and /v1/models."""
 
-import itertools
 import time
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -24,7 +24,7 @@ from tokmap.server.catalog import Model, is_glob
 from tokmap.server.failure import Failure, Malformed
 
 # Routers need an integer here, even from a model that states no maximum.
-_NO_MAXIMUM = 2**31 - 1
+NO_MAXIMUM = 2**31 - 1
 # For each token.
 _SPELLING_SECONDS = 1e-6
 _SPELLING_MEMORY = 200
@@ -58,10 +58,8 @@ class TokenizeReply(msgspec.Struct):
 class Detokenize(msgspec.Struct):
     tokens: list[Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]]
     model: str | None = None
-
-
-class DetokenizeReply(msgspec.Struct):
-    prompt: str
+    # SGLang's. It is for `text` alone, and vLLM takes any value.
+    skip_special_tokens: Any = True
 
 
 class ModelCard(msgspec.Struct, kw_only=True):
@@ -122,7 +120,7 @@ def _tokenized(call: Call, model: Model, ids: NDArray[np.uint32], spelled: bool 
         call.expect(_SPELLING_SECONDS * (len(ids) + 50), _SPELLING_MEMORY * len(ids))
         spellings = _spellings(model.for_engine, ids)
         call.expect(reply=6 * sum(map(len, spellings)) + 3 * len(ids))
-    reply = TokenizeReply(len(ids), model.max_length or _NO_MAXIMUM, json_ids(ids), spellings)
+    reply = TokenizeReply(len(ids), model.max_length or NO_MAXIMUM, json_ids(ids), spellings)
     return Reply(msgspec.json.encode(reply), len(ids))
 
 
@@ -132,7 +130,8 @@ def _spellings(compiled: CompiledModel, ids: NDArray[np.uint32]) -> list[str]:
     return list(tokens[places])
 
 
-def detokenize(call: Call) -> Reply:
+def ids_to_decode(call: Call) -> tuple[Detokenize, CompiledModel, NDArray[np.uint32]]:
+    """The request, its model, and those of its ids that the model knows."""
     try:
         request = parse_with_ids(call, Detokenize, "tokens")
     except Malformed:
@@ -145,18 +144,21 @@ def detokenize(call: Call) -> Reply:
         call.expect(len(request.tokens) * 500e-9)
         known = (token_id for token_id in request.tokens if compiled.id_to_token(token_id) is not None)
         ids = np.fromiter(known, np.uint32)
+    return request, compiled, ids
+
+
+def decoded_parts(call: Call, compiled: CompiledModel, ids: NDArray[np.uint32]) -> Iterator[bytes]:
+    """The text as transformers decodes it, in JSON. It is in the estimate at once."""
     size = compiled.kernels.decoded_size(ids)
     expect_decoding(call, len(ids), size)
     if not _cleans_up_spaces(compiled):
-        text_parts = parts.of_decoded(compiled, ids)
-        return Reply(
-            parts.send(call, itertools.chain([b'{"prompt":'], text_parts, [b"}"])), len(request.tokens)
-        )
+        return parts.of_decoded(compiled, ids)
     call.expect(size * 50e-9, size * 16)
     text = compiled.decode(ids, skip_special_tokens=False)
     for spaced in _CLEAN_UPS:
         text = text.replace(spaced, spaced.strip())
-    return Reply(msgspec.json.encode(DetokenizeReply(text)), len(request.tokens))
+    call.expect(memory=size * 6)
+    return iter([msgspec.json.encode(text)])
 
 
 def _cleans_up_spaces(compiled: CompiledModel) -> bool:

@@ -42,6 +42,7 @@ def read(header: bytes) -> Spec:
             keys.number(f"{keys.text('general.architecture')}.context_length")
         ),
         chat_templates=_templates(keys),
+        tokenizer_config=_ends(spec),
     )
     if kind == "bert":
         spec.info.roles["cls"] = build.token_of("bos", tokens.roles, tokens.ids)[0]
@@ -54,6 +55,13 @@ def _refuse_later_keys(keys: Keys, kind: str) -> None:
             raise UnsupportedError(f"tokenizer.ggml.{name} = {str(not usual).lower()} is not supported")
     if keys.text("tokenizer.ggml.metaspace.prepend_scheme") not in ("", "never"):
         raise UnsupportedError("tokenizer.ggml.metaspace.prepend_scheme is not supported")
+
+
+def _ends(spec: Spec) -> dict[str, bool]:
+    """Whether a token goes before a text, and after it, under transformers' names."""
+    pieces = spec.post_processors[0]["single"] if spec.post_processors else [{}]
+    ends = {"add_bos_token": pieces[0], "add_eos_token": pieces[-1]}
+    return {name: "SpecialToken" in piece for name, piece in ends.items()}
 
 
 def _templates(keys: Keys) -> dict[str, str]:

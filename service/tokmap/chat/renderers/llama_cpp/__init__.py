@@ -1,0 +1,1 @@
+"""Chats as llama-server gives them to a Jinja template."""

@@ -1,0 +1,180 @@
+"""The /tokenize, /detokenize and /apply-template of llama.cpp's server."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Annotated, Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+import numpy as np
+import orjson
+
+from tokmap.chat.renderer import Chat, Renderer
+from tokmap.chat.renderers.llama_cpp.renderer import LlamaCppRenderer
+from tokmap.errors import InputError, UnsupportedError
+from tokmap.runtime import prompts
+from tokmap.runtime.model import CompiledModel
+from tokmap.runtime.pieces import Pieces
+from tokmap.server.api import parts
+from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.chats import chat_prompt, check_unparsed
+from tokmap.server.api.native.decoding import expect_decoding
+from tokmap.server.api.native.limits import check_batch, check_details
+from tokmap.server.catalog import Model
+from tokmap.server.failure import Failure
+from tokmap.spec import Ids
+
+_ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "unavailable_error"}
+_ITEM_SECONDS, _ITEM_BYTES = 10e-6, 256
+_RENDERERS: WeakKeyDictionary[Model, Renderer] = WeakKeyDictionary()
+
+
+class LlamaCppTokenize(msgspec.Struct):
+    content: str | list[str | Annotated[int, msgspec.Meta(ge=0, lt=2**31)]]
+    # One that is not true or false has its default.
+    add_special: Any = False
+    parse_special: Any = True
+    with_pieces: Any = False
+    model: str | None = None
+
+
+class LlamaCppPiece(msgspec.Struct, gc=False):
+    id: int
+    # Its bytes, if they are not UTF-8.
+    piece: str | list[int]
+
+
+class LlamaCppTokens(msgspec.Struct):
+    tokens: list[int | LlamaCppPiece]
+
+
+class ApplyTemplate(Chat, kw_only=True):
+    model: str | None = None
+
+
+class AppliedTemplate(msgspec.Struct):
+    prompt: str
+
+
+class LlamaCppErrorDetail(msgspec.Struct):
+    code: int
+    message: str
+    type: str
+
+
+class LlamaCppError(msgspec.Struct):
+    error: LlamaCppErrorDetail
+
+
+def error(failure: Failure, _body: bytes = b"") -> Reply:
+    status = failure.status
+    usual = (
+        "invalid_request_error" if status < 500 else "unavailable_error" if status == 503 else "server_error"
+    )
+    detail = LlamaCppErrorDetail(status, failure.message, _ERROR_TYPES.get(status, usual))
+    return Reply(msgspec.json.encode(LlamaCppError(detail)), status=status, reason=failure.reason)
+
+
+def tokenize(call: Call) -> Reply:
+    """The route's own errors are vLLM's."""
+    try:
+        return _tokenize(call)
+    except Failure as failure:
+        return error(failure)
+    except (InputError, UnsupportedError) as refusal:
+        return error(Failure(400, str(refusal)))
+
+
+def _tokenize(call: Call) -> Reply:
+    request = call.parse(LlamaCppTokenize)
+    compiled = call.model(request.model).for_engine
+    adds, parses = request.add_special is True, request.parse_special is not False
+    if isinstance(request.content, str):
+        call.expect_encoding(compiled, prompts.size([request.content]))
+        ids = compiled.encode(request.content, adds, parses)
+    else:
+        ids = _mixed(call, compiled, request.content, adds, parses)
+    listed = _with_pieces(call, compiled, ids) if request.with_pieces is True else parts.of_ids(ids)
+    return Reply(parts.send(call, itertools.chain([b'{"tokens":'], listed, [b"}"])), len(ids))
+
+
+def _mixed(call: Call, compiled: CompiledModel, items: list[str | int], adds: bool, parses: bool) -> Ids:
+    """Each string is encoded by itself, and only a first item gets special tokens."""
+    texts = [item for item in items if isinstance(item, str)]
+    check_batch(call.settings, len(texts), "content")
+    call.expect(len(texts) * _ITEM_SECONDS + len(items) * 300e-9, len(texts) * _ITEM_BYTES, len(call.body))
+    call.expect_encoding(compiled, sum(len(text.encode()) + 1 for text in texts))
+    runs = [np.empty(0, np.uint32)]
+    for is_text, run in itertools.groupby(items, lambda item: isinstance(item, str)):
+        if is_text:
+            for text in run:
+                runs.append(compiled.encode(str(text), adds and len(runs) == 1, parses))
+        else:
+            runs.append(np.fromiter(run, np.uint32))
+    return np.concatenate(runs)
+
+
+def _with_pieces(call: Call, compiled: CompiledModel, ids: Ids) -> Iterator[bytes]:
+    check_details(call, len(ids), "with_pieces")
+    size = compiled.kernels.decoded_size(compiled.kernels.without_skipped(ids, False))
+    expect_decoding(call, len(ids), size)
+    pieces = Pieces(compiled)
+
+    @functools.cache
+    def piece(id: int) -> LlamaCppPiece:
+        data = pieces.as_bytes([id])
+        try:
+            return LlamaCppPiece(id, data.decode())
+        except UnicodeDecodeError:
+            return LlamaCppPiece(id, list(data))
+
+    return parts.of_list([*map(piece, ids.tolist())])
+
+
+def content_parts(call: Call, compiled: CompiledModel, ids: Ids) -> Iterator[bytes]:
+    """The `content` of /detokenize, in JSON. It is in the estimate at once."""
+    expect_decoding(call, len(ids), compiled.kernels.decoded_size(ids))
+    texts = (orjson.dumps(text)[1:-1] for text in Pieces(compiled).in_parts(ids))
+    return itertools.chain([b'"'], texts, [b'"'])
+
+
+def apply_template(call: Call) -> Reply:
+    check_unparsed(call)
+    chat = call.parse(ApplyTemplate)
+    model = call.model(chat.model)
+    compiled = model.for_engine
+    text = prompts.text(compiled, chat_prompt(call, model, chat, renderer=_renderer(model)))
+    # The client encodes the text with `add_special`, which puts these back.
+    added = compiled.encode("").tolist()
+    for role, cut in ("bos", str.removeprefix), ("eos", str.removesuffix):
+        if compiled.role_to_id.get(role) in added:
+            text = cut(text, compiled.info.roles[role])
+    call.expect(memory=8 * len(text), reply=6 * prompts.size([text]))
+    return Reply(msgspec.json.encode(AppliedTemplate(text)))
+
+
+def _renderer(model: Model) -> Renderer:
+    """llama.cpp has only templates. A model with none keeps the format that tokmap has in code."""
+    own = model.renderer
+    has_template = model.chat.template is not None or model.for_engine.info.chat_templates
+    if isinstance(own, LlamaCppRenderer) or not has_template:
+        return own
+    if model not in _RENDERERS:
+        _RENDERERS[model] = LlamaCppRenderer(model.for_engine, model.chat)
+    return _RENDERERS[model]
+
+
+ROUTES = [
+    Route(
+        "POST",
+        "/apply-template",
+        apply_template,
+        "A chat's prompt as text, as llama.cpp gives it",
+        request=ApplyTemplate,
+        reply=AppliedTemplate,
+        error_schema=LlamaCppError,
+        error=error,
+        inline=True,
+    )
+]

@@ -1,0 +1,187 @@
+"""SGLang's /v1/tokenize and /v1/detokenize."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tokmap.chat.protocols import sglang
+from tokmap.chat.renderer import Chat, Text
+from tokmap.chat.renderers.jinja import selection
+from tokmap.errors import UnsupportedError
+from tokmap.runtime import prompts
+from tokmap.server.api import bodies, parts
+from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.chats import chat_ids
+from tokmap.server.api.id_lists import parse_with_ids
+from tokmap.server.api.native import limits
+from tokmap.server.api.native.schemas import TokenId
+from tokmap.server.api.vllm import lax
+from tokmap.server.api.vllm.tokenize import NO_MAXIMUM, decoded_parts
+from tokmap.server.catalog import Model
+from tokmap.server.failure import Failure, Malformed
+from tokmap.spec import Ids
+
+_ITEM_SECONDS, _ITEM_MEMORY, _ITEM_REPLY = 15e-6, 1024, 64
+
+
+class SglangTokenize(Chat, kw_only=True):
+    model: str | None = None
+    prompt: str | list[str] | None = None
+    messages: list[dict[str, Any]] | None = None  # type: ignore[assignment]
+    add_generation_prompt: bool | None = None  # type: ignore[assignment]
+    # Unless given: true for a prompt, and false for a chat.
+    add_special_tokens: bool | None = None
+
+
+class SglangTokens(msgspec.Struct):
+    tokens: list[int | list[int]]
+    count: int | list[int]
+    max_model_len: int
+
+
+class SglangDetokenize(msgspec.Struct, kw_only=True):
+    tokens: list[TokenId]
+    skip_special_tokens: bool = True
+    model: str | None = None
+
+
+class SglangDetokenizeBatch(SglangDetokenize, kw_only=True):
+    tokens: list[list[TokenId]]  # type: ignore[assignment]
+
+
+class SglangText(msgspec.Struct):
+    text: str | list[str]
+
+
+class _Prompt(msgspec.Struct):
+    value: msgspec.Raw = msgspec.field(name="prompt")
+
+
+class _Tokens(msgspec.Struct):
+    value: msgspec.Raw = msgspec.field(name="tokens")
+
+
+class SglangError(msgspec.Struct, kw_only=True):
+    object: str = "error"
+    message: str
+    type: str
+    param: str | None
+    code: int
+
+
+def error(failure: Failure, _body: bytes) -> Reply:
+    kind = "Bad Request" if isinstance(failure, Malformed) else failure.type
+    body = SglangError(message=failure.message, type=kind, param=failure.param, code=failure.status)
+    return Reply(msgspec.json.encode(body), status=failure.status)
+
+
+def tokenize(call: Call) -> Reply:
+    request = lax.parse(call, SglangTokenize)
+    if (request.prompt is None) == (request.messages is None):
+        raise Malformed("Exactly one of `prompt` and `messages` must be given")
+    model = call.model(request.model)
+    if request.prompt is None:
+        batch = [_chat_ids(call, model, request)]
+    else:
+        texts = [request.prompt] if isinstance(request.prompt, str) else request.prompt
+        _expect_items(call, len(texts), "prompt")
+        call.expect_encoding(model.for_engine, sum(prompts.size([text]) for text in texts))
+        batch = [model.for_engine.encode(text, request.add_special_tokens is not False) for text in texts]
+    counts, is_batch = [*map(len, batch)], isinstance(request.prompt, list)
+    # The tokenizer's own limit comes first, even where the model's is lower.
+    stated = model.for_engine.info.tokenizer_config.get("model_max_length")
+    length = stated if type(stated) is int else model.max_length or NO_MAXIMUM
+    rest = msgspec.json.encode({"count": counts if is_batch else counts[0], "max_model_len": length})
+    listed = _listed(map(parts.of_ids, batch), is_batch)
+    return Reply(parts.send(call, itertools.chain([b'{"tokens":'], listed, [b",", rest[1:]])), sum(counts))
+
+
+def detokenize(call: Call) -> Reply:
+    if is_batch := has_batch(call):
+        limits.check_unparsed_batch(call, "tokens", b"[")
+    request = parse_with_ids(
+        call, SglangDetokenizeBatch if is_batch else SglangDetokenize, "tokens", nested=is_batch
+    )
+    batch: list[Any] = request.tokens if is_batch else [request.tokens]
+    _expect_items(call, len(batch), "tokens")
+    compiled = call.model(request.model).for_engine
+    kept = (compiled.kernels.without_skipped(ids, request.skip_special_tokens) for ids in batch)
+    texts = _listed(iter([decoded_parts(call, compiled, ids) for ids in kept]), is_batch)
+    return Reply(parts.send(call, itertools.chain([b'{"text":'], texts, [b"}"])), sum(map(len, batch)))
+
+
+def has_prompts(call: Call) -> bool:
+    return _starts(call, _Prompt, rb'\[\s*"')
+
+
+def has_batch(call: Call) -> bool:
+    return _starts(call, _Tokens, rb"\[\s*\[")
+
+
+def _starts(call: Call, field: type[_Prompt | _Tokens], pattern: bytes) -> bool:
+    try:
+        return bool(re.match(pattern, memoryview(bodies.parse(call.body, field).value)))
+    except Malformed:
+        return False
+
+
+def _expect_items(call: Call, count: int, param: str) -> None:
+    limits.check_batch(call.settings, count, param)
+    call.expect(count * _ITEM_SECONDS, count * _ITEM_MEMORY, count * _ITEM_REPLY)
+
+
+def _listed(items: Iterator[Iterator[bytes]], is_batch: bool) -> Iterator[bytes]:
+    return itertools.chain([b"["], parts.separated(items), [b"]"]) if is_batch else next(items)
+
+
+def _chat_ids(call: Call, model: Model, request: SglangTokenize) -> Ids:
+    if model.renderer.name == "llama.cpp":
+        request.add_generation_prompt = request.add_generation_prompt is not False
+        return chat_ids(call, model, request)
+    if not model.renderer.makes_text:
+        reason = f"SGLang has its own code for the {model.renderer.name} format, which is not supported"
+        raise UnsupportedError(model.renderer.refusal or reason)
+    from tokmap.chat.renderers.jinja import template
+
+    call.expect(len(call.body) * 100e-9, len(call.body) * 24)
+    source = selection.configured(model.for_engine.info, model.chat, has_tools=bool(request.tools))
+    as_parts = {"auto": template.configured(source).wants_parts, "openai": True}.get(
+        model.chat.content_format
+    )
+    chat, prefix = sglang.convert(request, request.add_generation_prompt, as_parts=bool(as_parts))
+    adds = bool(request.add_special_tokens) and request.add_generation_prompt is not None
+    ids = chat_ids(call, model, chat, add_special_tokens=adds)
+    call.expect_encoding(model.for_engine, prompts.size([prefix]))
+    return (
+        np.concatenate([ids, model.for_engine.encode([Text(prefix, parse=True)], False)]) if prefix else ids
+    )
+
+
+ROUTES = [
+    Route(
+        "POST",
+        "/v1/tokenize",
+        tokenize,
+        "Encode prompts or a chat as SGLang does",
+        request=SglangTokenize,
+        reply=SglangTokens,
+        error_schema=SglangError,
+        error=error,
+        inline=True,
+    ),
+    Route(
+        "POST",
+        "/v1/detokenize",
+        detokenize,
+        "Decode ids as SGLang does",
+        request=(SglangDetokenize, SglangDetokenizeBatch),
+        reply=SglangText,
+        error_schema=SglangError,
+        error=error,
+        inline=True,
+    ),
+]
