@@ -12,6 +12,8 @@ from tokmap.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
+    from tokmap.training.trainer import Trained
+
 __all__ = [
     "DecodeStream",
     "Encoding",
@@ -23,6 +25,7 @@ __all__ = [
     "UnsupportedError",
     "compile",
     "create_app",
+    "train",
 ]
 
 
@@ -68,3 +71,43 @@ def create_app(
     if isinstance(sources, Mapping):
         sources = [f"{name}={os.fspath(source)}" for name, source in sources.items()]
     return Application(OwnThread({"sources": sources, **settings}))
+
+
+def train(
+    texts: Iterable[str],
+    output: str | os.PathLike[str],
+    *,
+    vocab_size: int,
+    like: str | os.PathLike[str] | None = None,
+    extend: str | os.PathLike[str] | None = None,
+    revision: str | None = None,
+    min_frequency: int = 0,
+    max_token_length: int | None = None,
+    limit_alphabet: int | None = None,
+    special_tokens: Iterable[str] = (),
+    within_words: bool = False,
+    held_out: Iterable[str] | None = None,
+    workers: int | None = None,
+) -> "Trained":
+    """Learns a vocabulary `like` a source's, or one that `extend`s it, and writes a tokenizer.json.
+
+    Each of `texts` is a document. They are read once, and the options are the flags of `tokmap train`.
+    """
+    from tokmap.training import trainer
+    from tokmap.training.corpus import Texts
+
+    return trainer.train(
+        Texts(texts),
+        output,
+        vocab_size=vocab_size,
+        like=like,
+        extend=extend,
+        revision=revision,
+        min_frequency=min_frequency,
+        max_token_length=max_token_length,
+        limit_alphabet=limit_alphabet,
+        special_tokens=special_tokens,
+        within_words=within_words,
+        held_out=None if held_out is None else Texts(held_out),
+        workers=workers,
+    )

@@ -1,0 +1,46 @@
+"""A Spec as the tokenizer.json that tokenizers reads."""
+
+from dataclasses import replace
+
+import orjson
+
+from tokmap.compiler.split import grammars
+from tokmap.errors import UnsupportedError
+from tokmap.format import flat_export
+from tokmap.sources import build, vocabulary
+from tokmap.spec import Spec, Step
+
+
+def portable(spec: Spec) -> Spec:
+    """Refuses what cannot be trained, or what the file could not say."""
+    if "dialect" in spec.model:
+        raise UnsupportedError(
+            "a tokenizer.json cannot follow llama.cpp; start from the model's own tokenizer"
+        )
+    if spec.model["type"] not in ("BPE", "WordPiece"):
+        raise UnsupportedError(f"a {spec.model['type']} model cannot be trained; only BPE and WordPiece can")
+    return replace(spec, pre_tokenizers=[*map(_portable_step, spec.pre_tokenizers)], sides={})
+
+
+def _portable_step(step: Step) -> Step:
+    if step["type"] == "Slices":
+        raise UnsupportedError("a tokenizer.json cannot cut a text into slices, as this tokenizer does")
+    if "dialect" not in step:
+        return step
+    recognised = grammars.recognise([step])
+    for pattern, grammar in grammars.known_patterns("oniguruma").items():
+        if recognised == (grammar, 1):
+            return build.isolate(pattern)
+    raise UnsupportedError(
+        "this split pattern is written for tiktoken, and tokenizers would read it otherwise; "
+        "start from the model's tokenizer.json"
+    )
+
+
+def dump(spec: Spec) -> bytes:
+    document = flat_export.pipeline(spec)
+    merges = document["model"].pop("merges", None)
+    document["model"] |= {"vocab": vocabulary.model_ids(spec)} | (
+        {} if merges is None else {"merges": merges}
+    )
+    return orjson.dumps({"version": "", "truncation": None, "padding": None} | document) + b"\n"

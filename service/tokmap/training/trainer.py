@@ -1,0 +1,120 @@
+"""Training from start to end: checks the arguments, reads the source, learns, and writes the file."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from tokmap import _kernels, loading
+from tokmap.errors import FileError, InputError
+from tokmap.format import container
+from tokmap.runtime.arguments import integer, items, string
+from tokmap.sources import reader
+from tokmap.spec import MAX_IDS
+from tokmap.training import extension, fresh, tokenizer_file
+from tokmap.training.corpus import Corpus, Texts, each_text
+from tokmap.training.held_out import hold_out
+from tokmap.training.merging import Settings
+from tokmap.training.words import open_engine
+
+Source = str | os.PathLike[str]
+
+
+class Trained(NamedTuple):
+    vocab_size: int
+    # Of an extension: the held-out text's size, and its tokens per byte. None if no text could be spared.
+    held_out_bytes: int | None = None
+    tokens_per_byte_before: float | None = None
+    tokens_per_byte_after: float | None = None
+
+
+def train(
+    corpus: Corpus,
+    output: Source,
+    *,
+    vocab_size: int,
+    like: Source | None = None,
+    extend: Source | None = None,
+    revision: str | None = None,
+    min_frequency: int = 0,
+    max_token_length: int | None = None,
+    limit_alphabet: int | None = None,
+    special_tokens: Iterable[str] = (),
+    within_words: bool = False,
+    held_out: Corpus | None = None,
+    workers: int | None = None,
+    grown: Callable[[int], object] = int,
+) -> Trained:
+    source = like if extend is None else extend
+    if source is None or (like is not None and extend is not None):
+        raise InputError("give either like or extend", "like")
+    if extend is None and held_out is not None:
+        raise InputError("held-out text is for an extension", "held_out")
+    if extend is not None and limit_alphabet is not None:
+        raise InputError(
+            "an extension takes characters by their counts, and no limit on them", "limit_alphabet"
+        )
+    settings = Settings(
+        _bounded(vocab_size, "vocab_size", 1, MAX_IDS),
+        _bounded(min_frequency, "min_frequency", 0),
+        None if max_token_length is None else _bounded(max_token_length, "max_token_length", 2),
+        None if limit_alphabet is None else _bounded(limit_alphabet, "limit_alphabet", 1),
+        [*map(_special_token, items(special_tokens, "special_tokens"))],
+        within_words,
+        _cpus() if workers is None else _bounded(workers, "workers", 1),
+        grown,
+    )
+    if not os.access(Path(output).resolve().parent, os.W_OK):
+        raise FileError(f"cannot write {os.fspath(output)}: its folder is missing or read-only")
+    if extend is not None:
+        return _extend(os.fspath(source), revision, corpus, held_out, settings, output)
+    if Path(source).suffix == ".tok":
+        spec = loading.open_compiled(source).read_spec()
+    else:
+        spec = reader.read(source, revision=revision)
+    spec = fresh.train(tokenizer_file.portable(spec), corpus, settings)
+    container.write(output, tokenizer_file.dump(spec))
+    return Trained(len(spec.vocab))
+
+
+def _extend(
+    source: str,
+    revision: str | None,
+    corpus: Corpus,
+    given: Corpus | None,
+    settings: Settings,
+    output: Source,
+) -> Trained:
+    model = loading.load(source, revision=revision, beside=False).model
+    spec = tokenizer_file.portable(model.read_spec())
+    held = [] if given is None else list(each_text(given))
+    if given is None:
+        corpus = Texts(hold_out(each_text(corpus), held))
+    spec = extension.train(model, spec, corpus, settings)
+    container.write(output, tokenizer_file.dump(spec))
+    if not (size := sum(len(text.encode()) for text in held)):
+        return Trained(len(spec.vocab))
+
+    def rate(engine: _kernels.Engine) -> float:
+        return sum(engine.count(text, True) for text in held) / size
+
+    return Trained(len(spec.vocab), size, rate(model.kernels), rate(open_engine(spec)[0]))
+
+
+def _bounded(value: int, name: str, least: int, most: int | None = None) -> int:
+    value = integer(value, name)
+    if value < least or (most is not None and value > most):
+        bounds = f"at least {least}" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be {bounds}", name)
+    return value
+
+
+def _special_token(token: object) -> str:
+    text = string(token, "special_tokens")
+    if not text or any("\ud800" <= char <= "\udfff" for char in text):
+        raise InputError(f"a special token must be text that is not empty, not {text!r}", "special_tokens")
+    return text
+
+
+def _cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
