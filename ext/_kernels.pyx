@@ -5,6 +5,7 @@ itself, so those .pxi files are included here, in any order. `directives` has th
 """
 
 # Included as well as cimported, which exports their enums to Python.
+include "chunk/marks.pxd"
 include "core/codes.pxd"
 include "split/codes.pxd"
 
@@ -16,6 +17,7 @@ include "binding/memory.pxi"
 include "binding/plan.pxi"
 include "binding/scratch.pxi"
 include "binding/tiers.pxi"
+include "chunk/chunker.pxi"
 include "compile/all.pxi"
 include "split/plan.pxi"
 include "train/all.pxi"

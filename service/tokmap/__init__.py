@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokmap.errors import FileError, InputError, SourceError, TokmapError, UnsupportedError
 from tokmap.runtime.encoding import Encoding
+from tokmap.runtime.jobs.chunks import Chunk
 from tokmap.runtime.stream import DecodeStream
 from tokmap.tokenizer import Tokenizer
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tokmap.training.trainer import Trained
 
 __all__ = [
+    "Chunk",
     "DecodeStream",
     "Encoding",
     "FileError",

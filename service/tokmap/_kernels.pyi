@@ -50,6 +50,13 @@ MATCH_STARTS: int
 IN_MATCH: int
 IN_RUN: int
 ALONE: int
+MARK_SPACE: int
+MARK_NEW_LINE: int
+MARK_NEW_PAGE: int
+MARK_STOP: int
+MARK_PAUSE: int
+MARK_TIGHT: int
+MARK_CLOSER: int
 
 @final
 class JsonText:
@@ -129,6 +136,21 @@ class Merger:
     def __init__(self, symbols: _Ids, sizes: _Ids, counts: NDArray[np.uint64], first: int) -> None: ...
     def next_pair(self) -> tuple[int, int, int] | None: ...
     def merge(self, id: int) -> None: ...
+
+@final
+class Chunker:
+    def __init__(
+        self,
+        engine: Engine,
+        text: str,
+        room: int,
+        overlap: int,
+        parse_special: bool,
+        marks: NDArray[np.uint8],
+        clusters: NDArray[np.uint8],
+    ) -> None: ...
+    def __iter__(self) -> Chunker: ...
+    def __next__(self) -> tuple[int, int, int]: ...
 
 def spans_size(spans: Prompt) -> int: ...
 def share_passages(memory: mmap | bytearray | memoryview | None) -> None: ...

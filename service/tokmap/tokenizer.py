@@ -10,8 +10,10 @@ from tokmap import loading
 from tokmap.errors import FileError, InputError
 from tokmap.runtime import encode
 from tokmap.runtime.arguments import Text, integer, items, string
-from tokmap.runtime.encode import Side
 from tokmap.runtime.encoding import Encoding
+from tokmap.runtime.jobs import arrays
+from tokmap.runtime.jobs.chunks import Chunk, Chunking
+from tokmap.runtime.lengths import Side
 from tokmap.runtime.model import CompiledModel
 from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import Ids
@@ -81,10 +83,12 @@ class Tokenizer:
         truncate: int | bool | None = None,
         truncate_side: Side = "right",
         pad: int | None = None,
+        **options: Any,
     ) -> Ids:
+        """docs/python.md lists the further options of truncation and padding."""
         # The usual call, spared two layers of Python.
         plain = pair is None and truncate is None and pad is None and truncate_side == "right"
-        if plain and type(text) is str and self._model.has_plain_template:
+        if plain and not options and type(text) is str and self._model.has_plain_template:
             return self._model.kernels.encode(text, add_special_tokens, parse_special_tokens)
         return encode.ids(
             self._model,
@@ -95,6 +99,7 @@ class Tokenizer:
             truncate=truncate,
             truncate_side=truncate_side,
             pad=pad,
+            **options,
         )
 
     def encode_full(self, text: Text, add_special_tokens: bool = True, **options: Any) -> Encoding:
@@ -113,8 +118,37 @@ class Tokenizer:
         """Takes `encode_batch`'s options."""
         return encode.batch_full(self._model, texts, add_special_tokens, **options)
 
-    def count(self, text: Text, add_special_tokens: bool = True) -> int:
-        return encode.count(self._model, string(text, "text"), add_special_tokens)
+    def encode_arrays(
+        self, texts: Iterable[Text], add_special_tokens: bool = True, **options: Any
+    ) -> dict[str, arrays.Matrix]:
+        """A model's padded int64 inputs, by name. Takes `encode_batch`'s options; the sides are the config's."""
+        return arrays.encode(self._model, texts, add_special_tokens, **options)
+
+    def count(
+        self,
+        text: Text,
+        add_special_tokens: bool = True,
+        *,
+        pair: Text | None = None,
+        parse_special_tokens: bool = True,
+    ) -> int:
+        text = string(text, "text")
+        return encode.count(
+            self._model, text, add_special_tokens, pair=pair, parse_special_tokens=parse_special_tokens
+        )
+
+    def chunk(
+        self,
+        text: Text,
+        max_tokens: int | None = None,
+        overlap: int = 0,
+        *,
+        add_special_tokens: bool = True,
+        parse_special_tokens: bool = True,
+    ) -> list[Chunk]:
+        """Pieces of at most `max_tokens`, by default `max_length`, cut between paragraphs where possible."""
+        chunking = Chunking(self._model, max_tokens, overlap, add_special_tokens, parse_special_tokens)
+        return list(chunking.chunks(string(text, "text")))
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         return self._model.kernels.decode(ids, skip_special_tokens)
@@ -131,6 +165,10 @@ class Tokenizer:
 
     def encode_chat(self, messages: list[dict[str, Any]], **options: Any) -> Ids:
         return self._chats.ids(messages, **options)
+
+    def fit_chat(self, messages: list[dict[str, Any]], limit: int, **options: Any) -> list[dict[str, Any]]:
+        """The messages without as many of the oldest turns as must go. Takes `encode_chat`'s options."""
+        return [messages[index] for index in self._chats.fit(messages, limit, **options)]
 
     @cached_property
     def _chats(self) -> "Chats":

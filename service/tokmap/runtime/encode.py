@@ -1,12 +1,13 @@
 """Encoding with options: pairs, truncation, padding and batches. docs/python.md describes them."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokmap.errors import InputError
-from tokmap.runtime import postprocess
-from tokmap.runtime.arguments import Text, integer, items, string
-from tokmap.runtime.encoding import Encoding, Passage
+from tokmap.runtime import lengths
+from tokmap.runtime.arguments import Text, items, string
+from tokmap.runtime.encoding import Encoding, Overflow, Passage, padded
+from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
 from tokmap.runtime.model import CompiledModel
 from tokmap.runtime.threads import run_in_threads
 from tokmap.spec import Ids
@@ -14,10 +15,7 @@ from tokmap.spec import Ids
 if TYPE_CHECKING:
     from tokmap.chat.renderer import Prompt
 
-Side = Literal["left", "right"]
 _Result = TypeVar("_Result")
-
-_MAX_PADDED_LENGTH = 1 << 24
 
 
 def ids(
@@ -30,8 +28,9 @@ def ids(
     truncate: int | bool | None = None,
     truncate_side: Side = "right",
     pad: int | None = None,
+    **rarer: Any,
 ) -> Ids:
-    if pair is None and pad is None:
+    if pair is None and pad is None and not rarer:
         text = string(text, "text")
         return _single_ids(model, text, add_special_tokens, parse_special_tokens, truncate, truncate_side)
     return full(
@@ -43,6 +42,7 @@ def ids(
         truncate=truncate,
         truncate_side=truncate_side,
         pad=pad,
+        **rarer,
     ).ids
 
 
@@ -55,11 +55,19 @@ def full(
     parse_special_tokens: bool = True,
     truncate: int | bool | None = None,
     truncate_side: Side = "right",
+    truncate_strategy: Strategy = "longest_first",
+    stride: int = 0,
     pad: int | None = None,
+    pad_side: Side = "right",
+    pad_to_multiple_of: int | None = None,
+    pad_id: int | None = None,
 ) -> Encoding:
     texts: list[str | Prompt] = [string(text, "text"), *([] if pair is None else [string(pair, "pair")])]
-    encoding = _encoded(model, texts, add_special_tokens, parse_special_tokens, truncate, truncate_side)
-    return _pad([encoding], pad)[0]
+    truncation = lengths.truncation(
+        model, pair is not None, add_special_tokens, truncate, truncate_side, truncate_strategy, stride
+    )
+    encoding = _encoded(model, texts, add_special_tokens, parse_special_tokens, truncation)
+    return _pad([encoding], lengths.padding(pad, pad_side, pad_to_multiple_of, pad_id))[0]
 
 
 def spans(
@@ -74,15 +82,11 @@ def spans(
 
 
 def full_spans(
-    model: CompiledModel,
-    prompt: "Prompt",
-    add_special_tokens: bool = False,
-    *,
-    truncate: int | bool | None = None,
-    truncate_side: Side = "right",
+    model: CompiledModel, prompt: "Prompt", add_special_tokens: bool = False, **truncating: Any
 ) -> Encoding:
     """The offsets count through the spans' texts as if joined, and those of a control id are empty."""
-    return _encoded(model, [prompt], add_special_tokens, True, truncate, truncate_side)
+    truncation = lengths.truncation(model, False, add_special_tokens, **truncating)
+    return _encoded(model, [prompt], add_special_tokens, True, truncation)
 
 
 def count(
@@ -113,7 +117,7 @@ def batch_ids(
     threads: int | None = None,
     **options: Any,
 ) -> list[Ids]:
-    if pairs is not None or pad is not None:
+    if pairs is not None or pad is not None or "pad_to_multiple_of" in options:
         encodings = batch_full(
             model, texts, add_special_tokens, pairs=pairs, pad=pad, threads=threads, **options
         )
@@ -131,9 +135,13 @@ def batch_full(
     *,
     pairs: Iterable[Text | None] | None = None,
     pad: int | bool | None = None,
+    pad_side: Side = "right",
+    pad_to_multiple_of: int | None = None,
+    pad_id: int | None = None,
     threads: int | None = None,
     **options: Any,
 ) -> list[Encoding]:
+    padding = lengths.padding(pad, pad_side, pad_to_multiple_of, pad_id)
     strings = [string(text, "texts") for text in items(texts, "texts")]
     seconds = [None] * len(strings) if pairs is None else items(pairs, "pairs")
     if len(seconds) != len(strings):
@@ -143,7 +151,7 @@ def batch_full(
         [*map(len, strings)],
         threads,
     )
-    return _pad(encodings, pad)
+    return _pad(encodings, padding)
 
 
 def _single_ids(
@@ -154,10 +162,11 @@ def _single_ids(
     truncate: int | bool | None,
     side: Side,
 ) -> Ids:
+    truncation = lengths.truncation(model, False, add_special_tokens, truncate, side)
     if not model.has_plain_template:
-        return _encoded(model, [text], add_special_tokens, parse_special_tokens, truncate, side).ids
-    keeps_last, limit = _keeps_last(side), _room_for_text(model, truncate, False, add_special_tokens)
-    return model.kernels.encode(text, add_special_tokens, parse_special_tokens, limit, keeps_last)
+        return _encoded(model, [text], add_special_tokens, parse_special_tokens, truncation).ids
+    room, keeps_last = truncation[:2]
+    return model.kernels.encode(text, add_special_tokens, parse_special_tokens, room, keeps_last)
 
 
 def _encoded(
@@ -165,23 +174,25 @@ def _encoded(
     texts: list["str | Prompt"],
     add_special_tokens: bool,
     parse: bool,
-    truncate: int | bool | None,
-    side: Side,
+    truncation: Truncation,
 ) -> Encoding:
-    is_pair, engine = len(texts) == 2, model.kernels
-    keeps_last, limit = _keeps_last(side), _room_for_text(model, truncate, is_pair, add_special_tokens)
-    encoded = _each_text(texts, lambda text: engine.encode(text, False, parse, limit, keeps_last))
-    if is_pair and limit is not None:
-        lengths = [*map(len, encoded)]
-        if limit % 2 and lengths == [limit, limit]:
+    engine, room, keeps_last = model.kernels, truncation.room, truncation.keeps_last
+    # One token more tells that a text is too long.
+    most = None if room is None else room + 1
+    encoded = _each_text(texts, lambda text: engine.encode(text, False, parse, most, keeps_last))
+    if room is not None:
+        sizes = [*map(len, encoded)]
+        if room % 2 and sizes == [most, most]:
             # The longer text gets the odd token.
-            lengths = _each_text(texts, lambda text: engine.count(text, parse))
+            sizes = _each_text(texts, lambda text: engine.count(text, parse))
         encoded = [
             each[len(each) - kept :] if keeps_last else each[:kept]
-            for each, kept in zip(encoded, postprocess.kept_lengths(lengths, limit), strict=True)
+            for each, kept in zip(encoded, truncation.kept(sizes), strict=True)
         ]
-    passages = [Passage(text, parse, each, keeps_last) for text, each in zip(texts, encoded, strict=True)]
-    return Encoding(model, passages, model.layout(is_pair, bool(add_special_tokens)))
+    passages = [Passage(model, text, parse, each, keeps_last) for text, each in zip(texts, encoded, strict=True)]
+    parts = model.layout(len(texts) == 2, bool(add_special_tokens))
+    is_cut = room is not None and sum(sizes) > room
+    return Encoding(model, passages, parts, Overflow(model, passages, parts, truncation) if is_cut else None)
 
 
 def _each_text(texts: list["str | Prompt"], work: Callable[["str | Prompt"], _Result]) -> list[_Result]:
@@ -195,31 +206,8 @@ def _each_text(texts: list["str | Prompt"], work: Callable[["str | Prompt"], _Re
     return results
 
 
-def _keeps_last(side: Side) -> bool:
-    if side not in ("left", "right"):
-        raise InputError('truncate_side must be "left" or "right"', "truncate_side")
-    return side == "left"
-
-
-def _room_for_text(
-    model: CompiledModel, truncate: int | bool | None, pair: bool, add_special_tokens: bool
-) -> int | None:
-    if truncate is None or truncate is False:
-        return None
-    limit = model.info.max_length if truncate is True else integer(truncate, "truncate")
-    if limit is None:
-        raise InputError("this tokenizer states no maximum length; give truncate a number", "truncate")
-    reserved = model.reserved_lengths[pair] if add_special_tokens else 0
-    if limit < reserved:
-        reason = ", the number of special tokens that are added" if reserved else ""
-        raise InputError(f"truncate must be at least {reserved}{reason}", "truncate")
-    return limit - reserved
-
-
-def _pad(encodings: list[Encoding], pad: int | bool | None) -> list[Encoding]:
-    if pad is None or pad is False:
+def _pad(encodings: list[Encoding], padding: Padding | None) -> list[Encoding]:
+    if padding is None:
         return encodings
-    length = max(map(len, encodings), default=0) if pad is True else integer(pad, "pad")
-    if pad is not True and not 0 <= length <= _MAX_PADDED_LENGTH:
-        raise InputError(f"pad must be from 0 to {_MAX_PADDED_LENGTH}", "pad")
-    return [encoding.padded(length) for encoding in encodings]
+    width = padding.width(max(map(len, encodings), default=0))
+    return [padded(encoding, padding, width) for encoding in encodings]

@@ -1,4 +1,4 @@
-"""What the post-processors put around one text or a pair, and how a pair is truncated."""
+"""What the post-processors put around one text or a pair."""
 
 import operator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from tokmap.spec import MAX_IDS, Ids, Step
 
 @dataclass(frozen=True)
 class Part:
-    """One of the texts, or one token of the template."""
+    """One of the texts, one token of the template, or a run of padding."""
 
     type_id: int
     # 0 for the text, 1 for its pair, None for a template token.
@@ -22,6 +22,10 @@ class Part:
     # Each time spaces are trimmed from its offsets: whether a prefix space is spared, and whether the
     # text's first token then comes first.
     trims: tuple[tuple[bool, bool], ...] = ()
+    # Most processors of the reference forget to give a text's type to its overflowing windows.
+    overflow_type_id: int = 0
+    pads: bool = False
+    copies: int = 1
 
     def __post_init__(self) -> None:
         in_range = operator.index(self.id) in range(MAX_IDS) and operator.index(self.type_id) in range(2**32)
@@ -34,7 +38,7 @@ _Groups = list[list[Part]]
 
 
 def layout(steps: list[Step], pair: bool, add_special_tokens: bool) -> list[Part]:
-    groups = [[Part(text, text)] for text in range(1 + pair)]
+    groups = [[Part(text, text, overflow_type_id=text)] for text in range(1 + pair)]
     for step in steps:
         if step.get("trim_offsets"):
             groups = [
@@ -55,7 +59,7 @@ def layout(steps: list[Step], pair: bool, add_special_tokens: bool) -> list[Part
 
 def joined(parts: list[Part], texts: list[Ids]) -> Ids:
     """The ids of a layout, given those of its texts."""
-    pieces = [np.array([part.id], np.uint32) if part.text is None else texts[part.text] for part in parts]
+    pieces = [_added_ids(part) if part.text is None else texts[part.text] for part in parts]
     return np.concatenate([*pieces, np.empty(0, np.uint32)])
 
 
@@ -64,12 +68,8 @@ def reserved_length(steps: list[Step], pair: bool) -> int:
     return sum(part.text is None for step in steps for part in layout([step], pair, True))
 
 
-def kept_lengths(lengths: list[int], limit: int) -> list[int]:
-    """Longest first. When both must be cut, the longer keeps the odd token; if they are equal, the second."""
-    if len(lengths) == 1 or sum(lengths) <= limit:
-        return [min(length, limit) for length in lengths]
-    shorter = min(*lengths, limit // 2)
-    return [limit - shorter, shorter] if lengths[0] > lengths[1] else [shorter, limit - shorter]
+def _added_ids(part: Part) -> Ids:
+    return np.full(part.copies, part.id, np.uint32) if part.pads else np.array([part.id], np.uint32)
 
 
 def _typed(group: list[Part], type_id: int) -> list[Part]:
@@ -82,6 +82,8 @@ def _wrap(step: Step, group: list[Part], first: bool) -> list[Part]:
         return Part(type_id, None, id, token, special=True)
 
     group = [replace(part, special=False) for part in group]
+    if step["type"] == "RobertaProcessing":
+        group = [replace(part, overflow_type_id=0) for part in group]
     if first:
         return [special("cls"), *group, special("sep")]
     if step["type"] == "BertProcessing":

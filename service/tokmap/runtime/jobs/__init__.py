@@ -1,0 +1,1 @@
+"""What people do with counts and ids: chunk a document, fit a chat, feed a model."""

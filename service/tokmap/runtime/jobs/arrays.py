@@ -1,0 +1,187 @@
+"""A batch as the matrices that a model takes. The rows are filled together, a part of the template at a time."""
+
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokmap.errors import InputError
+from tokmap.runtime import lengths
+from tokmap.runtime.arguments import Text, items, string
+from tokmap.runtime.encoding import window_order
+from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
+from tokmap.runtime.model import CompiledModel
+from tokmap.runtime.postprocess import Part
+from tokmap.runtime.threads import run_in_threads
+from tokmap.spec import Ids
+
+Matrix = NDArray[np.int64]
+
+_TEXTS_PER_TASK = 64
+
+
+class _Column(NamedTuple):
+    """The texts of a batch, or their pairs: all their ids end to end."""
+
+    ids: Ids
+    starts: Matrix
+    sizes: Matrix
+
+
+class _Rows(NamedTuple):
+    """For each row, what stands in one of the template's places for a text."""
+
+    starts: Matrix
+    sizes: Matrix
+    type_ids: Matrix
+
+
+def encode(
+    model: CompiledModel,
+    texts: Iterable[Text],
+    add_special_tokens: bool = True,
+    *,
+    pairs: Iterable[Text] | None = None,
+    parse_special_tokens: bool = True,
+    truncate: int | bool | None = None,
+    truncate_side: Side | None = None,
+    truncate_strategy: Strategy = "longest_first",
+    stride: int | None = None,
+    pad: int | bool = True,
+    pad_side: Side | None = None,
+    pad_to_multiple_of: int | None = None,
+    pad_id: int | None = None,
+    threads: int | None = None,
+) -> dict[str, Matrix]:
+    truncate_side = truncate_side or _configured(model, "truncation_side")
+    truncation = lengths.truncation(
+        model, pairs is not None, add_special_tokens, truncate, truncate_side, truncate_strategy, stride or 0
+    )
+    padding = lengths.padding(pad, pad_side or _configured(model, "padding_side"), pad_to_multiple_of, pad_id)
+    if padding is None:
+        raise InputError("a matrix needs padding: pad must be True or a length", "pad")
+    strings = {"texts": _strings(texts, "texts")} | ({} if pairs is None else {"pairs": _strings(pairs, "pairs")})
+    count = len(strings["texts"])
+    if pairs is not None and len(strings["pairs"]) != count:
+        raise InputError(f"there are {len(strings['pairs'])} pairs for {count} texts", "pairs")
+
+    # Of a pair, which text is the longer may decide; a text alone is encoded only as far as it is kept.
+    is_simple = pairs is None and stride is None and truncate_strategy != "only_second"
+    cut = truncation if is_simple else truncation._replace(room=None)
+    columns = [_column(model, each, parse_special_tokens, cut, threads, name) for name, each in strings.items()]
+    parts = model.layout(pairs is not None, bool(add_special_tokens))
+    kept = _kept(columns, truncation)
+    if stride is None:
+        return _matrices(model, parts, columns, _first_windows(parts, columns, kept, truncation), count, padding)
+    rows, samples = _all_windows(parts, columns, kept, truncation)
+    matrices = _matrices(model, parts, columns, rows, len(samples), padding)
+    return matrices | {"overflow_to_sample_mapping": samples}
+
+
+def _configured(model: CompiledModel, key: str) -> Side:
+    return "left" if model.info.tokenizer_config.get(key) == "left" else "right"
+
+
+def _strings(texts: Iterable[Text], param: str) -> list[str]:
+    given = items(texts, param)
+    return given if set(map(type, given)) <= {str} else [string(text, param) for text in given]
+
+
+def _column(
+    model: CompiledModel, texts: list[str], parse: bool, cut: Truncation, threads: int | None, param: str
+) -> _Column:
+    groups = [texts[at : at + _TEXTS_PER_TASK] for at in range(0, len(texts), _TEXTS_PER_TASK)]
+    options = [*map(itertools.repeat, (False, parse, cut.room, cut.keeps_last))]
+    sizes = [sum(map(len, group)) for group in groups]
+    try:
+        done = run_in_threads(
+            lambda at: [*map(model.kernels.encode, groups[at], *options)], sizes, threads, len(texts)
+        )
+    except InputError as error:
+        raise InputError(str(error), error.param if error.param == "threads" else param) from None
+    encoded = [*itertools.chain.from_iterable(done)]
+    counts = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    return _Column(np.concatenate([*encoded, np.empty(0, np.uint32)]), np.cumsum(counts) - counts, counts)
+
+
+def _kept(columns: list[_Column], truncation: Truncation) -> Matrix:
+    """For each text and each column."""
+    kept = np.stack([column.sizes for column in columns], axis=1)
+    if truncation.room is not None and (over := kept.sum(axis=1) > truncation.room).any():
+        kept[over] = [*map(truncation.kept, kept[over].tolist())]
+    return kept
+
+
+def _first_windows(parts: list[Part], columns: list[_Column], kept: Matrix, truncation: Truncation) -> list[_Rows]:
+    return [
+        _Rows(
+            columns[part.text].starts + (columns[part.text].sizes - kept[:, part.text]) * truncation.keeps_last,
+            kept[:, part.text],
+            np.full(len(kept), part.type_id),
+        )
+        for part in parts
+        if part.text is not None
+    ]
+
+
+def _all_windows(
+    parts: list[Part], columns: list[_Column], kept: Matrix, truncation: Truncation
+) -> tuple[list[_Rows], Matrix]:
+    """And for each row, the index of its text."""
+    places = [(part.text, part) for part in parts if part.text is not None]
+
+    def windows(sample: int, text: int, part: Part) -> list[tuple[int, int, int]]:
+        origin, length = int(columns[text].starts[sample]), int(columns[text].sizes[sample])
+        size = int(kept[sample, text])
+        found = [(origin + (length - size) * truncation.keeps_last, size, part.type_id)]
+        for start in truncation.window_starts(length, size):
+            start, stop = max(start, 0), min(start + (size or length), length)
+            found.append((origin + start, stop - start, part.overflow_type_id))
+        return found
+
+    rows = [[*window_order([windows(sample, *place) for place in places])] for sample in range(len(kept))]
+    samples = np.repeat(np.arange(len(rows), dtype=np.int64), np.array([*map(len, rows)], np.intp))
+    table = np.array([*itertools.chain.from_iterable(rows)], np.int64).reshape(len(samples), len(places), 3)
+    return [_Rows(*table[:, at].T) for at in range(len(places))], samples
+
+
+def _matrices(
+    model: CompiledModel, parts: list[Part], columns: list[_Column], rows: list[_Rows], count: int, padding: Padding
+) -> dict[str, Matrix]:
+    sizes = np.full(count, len(parts) - len(rows), np.int64) + sum(each.sizes for each in rows)
+    longest = int(sizes.max(initial=0))
+    width = padding.width(longest)
+    if longest > width:
+        raise InputError(f"a row has {longest} tokens, more than pad's {width}; give truncate too", "pad")
+    ids = np.full(count * width, padding.token(model)[0] if (sizes < width).any() else 0, np.int64)
+    type_ids = np.zeros(count * width, np.int64)
+    first = (width - sizes) * padding.is_left
+    at, texts = first + np.arange(count) * width, iter(rows)
+    for part in parts:
+        if part.text is None:
+            ids[at], type_ids[at] = part.id, part.type_id
+            at += 1
+            continue
+        each, column = next(texts), columns[part.text]
+        targets = _ranges(at, each.sizes)
+        is_all = np.array_equal(each.starts, column.starts) and np.array_equal(each.sizes, column.sizes)
+        ids[targets] = column.ids if is_all else column.ids[_ranges(each.starts, each.sizes)]
+        if each.type_ids.any():
+            type_ids[targets] = np.repeat(each.type_ids, each.sizes)
+        at += each.sizes
+    places = np.arange(width)
+    mask = places >= first[:, None] if padding.is_left else places < sizes[:, None]
+    return {
+        "input_ids": ids.reshape(count, width),
+        "attention_mask": mask.astype(np.int64),
+        "token_type_ids": type_ids.reshape(count, width),
+    }
+
+
+def _ranges(starts: Matrix, sizes: Matrix) -> Matrix:
+    """The numbers of each range, end to end."""
+    numbers = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    numbers += np.arange(len(numbers))
+    return numbers
