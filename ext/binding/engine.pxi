@@ -137,7 +137,9 @@ cdef class Engine:
         self.has_widths = True
         return 0
 
-    cdef Scratch begin(self, Job* job, PassageMemory memory, Wanted wanted, bint parse_special, size_t limit, bint keep_last):
+    cdef Scratch begin(
+        self, Job* job, PassageMemory memory, Wanted wanted, bint parse_special, size_t limit, bint keep_last
+    ):
         cdef bint has_passages = self.cache and wanted != WANTS_OFFSETS
         if has_passages and memory.is_shared and not self.has_digest:
             self.take_digest()
@@ -169,7 +171,8 @@ cdef class Engine:
 
     cdef int close_template(self, Output* output, bint template) except -1 nogil:
         drop_surplus(output)
-        return add_ids(&output.ids, self.template_ids + self.ids_before, self.ids_around - self.ids_before if template else 0)
+        cdef size_t count = self.ids_around - self.ids_before if template else 0
+        return add_ids(&output.ids, self.template_ids + self.ids_before, count)
 
     cdef object run(self, text, Wanted wanted, bint parse_special, size_t limit, bint keep_last):
         cdef PassageMemory memory = passage_memory

@@ -128,7 +128,8 @@ cdef inline bint read_record(const Passages* passages, const Visit* visit, u64 p
 cdef inline bint recall_passage(const Passages* passages, Visit* visit, Ids* ids) except -1 nogil:
     """Adds the passage's ids if the cache has them, and otherwise chooses its entry."""
     cdef const Reading* reading = &visit.reading
-    visit.hash = (hash_text(visit.text) + reading.pipeline[0] + reading.parse_special + 2 * reading.starts_input) * MIX_A
+    visit.hash = hash_text(visit.text) + reading.pipeline[0] + reading.parse_special + 2 * reading.starts_input
+    visit.hash *= MIX_A
     cdef u64* bucket = passages.index + BUCKET_ENTRIES * scale(visit.hash, passages.bucket_count)
     cdef u64 entry, head, age, oldest = 0
     cdef size_t way
@@ -148,7 +149,9 @@ cdef inline bint recall_passage(const Passages* passages, Visit* visit, Ids* ids
     return False
 
 
-cdef inline void keep_passage(const Passages* passages, const Visit* visit, const u32* ids, size_t count) noexcept nogil:
+cdef inline void keep_passage(
+    const Passages* passages, const Visit* visit, const u32* ids, size_t count
+) noexcept nogil:
     cdef u64 size = record_size(visit.text.size, count)
     if size > passages.ring_size // 2:
         return

@@ -75,7 +75,9 @@ cdef inline size_t skip_class(const CharTable* classes, u8 kind, Text text, size
     return at
 
 
-cdef inline size_t skip_class_back(const CharTable* classes, u8 kind, Text text, size_t at, size_t limit) noexcept nogil:
+cdef inline size_t skip_class_back(
+    const CharTable* classes, u8 kind, Text text, size_t at, size_t limit
+) noexcept nogil:
     while at > limit and char_class(classes, char_at(text.data + char_before(text, at))) & kind:
         at = char_before(text, at)
     return max(at, limit)

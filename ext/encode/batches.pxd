@@ -73,7 +73,9 @@ cdef inline void remember_misses(Batch* batch, Cache* shared, const u8* text) no
     cdef Miss* miss
     for index in range(misses.recalled_count):
         miss = misses.recalled[index]
-        remember_short(&cache, text_at(text, miss.word), batch.places[miss.number], fresh + miss.ids.first, miss.ids.count)
+        remember_short(
+            &cache, text_at(text, miss.word), batch.places[miss.number], fresh + miss.ids.first, miss.ids.count
+        )
     for index in range(misses.unknown_count):
         miss = misses.likely[crowded] = misses.unknown[index]
         crowded += not remember_short(

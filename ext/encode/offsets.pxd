@@ -166,7 +166,8 @@ cdef inline int place_tokens(
         first = output.ids.count
         spans = <Span*>reserve(&output.buffers.offsets, max(first, end) * sizeof(Span)) + first
         done = sum_widths(
-            model, widths, text.data, words, <u32*>output.buffers.ids.data + first, end - min(first, end), spans, &placed
+            model, widths, text.data, words,
+            <u32*>output.buffers.ids.data + first, end - min(first, end), spans, &placed
         )
         trace_spans(text, spans, placed)
         output.ids.count += placed

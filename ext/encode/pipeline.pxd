@@ -100,7 +100,8 @@ cdef inline int encode_passage(Job* job, Text text) except -1 nogil:
     cdef bint starts_input = text.data == job.chain.input
     # The cache does not note where guards were.
     cdef bint is_guard_read = job.pipeline.normalized_tokens.trie.count and is_guarded(&job.specials, text, True)
-    if job.passages == NULL or is_guard_read or starts_input and not job.is_chat or not fits_passages(job.passages, text):
+    cdef bint is_one_off = is_guard_read or starts_input and not job.is_chat
+    if job.passages == NULL or is_one_off or not fits_passages(job.passages, text):
         return encode_normalized(job, text)
 
     cdef Visit visit

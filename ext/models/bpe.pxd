@@ -129,7 +129,9 @@ cdef inline Py_ssize_t merge_windows(
         start += at
 
 
-cdef inline Py_ssize_t merge_word(const Model* model, Tokens* tokens, size_t first, ModelBuffers* buffers) except -1 nogil:
+cdef inline Py_ssize_t merge_word(
+    const Model* model, Tokens* tokens, size_t first, ModelBuffers* buffers
+) except -1 nogil:
     """Merges the tokens from `first` on, in place. Returns the rank of the last merge, or NO_RANK."""
     cdef size_t window = FIRST_MERGE_WINDOW, count = 0, index, start = first, end
     cdef u32 last_rank = NO_RANK

@@ -55,7 +55,9 @@ cdef inline int find_paths(const Model* model, Text word, Path* paths) except -1
     return 0
 
 
-cdef inline int add_unknown_run(const Model* model, Text word, size_t start, size_t end, Tokens* tokens) except -1 nogil:
+cdef inline int add_unknown_run(
+    const Model* model, Text word, size_t start, size_t end, Tokens* tokens
+) except -1 nogil:
     cdef u32 id = trie_value(&model.pieces, part(word, start, end))
     cdef size_t at
     if id != NO_ID:

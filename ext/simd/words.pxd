@@ -40,7 +40,9 @@ cdef extern from "words.h" nogil:
         size_t width
 
     ctypedef struct WordSimd "tm_word_simd":
-        void (*join_values)(const Lines*, const u8*, const u32*, const u32*, size_t, u32*, u32*, u32*, u64*) noexcept nogil
+        void (*join_values)(
+            const Lines*, const u8*, const u32*, const u32*, size_t, u32*, u32*, u32*, u64*
+        ) noexcept nogil
         void (*skip_slots)(const u32*, const u32*, u32*, size_t) noexcept nogil
         void (*rank_groups)(const PairTable*, Group**, size_t) noexcept nogil
         void (*plan_merges)(const PairTable*, Group**, size_t) noexcept nogil

@@ -121,7 +121,7 @@ class Tokenizer:
     def encode_arrays(
         self, texts: Iterable[Text], add_special_tokens: bool = True, **options: Any
     ) -> dict[str, arrays.Matrix]:
-        """A model's padded int64 inputs, by name. Takes `encode_batch`'s options; the sides are the config's."""
+        """A model's int64 inputs, by name. Takes `encode_batch`'s options; the sides are the config's."""
         return arrays.encode(self._model, texts, add_special_tokens, **options)
 
     def count(

@@ -3,8 +3,9 @@
 import itertools
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
@@ -13,11 +14,27 @@ from tokmap.errors import InputError
 from tokmap.runtime.model import CompiledModel
 
 INPUT_FILE = click.Path(dir_okay=False, exists=True, allow_dash=True, readable=False)
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
 SAME_IDS = "the same as the file's"
 _PARTS = {"added_tokens": "added tokens", "parses_special_tokens": "matching of special tokens"}
 
 revision_option = click.option("--revision", help="The branch, tag or commit of a Hub model.")
 output_path = click.Path(dir_okay=False, readable=False, path_type=Path)
+_adds_option = click.option(
+    "--add-special-tokens/--no-add-special-tokens",
+    default=True,
+    help="Wrap the text as the model expects.  [default: yes]",
+)
+_parses_option = click.option(
+    "--parse-special-tokens/--no-parse-special-tokens",
+    default=True,
+    help="Give a special token typed in the text its id.  [default: yes]",
+)
+
+
+def special_token_options(command: _Command) -> _Command:
+    return _adds_option(_parses_option(command))
 
 
 def printable(value: object) -> str:

@@ -15,6 +15,7 @@ from tokmap.cli.common import (
     output_path,
     revision_option,
     say,
+    special_token_options,
     texts,
     without_ending,
 )
@@ -29,16 +30,7 @@ _FIELDS = ("tokens", "offsets", "type_ids", "attention_mask", "special_tokens_ma
 @click.argument("files", nargs=-1, type=CORPUS_PATH)
 @click.option("-t", "--text", help="Encode this, not files or standard input.")
 @click.option("--lines", is_flag=True, help="Encode each line by itself, without its line ending.")
-@click.option(
-    "--add-special-tokens/--no-add-special-tokens",
-    default=True,
-    help="Wrap the text as the model expects.  [default: yes]",
-)
-@click.option(
-    "--parse-special-tokens/--no-parse-special-tokens",
-    default=True,
-    help="Give a special token typed in the text its id.  [default: yes]",
-)
+@special_token_options
 @click.option("--truncate", type=click.IntRange(1), metavar="N", help="Keep at most this many ids.")
 @click.option("--count", is_flag=True, help="Print only the number of ids.")
 @click.option(
@@ -123,8 +115,8 @@ def encode(
         written = id_files.write(model, corpus, output, **options)
     if not quiet:
         say(
-            f"Wrote {written.ids:,} ids ({written.dtype}) to {output} and {written.documents:,} documents' starts "
-            f"to {outputs[1]} in {time.monotonic() - started:.1f} s"
+            f"Wrote {written.ids:,} ids ({written.dtype}) to {output} and {written.documents:,} documents' "
+            f"starts to {outputs[1]} in {time.monotonic() - started:.1f} s"
         )
 
 

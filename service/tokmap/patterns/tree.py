@@ -80,12 +80,12 @@ def needed(node: Node) -> int | None:
         case Chars(members):
             return members
         case Series(items):
-            sets = [members for item in items if (members := needed(item)) is not None]
+            sets = [each for each in map(needed, items) if each is not None]
             return min(
                 sets, key=lambda members: (members >> 32 & 1, (members & _ASCII).bit_count()), default=None
             )
         case Choice(items):
-            sets = [members for item in items if (members := needed(item)) is not None]
+            sets = [each for each in map(needed, items) if each is not None]
             return functools.reduce(operator.or_, sets) if len(sets) == len(items) else None
         case Atomic(item) | Repeat(item) if getattr(node, "least", 1):
             return needed(item)

@@ -31,3 +31,8 @@ def integer(value: Any, param: str) -> int:
         return operator.index(value)
     except TypeError:
         raise InputError(f"{param} must be an integer, not {type(value).__name__}", param) from None
+
+
+def strings(texts: Iterable[Text], param: str) -> list[str]:
+    given = items(texts, param)
+    return given if set(map(type, given)) <= {str} else [string(text, param) for text in given]

@@ -1,7 +1,7 @@
 """Chats from Python. docs/chat.md describes the options."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tokmap.chat import pictures
@@ -11,7 +11,9 @@ from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Chat, Prompt, Renderer
 from tokmap.chat.values import as_chat
 from tokmap.errors import UnsupportedError
-from tokmap.runtime import prompts
+from tokmap.runtime import encode, prompts
+from tokmap.runtime.arguments import integer
+from tokmap.runtime.jobs import fitting
 from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
@@ -32,16 +34,25 @@ class Chats:
         self._renderer = functools.lru_cache(maxsize=8)(self._choose)
 
     def text(self, messages: Sequence[dict[str, Any]], **options: Any) -> str:
-        model, _, prompt = self._render(messages, **options)
-        return prompts.text(model, prompt)
+        model, chat, render = self._prepare(messages, **options)
+        return prompts.text(model, render(chat))
 
     def ids(self, messages: Sequence[dict[str, Any]], **options: Any) -> Ids:
-        model, chat, prompt = self._render(messages, **options)
-        ids = prompts.ids(model, prompt)
-        sources = pictures.find(model, chat)
-        return pictures.Pictures(model, sources).expand(ids) if sources else ids
+        model, chat, render = self._prepare(messages, **options)
+        return _ids(model, chat, render(chat))
 
-    def _render(
+    def fit(self, messages: Sequence[dict[str, Any]], limit: int, **options: Any) -> list[int]:
+        model, chat, render = self._prepare(messages, **options)
+
+        def count(part: Chat) -> int:
+            prompt = render(part)
+            if pictures.find(model, part):
+                return len(_ids(model, part, prompt))
+            return encode.count(model, prompt, False)
+
+        return fitting.fit(chat, integer(limit, "limit"), count).kept
+
+    def _prepare(
         self,
         messages: Sequence[dict[str, Any]],
         *,
@@ -54,7 +65,7 @@ class Chats:
         reasoning_effort: str | None = None,
         tokenizer_mode: str = "auto",
         parse_special_tokens: bool = True,
-    ) -> tuple[CompiledModel, Chat, Prompt]:
+    ) -> tuple[CompiledModel, Chat, Callable[[Chat], Prompt]]:
         if chat_template is not None:
             required(chat_template, str, "chat_template")
         chat = as_chat(
@@ -69,9 +80,15 @@ class Chats:
             }
         )
         model, renderer = self._renderer(chat_template, required(tokenizer_mode, str, "tokenizer_mode"))
-        return model, chat, renderer.render(chat, not parse_special_tokens)
+        return model, chat, lambda chat: renderer.render(chat, not parse_special_tokens)
 
     def _choose(self, template: str | None, mode: str) -> tuple[CompiledModel, Renderer]:
         options = ChatOptions(template, trust_request_template=True, tokenizer_mode=mode)
         model = self._model.side(None, options.mode).engine_side
         return model, choose(model, options)
+
+
+def _ids(model: CompiledModel, chat: Chat, prompt: Prompt) -> Ids:
+    ids = prompts.ids(model, prompt)
+    sources = pictures.find(model, chat)
+    return pictures.Pictures(model, sources).expand(ids) if sources else ids

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokmap.errors import InputError
 from tokmap.runtime import lengths
-from tokmap.runtime.arguments import Text, items, string
+from tokmap.runtime.arguments import Text, items, string, strings
 from tokmap.runtime.encoding import Encoding, Overflow, Passage, padded
 from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.threads import run_in_threads
+from tokmap.runtime.threads import run_in_groups
 from tokmap.spec import Ids
 
 if TYPE_CHECKING:
@@ -122,9 +122,28 @@ def batch_ids(
             model, texts, add_special_tokens, pairs=pairs, pad=pad, threads=threads, **options
         )
         return [encoding.ids for encoding in encodings]
-    strings = [string(text, "texts") for text in items(texts, "texts")]
-    return run_in_threads(
-        lambda at: ids(model, strings[at], add_special_tokens, **options), [*map(len, strings)], threads
+    given = strings(texts, "texts")
+    parse = options.get("parse_special_tokens", True)
+    is_plain = model.has_plain_template and options.keys() <= {
+        "parse_special_tokens",
+        "truncate",
+        "truncate_side",
+    }
+    if not is_plain:
+        return run_in_groups(
+            lambda group: [ids(model, text, add_special_tokens, **options) for text in given[group]],
+            [*map(len, given)],
+            threads,
+        )
+    cut = lengths.truncation(
+        model, False, add_special_tokens, options.get("truncate"), options.get("truncate_side", "right")
+    )
+    return run_in_groups(
+        lambda group: model.kernels.encode_each(
+            given[group], add_special_tokens, parse, cut.room, cut.keeps_last
+        ),
+        [*map(len, given)],
+        threads,
     )
 
 
@@ -142,13 +161,16 @@ def batch_full(
     **options: Any,
 ) -> list[Encoding]:
     padding = lengths.padding(pad, pad_side, pad_to_multiple_of, pad_id)
-    strings = [string(text, "texts") for text in items(texts, "texts")]
-    seconds = [None] * len(strings) if pairs is None else items(pairs, "pairs")
-    if len(seconds) != len(strings):
-        raise InputError(f"there are {len(seconds)} pairs for {len(strings)} texts", "pairs")
-    encodings = run_in_threads(
-        lambda at: full(model, strings[at], add_special_tokens, pair=seconds[at], **options),
-        [*map(len, strings)],
+    given = strings(texts, "texts")
+    seconds = [None] * len(given) if pairs is None else items(pairs, "pairs")
+    if len(seconds) != len(given):
+        raise InputError(f"there are {len(seconds)} pairs for {len(given)} texts", "pairs")
+    encodings = run_in_groups(
+        lambda group: [
+            full(model, text, add_special_tokens, pair=pair, **options)
+            for text, pair in zip(given[group], seconds[group], strict=True)
+        ],
+        [*map(len, given)],
         threads,
     )
     return _pad(encodings, padding)
@@ -189,7 +211,9 @@ def _encoded(
             each[len(each) - kept :] if keeps_last else each[:kept]
             for each, kept in zip(encoded, truncation.kept(sizes), strict=True)
         ]
-    passages = [Passage(model, text, parse, each, keeps_last) for text, each in zip(texts, encoded, strict=True)]
+    passages = [
+        Passage(model, text, parse, each, keeps_last) for text, each in zip(texts, encoded, strict=True)
+    ]
     parts = model.layout(len(texts) == 2, bool(add_special_tokens))
     is_cut = room is not None and sum(sizes) > room
     return Encoding(model, passages, parts, Overflow(model, passages, parts, truncation) if is_cut else None)

@@ -40,13 +40,17 @@ class Passage:
 
     @cached_property
     def whole(self) -> "Passage":
-        return Passage(self.model, self.text, self.parse, self.model.kernels.encode(self.text, False, self.parse))
+        return Passage(
+            self.model, self.text, self.parse, self.model.kernels.encode(self.text, False, self.parse)
+        )
 
 
 class _LaterWindow(Passage):
     def __init__(self, whole: Passage, start: int, size: int) -> None:
         self._of, self._places = whole, range(max(start, 0), min(start + size, len(whole.ids)))
-        super().__init__(whole.model, whole.text, whole.parse, whole.ids[self._places.start : self._places.stop])
+        super().__init__(
+            whole.model, whole.text, whole.parse, whole.ids[self._places.start : self._places.stop]
+        )
 
     @cached_property
     def located(self) -> tuple[Ids, dict[int, str]]:
@@ -75,7 +79,9 @@ class Overflow(NamedTuple):
         """How many there are, and the most tokens that one has."""
         texts = [self.passages[part.text] for part in self.parts if part.text is not None]
         count = math.prod(1 + len(self._starts(each)) for each in texts) - 1
-        return count, len(self.parts) - len(texts) + sum(len(each.ids) or len(each.whole.ids) for each in texts)
+        return count, len(self.parts) - len(texts) + sum(
+            len(each.ids) or len(each.whole.ids) for each in texts
+        )
 
     def encodings(self) -> Iterator["Encoding"]:
         places = [at for at, part in enumerate(self.parts) if part.text is not None]

@@ -31,11 +31,13 @@ class Truncation(NamedTuple):
         kept = _longest_first(lengths, room) if self.strategy == "longest_first" else self._one(lengths, room)
         for length, size in zip(lengths, kept, strict=True):
             if 0 < size <= self.stride and size < length:
-                raise InputError(f"stride must be less than the {size} tokens that a cut text keeps", "stride")
+                raise InputError(
+                    f"stride must be less than the {size} tokens that a cut text keeps", "stride"
+                )
         return kept
 
     def window_starts(self, length: int, size: int) -> range:
-        """Of a text that keeps `size` tokens, the windows after the first. The last may pass the text's edge."""
+        """The windows after the first, of `size` tokens each. The last may pass the text's edge."""
         if size == length:
             return range(0)
         if size == 0:
@@ -117,7 +119,9 @@ def padding(
         return None
     return Padding(
         None if pad is True or pad is None else _within(pad, 0, _MAX_PADDED_LENGTH, "pad"),
-        1 if pad_to_multiple_of is None else _within(pad_to_multiple_of, 1, _MAX_PADDED_LENGTH, "pad_to_multiple_of"),
+        1
+        if pad_to_multiple_of is None
+        else _within(pad_to_multiple_of, 1, _MAX_PADDED_LENGTH, "pad_to_multiple_of"),
         is_left,
         None if pad_id is None else _within(pad_id, 0, MAX_IDS - 1, "pad_id"),
     )

@@ -18,7 +18,7 @@ from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import ENGINE, MAX_IDS, MISTRAL, Ids, ModelInfo, Spec
 
 if TYPE_CHECKING:
-    from tokmap.chat.renderer import Prompt, Span
+    from tokmap.chat.renderer import Prompt
 
 
 class CompiledModel:
@@ -119,9 +119,6 @@ class CompiledModel:
             return self.kernels.encode(text, add_special_tokens, parse_special_tokens)
         ids = self.kernels.encode(text, False, parse_special_tokens)
         return postprocess.joined(self.layout(False, bool(add_special_tokens)), [ids])
-
-    def encode_joined(self, spans: Iterable["Span"], add_special_tokens: bool) -> Ids:
-        return self.encode(list(spans), add_special_tokens)
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         return self.kernels.decode(ids, skip_special_tokens)

@@ -1,5 +1,6 @@
 """Running a batch on several threads. The kernels release the GIL."""
 
+import bisect
 import itertools
 import os
 from collections.abc import Callable
@@ -15,23 +16,54 @@ _CHARS_PER_THREAD = 1 << 17
 _CHARS_PER_ITEM = 512
 # Each thread has a cache of its own to fill.
 _DEFAULT_THREADS = 8
+# A group's ids stay in the CPU's cache, and no thread is left with much to do alone.
+_CHARS_PER_GROUP = 1 << 16
 
 
-def run_in_threads(work: Callable[[int], _Result], sizes: list[int], threads: int | None) -> list[_Result]:
-    """`work` for each index, in order; every thread takes one run of about the same total size."""
+def allowed_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_in_groups(
+    work: Callable[[slice], list[_Result]], sizes: list[int], threads: int | None
+) -> list[_Result]:
+    """The results of `work` for neighbouring items, in order. A thread that is free takes the next group."""
     total = sum(sizes)
     if threads is None:
-        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = min(cpus, _DEFAULT_THREADS) if total >= _CHARS_PER_ITEM * len(sizes) else 1
+        threads = min(allowed_cpus(), _DEFAULT_THREADS) if total >= _CHARS_PER_ITEM * len(sizes) else 1
     elif type(threads) is not int or threads < 1:
         raise InputError("threads must be a positive integer", "threads")
-    count = min(threads, len(sizes), total // _CHARS_PER_THREAD)
-    if count <= 1:
-        return [work(index) for index in range(len(sizes))]
+    if total <= _CHARS_PER_GROUP:
+        return work(slice(None))
+    groups = _groups(sizes)
+    count = min(threads, len(groups), total // _CHARS_PER_THREAD)
+    results: list[list[_Result]] = [[]] * len(groups)
+    failures: dict[int, BaseException] = {}
+    waiting = enumerate(groups)
 
-    runs: list[list[int]] = [[] for _ in range(count)]
-    for index, before in enumerate(itertools.accumulate(sizes[:-1], initial=0)):
-        runs[before * count // (total + 1)].append(index)
-    with ThreadPoolExecutor(count - 1) as pool:
-        others = pool.map(lambda run: [work(index) for index in run], runs[1:])
-        return [*map(work, runs[0]), *itertools.chain.from_iterable(others)]
+    def take_groups() -> None:
+        for index, group in waiting:
+            try:
+                results[index] = work(group)
+            except BaseException as failure:
+                failures[index] = failure
+            if failures:
+                return
+
+    with ThreadPoolExecutor(max(count - 1, 1)) as pool:
+        for _ in range(count - 1):
+            pool.submit(take_groups)
+        take_groups()
+    if failures:
+        raise failures[min(failures)]
+    return [*itertools.chain.from_iterable(results)]
+
+
+def _groups(sizes: list[int]) -> list[slice]:
+    ends = [*itertools.accumulate(sizes)]
+    groups, start = [], 0
+    while start < len(ends):
+        stop = bisect.bisect_left(ends, ends[start] - sizes[start] + _CHARS_PER_GROUP, start) + 1
+        groups.append(slice(start, stop))
+        start = stop
+    return groups

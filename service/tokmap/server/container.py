@@ -1,16 +1,17 @@
 """How many CPUs and how much memory this process may use, which in a container is less than the host has."""
 
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
+
+from tokmap.runtime.threads import allowed_cpus
 
 # Version 1 spells "no limit" as a number above this.
 _NO_LIMIT = 1 << 60
 
 
 def available_cpus(root: Path = Path("/")) -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = allowed_cpus()
     limits = _limits(root, "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"])
     return min([cpus, *(math.ceil(quota / period) for quota, period in limits)])
 

@@ -172,6 +172,8 @@ def _read(found: detect.Found, origin: Origin, config: Config, options: Options)
             if follows_transformers(found, config) and options.special_tokens is None:
                 return auto.read_ranks(tokens, config, options.pattern)
             spec = ranks.read(tokens, ranks.encoding(tokens, options.pattern, options.special_tokens))
+            if origin.variant and options.special_tokens is None:
+                ranks.add_variant(spec, origin.variant)
         case "gguf":
             spec = gguf.read(found.data)
         case "tekken":

@@ -49,7 +49,7 @@ def train(model: CompiledModel, source: Spec, corpus: Corpus, settings: merging.
     wider = replace(settings, vocab_size=len(ids) + room)
     merges = list(merging.learn(spec, (symbols, sizes, counts), ids, wider, barred))
 
-    # Characters and merges compete by count. A merge is never more frequent than its parts, so they come first.
+    # Characters and merges compete by count. No merge is more frequent than its parts, so they come first.
     offers = [(token, int(uses[ids[token]])) for token in missing] + [(m.token, m.frequency) for m in merges]
     offers.sort(key=lambda offer: -offer[1])
     chosen = [token for token, count in offers[:room] if count >= max(settings.min_frequency, 1)]
@@ -62,7 +62,7 @@ def train(model: CompiledModel, source: Spec, corpus: Corpus, settings: merging.
 
 
 def _with_added_tokens(source: Spec, further: list[str]) -> Spec:
-    """tokenizers numbers an added token after the model's last unless the model has it, so the model gets them."""
+    """The model gets them too: tokenizers would otherwise number them after its last token."""
     ids = vocabulary.all_ids(source)
     added = {token.content: token for token in source.added_tokens}
     next_id = max(ids.values(), default=-1) + 1

@@ -13,7 +13,7 @@ _SHARE = 20
 def hold_out(texts: Iterable[str], held: list[str]) -> Iterator[str]:
     """Yields the texts to learn from, and at the end fills `held`.
 
-    Those with the lowest hashes are held, so they come from all over the corpus and no copy of one is learned.
+    Those with the lowest hashes are held, so they come from all over and no copy of one is learned.
     """
     copies: Counter[str] = Counter()
     highest_first: list[tuple[int, str]] = []

@@ -9,6 +9,7 @@ from tokmap import _kernels, loading
 from tokmap.errors import FileError, InputError
 from tokmap.format import container
 from tokmap.runtime.arguments import integer, items, string
+from tokmap.runtime.threads import allowed_cpus
 from tokmap.sources import reader
 from tokmap.spec import MAX_IDS
 from tokmap.training import extension, fresh, tokenizer_file
@@ -61,7 +62,7 @@ def train(
         None if limit_alphabet is None else _bounded(limit_alphabet, "limit_alphabet", 1),
         [*map(_special_token, items(special_tokens, "special_tokens"))],
         within_words,
-        _cpus() if workers is None else _bounded(workers, "workers", 1),
+        allowed_cpus() if workers is None else _bounded(workers, "workers", 1),
         grown,
     )
     if not os.access(Path(output).resolve().parent, os.W_OK):
@@ -114,7 +115,3 @@ def _special_token(token: object) -> str:
     if not text or any("\ud800" <= char <= "\udfff" for char in text):
         raise InputError(f"a special token must be text that is not empty, not {text!r}", "special_tokens")
     return text
-
-
-def _cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MODELS = ["gpt2", "bert", "t5"]
 UNITS = ["a", " ", "2 ", "\x01", "語", "\ufdfa", "🙂", "a\u0301", "word ", ".\n\n", "<|endoftext|>"]
-DETAILS = ["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask"]
+DETAILS = ["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask", "overflowing"]
 
 
 def texts(draw):
@@ -42,7 +42,7 @@ def messages(draw):
 
 def options(draw):
     return {
-        "return": draw.sample(DETAILS, draw.choice([0, 0, 2, 5])),
+        "return": draw.sample(DETAILS, draw.choice([0, 0, 2, 6])),
         "truncate": draw.choice([None, None, 9]),
     }
 
@@ -64,6 +64,12 @@ BODIES = {
         {"texts": texts(draw), "pad": draw.choice([None, True, 60])} | options(draw)
     ),
     "/count": either,
+    "/count/batch": lambda draw: {"texts": texts(draw)},
+    "/fit": lambda draw: {"messages": messages(draw), "limit": draw.choice([9000, 10**6])},
+    "/chunk": lambda draw: (
+        {"text": text(draw), "max_tokens": draw.choice([60, 500]), "overlap": draw.choice([0, 40])}
+        | {"return": draw.choice([[], ["ids"]])}
+    ),
     "/decode": lambda draw: {"ids": ids(draw)},
     "/decode/batch": lambda draw: {"ids": draw.choice([[ids(draw)], [ids(draw)[:2]] * 9000])},
     "/decode/stream": lambda draw: {"ids": ids(draw)},

@@ -1,4 +1,4 @@
-"""A batch as the matrices that a model takes. The rows are filled together, a part of the template at a time."""
+"""A batch as the matrices that a model takes. All rows are filled together, a template part at a time."""
 
 import itertools
 from collections.abc import Iterable
@@ -9,17 +9,15 @@ from numpy.typing import NDArray
 
 from tokmap.errors import InputError
 from tokmap.runtime import lengths
-from tokmap.runtime.arguments import Text, items, string
+from tokmap.runtime.arguments import Text, strings
 from tokmap.runtime.encoding import window_order
 from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
 from tokmap.runtime.model import CompiledModel
 from tokmap.runtime.postprocess import Part
-from tokmap.runtime.threads import run_in_threads
+from tokmap.runtime.threads import run_in_groups
 from tokmap.spec import Ids
 
 Matrix = NDArray[np.int64]
-
-_TEXTS_PER_TASK = 64
 
 
 class _Column(NamedTuple):
@@ -62,19 +60,21 @@ def encode(
     padding = lengths.padding(pad, pad_side or _configured(model, "padding_side"), pad_to_multiple_of, pad_id)
     if padding is None:
         raise InputError("a matrix needs padding: pad must be True or a length", "pad")
-    strings = {"texts": _strings(texts, "texts")} | ({} if pairs is None else {"pairs": _strings(pairs, "pairs")})
-    count = len(strings["texts"])
-    if pairs is not None and len(strings["pairs"]) != count:
-        raise InputError(f"there are {len(strings['pairs'])} pairs for {count} texts", "pairs")
+    given = {"texts": strings(texts, "texts")} | ({} if pairs is None else {"pairs": strings(pairs, "pairs")})
+    count = len(given["texts"])
+    if pairs is not None and len(given["pairs"]) != count:
+        raise InputError(f"there are {len(given['pairs'])} pairs for {count} texts", "pairs")
 
     # Of a pair, which text is the longer may decide; a text alone is encoded only as far as it is kept.
     is_simple = pairs is None and stride is None and truncate_strategy != "only_second"
     cut = truncation if is_simple else truncation._replace(room=None)
-    columns = [_column(model, each, parse_special_tokens, cut, threads, name) for name, each in strings.items()]
+    columns = [_column(model, each, parse_special_tokens, cut, threads, name) for name, each in given.items()]
     parts = model.layout(pairs is not None, bool(add_special_tokens))
     kept = _kept(columns, truncation)
     if stride is None:
-        return _matrices(model, parts, columns, _first_windows(parts, columns, kept, truncation), count, padding)
+        return _matrices(
+            model, parts, columns, _first_windows(parts, columns, kept, truncation), count, padding
+        )
     rows, samples = _all_windows(parts, columns, kept, truncation)
     matrices = _matrices(model, parts, columns, rows, len(samples), padding)
     return matrices | {"overflow_to_sample_mapping": samples}
@@ -84,24 +84,16 @@ def _configured(model: CompiledModel, key: str) -> Side:
     return "left" if model.info.tokenizer_config.get(key) == "left" else "right"
 
 
-def _strings(texts: Iterable[Text], param: str) -> list[str]:
-    given = items(texts, param)
-    return given if set(map(type, given)) <= {str} else [string(text, param) for text in given]
-
-
 def _column(
     model: CompiledModel, texts: list[str], parse: bool, cut: Truncation, threads: int | None, param: str
 ) -> _Column:
-    groups = [texts[at : at + _TEXTS_PER_TASK] for at in range(0, len(texts), _TEXTS_PER_TASK)]
-    options = [*map(itertools.repeat, (False, parse, cut.room, cut.keeps_last))]
-    sizes = [sum(map(len, group)) for group in groups]
-    try:
-        done = run_in_threads(
-            lambda at: [*map(model.kernels.encode, groups[at], *options)], sizes, threads, len(texts)
-        )
-    except InputError as error:
-        raise InputError(str(error), error.param if error.param == "threads" else param) from None
-    encoded = [*itertools.chain.from_iterable(done)]
+    def work(group: slice) -> list[Ids]:
+        try:
+            return model.kernels.encode_each(texts[group], False, parse, cut.room, cut.keeps_last)
+        except InputError as error:
+            raise InputError(str(error), param) from None
+
+    encoded = run_in_groups(work, [*map(len, texts)], threads)
     counts = np.fromiter(map(len, encoded), np.int64, len(encoded))
     return _Column(np.concatenate([*encoded, np.empty(0, np.uint32)]), np.cumsum(counts) - counts, counts)
 
@@ -114,10 +106,13 @@ def _kept(columns: list[_Column], truncation: Truncation) -> Matrix:
     return kept
 
 
-def _first_windows(parts: list[Part], columns: list[_Column], kept: Matrix, truncation: Truncation) -> list[_Rows]:
+def _first_windows(
+    parts: list[Part], columns: list[_Column], kept: Matrix, truncation: Truncation
+) -> list[_Rows]:
     return [
         _Rows(
-            columns[part.text].starts + (columns[part.text].sizes - kept[:, part.text]) * truncation.keeps_last,
+            columns[part.text].starts
+            + (columns[part.text].sizes - kept[:, part.text]) * truncation.keeps_last,
             kept[:, part.text],
             np.full(len(kept), part.type_id),
         )
@@ -148,7 +143,12 @@ def _all_windows(
 
 
 def _matrices(
-    model: CompiledModel, parts: list[Part], columns: list[_Column], rows: list[_Rows], count: int, padding: Padding
+    model: CompiledModel,
+    parts: list[Part],
+    columns: list[_Column],
+    rows: list[_Rows],
+    count: int,
+    padding: Padding,
 ) -> dict[str, Matrix]:
     sizes = np.full(count, len(parts) - len(rows), np.int64) + sum(each.sizes for each in rows)
     longest = int(sizes.max(initial=0))

@@ -51,11 +51,17 @@ class Chunking:
             raise InputError(message, "overlap")
         self._engine, self._parse = model.kernels, parse_special_tokens
 
-    def chunks(self, text: str) -> Iterator[Chunk]:
+    def cuts(self, text: str) -> Iterator[tuple[int, int, int]]:
+        """Each chunk's start, end and count."""
         added, copies = self._added, self._copies
         clusters = _marks() if text.isascii() else _clusters()
-        found = _kernels.Chunker(self._engine, text, self._room, self._overlap, self._parse, _marks(), clusters)
-        return (Chunk(text[start:end], start, end, added + copies * count) for start, end, count in found)
+        found = _kernels.Chunker(
+            self._engine, text, self._room, self._overlap, self._parse, _marks(), clusters
+        )
+        return ((start, end, added + copies * count) for start, end, count in found)
+
+    def chunks(self, text: str) -> Iterator[Chunk]:
+        return (Chunk(text[start:end], start, end, count) for start, end, count in self.cuts(text))
 
 
 def _clusters() -> NDArray[np.uint8]:

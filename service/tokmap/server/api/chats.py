@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer
-from tokmap.runtime import prompts
+from tokmap.runtime import encode, prompts
 from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
 from tokmap.server.api.call import Call, Exceeded
 from tokmap.server.api.pictures import read_pictures
@@ -65,6 +65,25 @@ def chat_ids(
     ids = prompts.ids(model.for_engine, prompt, add_special_tokens and model.renderer.makes_text)
     pictures = read_pictures(call, model, chat)
     return pictures.expand(ids) if pictures else ids
+
+
+def chat_count(
+    call: Call, model: Model, chat: Chat, untrusted: bool, add_special_tokens: bool, pair: str | None = None
+) -> int:
+    """How many ids `chat_ids` gives. Only a chat with pictures has them listed."""
+    prompt = chat_prompt(call, model, chat, untrusted)
+    adds, pictures = add_special_tokens and model.renderer.makes_text, read_pictures(call, model, chat)
+    if pair is not None:
+        check_pair(model, untrusted or bool(pictures))
+        call.expect_encoding(model.for_engine, len(call.body))
+    if pictures:
+        return len(pictures.expand(prompts.ids(model.for_engine, prompt, adds)))
+    return encode.count(model.for_engine, prompt, adds, pair=pair)
+
+
+def check_pair(model: Model, is_unusual: bool) -> None:
+    if is_unusual or not model.renderer.makes_text:
+        raise Failure(400, "`pair` goes only with a trusted chat of text that a template renders", "pair")
 
 
 def chat_prompt(

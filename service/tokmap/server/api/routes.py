@@ -2,7 +2,7 @@
 
 from tokmap.server.api import anthropic, dialects, responses
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
-from tokmap.server.api.native import about, decoding, encoding, pieces, schemas
+from tokmap.server.api.native import about, decoding, encoding, jobs, pieces, schemas
 
 ROUTES = [
     Route(
@@ -26,10 +26,37 @@ ROUTES = [
     Route(
         "POST",
         "/count",
-        encoding.count,
+        jobs.count,
         "Count the tokens of a text or a chat",
         schemas.CountRequest,
         schemas.CountReply,
+        inline=True,
+    ),
+    Route(
+        "POST",
+        "/count/batch",
+        jobs.count_batch,
+        "Count the tokens of many texts",
+        schemas.CountBatchRequest,
+        schemas.CountBatchReply,
+        inline=True,
+    ),
+    Route(
+        "POST",
+        "/fit",
+        jobs.fit,
+        "Find the messages of a chat that fit a limit",
+        schemas.FitRequest,
+        schemas.FitReply,
+        inline=True,
+    ),
+    Route(
+        "POST",
+        "/chunk",
+        jobs.chunk,
+        "Cut a text into chunks of a bounded number of tokens",
+        schemas.ChunkRequest,
+        schemas.ChunkReply,
         inline=True,
     ),
     Route(

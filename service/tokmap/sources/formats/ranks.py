@@ -11,6 +11,7 @@ import numpy as np
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import build, vocabulary
 from tokmap.sources.documents import lines, show
+from tokmap.sources.locate.openai_names import SHA256
 from tokmap.spec import MAX_IDS, AddedToken, Spec
 
 LINE = re.compile(r"\s*([A-Za-z0-9+/]*={0,2})[ \t]+([0-9]{1,18})\s*")
@@ -66,11 +67,17 @@ LLAMA3 = Encoding(
 )
 # By the SHA-256 of the published file. p50k_base differs from r50k_base only in its ranks.
 PUBLISHED = {
-    "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930": _R50K,
-    "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069": _R50K,
-    "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7": _CL100K,
-    "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d": _O200K,
+    SHA256["r50k_base"]: _R50K,
+    SHA256["p50k_base"]: _R50K,
+    SHA256["cl100k_base"]: _CL100K,
+    SHA256["o200k_base"]: _O200K,
     "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55": LLAMA3,
+}
+_HARMONY_NAMES = {199998: "startoftext", 200002: "return", 200003: "constrain", 200005: "channel"}
+_HARMONY_NAMES |= {200006: "start", 200007: "end", 200008: "message", 200012: "call"}
+_VARIANT_NAMES = {
+    "p50k_edit": {50281: "fim_prefix", 50282: "fim_middle", 50283: "fim_suffix"},
+    "o200k_harmony": {id: f"reserved_{id}" for id in range(200000, 201088)} | _HARMONY_NAMES,
 }
 
 
@@ -119,6 +126,12 @@ def read(ranks: dict[bytes, int], settings: Encoding, first_id: int = 0) -> Spec
             {"bos": settings.bos}, settings.special_tokens, bos=True, eos=False
         )
     return result
+
+
+def add_variant(result: Spec, name: str) -> None:
+    """o200k_harmony has a second name for <|endofprompt|>, which only encoding knows."""
+    further = [AddedToken(f"<|{word}|>", id) for id, word in _VARIANT_NAMES[name].items()]
+    result.added_tokens = sorted([*further, *result.added_tokens], key=lambda token: token.id)
 
 
 def spec(ranks: dict[bytes, int], pattern: str, first_id: int = 0) -> Spec:

@@ -12,7 +12,7 @@ import xxhash
 
 from tokmap.errors import SourceError
 from tokmap.sources.documents import reading
-from tokmap.sources.locate import file_names, gguf_choice, gguf_header
+from tokmap.sources.locate import file_names, gguf_choice, gguf_header, openai_names
 
 # The largest published tokenizer files are under 40 MB.
 MAX_FILE_BYTES = 128 * 2**20
@@ -35,6 +35,8 @@ class Origin:
     # Mistral's own tokenizer file, by name, which may be among `files` too.
     mistral: tuple[str, bytes] | None = None
     has_mistral_weights: bool = False
+    # The name of an OpenAI encoding that adds special tokens to its rank file's.
+    variant: str | None = None
     # Every path of the model, read or not.
     listing: Callable[[], list[str]] = list
 
@@ -54,7 +56,7 @@ class Origin:
     def digest(self) -> str:
         """Depends on contents, and on names only inside a folder, where they have a meaning."""
         if self.mistral is None:
-            return self._digest(self.files, False)
+            return self._digest(self.files, self.variant or False)
         return self._digest(self.files | dict([self.mistral]), ("mistral", self.has_mistral_weights))
 
     @property
@@ -89,7 +91,7 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
 
 def model_name(source: str) -> str:
     """A Hub id, a folder's name, or a file's name without its suffix."""
-    if is_hub_id(source):
+    if is_hub_id(source) or openai_names.encoding_of(source):
         return source
     path = Path(os.path.abspath(source))  # noqa: PTH100 - resolve() would name a link's target
     return path.name if os.path.isdir(path) else path.stem  # noqa: PTH112
@@ -98,6 +100,11 @@ def model_name(source: str) -> str:
 def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origin:
     """Reads a file, the tokenizer files of a folder, or those of a Hub model."""
     label = os.fspath(source)
+    if encoding := openai_names.encoding_of(source):
+        if revision is not None:
+            raise SourceError(f"{label}: a revision applies only to a Hub id, and this is an OpenAI name")
+        variant = encoding if encoding in openai_names.VARIANTS else None
+        return Origin(label, {f"{encoding}.tiktoken": openai_names.rank_file(encoding)}, variant=variant)
     if is_hub_id(source):
         return _read_hub(label, revision)
     if not label:

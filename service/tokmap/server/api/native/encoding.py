@@ -1,16 +1,18 @@
 """tokmap's own operations that encode."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokmap._kernels import ids_to_json
 from tokmap.chat.renderer import Chat
 from tokmap.runtime import encode, prompts
-from tokmap.runtime.encoding import Encoding
+from tokmap.runtime.encoding import Encoding, overflow_size, windows_after
 from tokmap.server.api import parts
 from tokmap.server.api.call import BINARY, Call, Reply
-from tokmap.server.api.chats import chat_ids, chat_prompt, check_unparsed
+from tokmap.server.api.chats import chat_ids, chat_prompt, check_pair, check_unparsed
 from tokmap.server.api.native import limits, schemas
 from tokmap.server.api.pictures import read_pictures
 from tokmap.server.catalog import Model
@@ -22,6 +24,9 @@ RESULTS_END = b"]}"
 # What each item of a batch costs, however short it is.
 _ITEM_SECONDS, _ITEM_BYTES = 10e-6, 512
 _DETAILED_ITEM_SECONDS, _DETAILED_ITEM_BYTES = 120e-6, 2048
+_CHAT_OPTIONS = sorted({*schemas.ChatFields.__struct_fields__} & {*Chat.__struct_fields__} - {"messages"})
+_chat_options = operator.attrgetter(*_CHAT_OPTIONS)
+_NO_CHAT_OPTIONS = _chat_options(schemas.ChatFields())
 
 
 def encode_one(call: Call) -> Reply:
@@ -37,29 +42,13 @@ def encode_one(call: Call) -> Reply:
         _encode_text(call, model, request) if request.messages is None else _encode_chat(call, model, request)
     )
     if isinstance(result, Encoding):
-        _expect_details(call, len(result), request.details)
+        _expect_details(call, _listed_tokens(call, result, 0, request.details), request.details)
         return Reply(parts.send(call, _detailed(result, request.details)), len(result))
     if call.headers.wants_binary:
         return Reply(result.astype("<u4", copy=False).tobytes(), len(result), content_type=BINARY)
     if len(result) > parts.ITEMS_PER_PART * 4:
         return Reply(parts.send(call, _plain(result)), len(result))
     return Reply(b'{"ids":%b,"count":%d}' % (ids_to_json(result), len(result)), len(result))
-
-
-def count(call: Call) -> Reply:
-    if call.headers.plain_text:
-        request = schemas.CountRequest(model=call.headers.model_in_query())
-    else:
-        check_unparsed(call)
-        request = call.parse(schemas.CountRequest)
-    model = call.model(request.model)
-    if request.messages is None:
-        text = text_of(call, request)
-        call.expect_encoding(model.for_file, len(call.body))
-        tokens = encode.count(model.for_file, text, request.add_special_tokens is not False)
-    else:
-        tokens = len(chat_ids(call, model, chat_of(request), False, request.add_special_tokens is True))
-    return Reply(b'{"count":%d}' % tokens, tokens)
 
 
 def encode_batch(call: Call) -> Reply:
@@ -89,18 +78,20 @@ def encode_items(
     )
     lengths = [*map(len, encodings)]
     width = max(lengths, default=0) if options.pad is True else options.pad or 0
+    width += -width % (options.pad_to_multiple_of or 1)
     limits.check_padding(call.settings, len(texts), width)
-    padded = sum(max(length, width) for length in lengths)
+    padded = sum(_listed_tokens(call, encoding, width, options.details) for encoding in encodings)
+    pad = functools.partial(Encoding.padded, pad_side=options.pad_side, pad_id=options.pad_id)
     _expect_details(call, padded, options.details, longest=max([width, *lengths]))
     if options.pad and encodings:
         # A missing pad token must be found before any part is sent.
-        encodings[0].padded(0)
+        pad(encodings[0], 0)
 
     def results() -> Iterator[Iterator[bytes]]:
         encodings.reverse()
         while encodings:
             encoding = encodings.pop()
-            yield _detailed(encoding.padded(width) if options.pad else encoding, options.details)
+            yield _detailed(pad(encoding, width) if options.pad else encoding, options.details)
 
     reply = Reply(b"", sum(lengths), items=len(texts), detailed=padded * _locates(options.details))
     return reply, parts.separated(results())
@@ -110,39 +101,51 @@ def encode_ids(
     call: Call, options: schemas.BatchOptions, texts: list[str], pairs: list[str] | None
 ) -> list[Ids]:
     model = call.model(options.model)
-    is_cut = pairs is not None or options.truncate is not None or options.truncate_side != "right"
+    cutting = _options(options, model)
+    is_cut = (
+        pairs is not None
+        or options.truncate is not None
+        or options.stride
+        or options.truncate_strategy != "longest_first"
+    )
     seconds, memory = (
         (_DETAILED_ITEM_SECONDS, _DETAILED_ITEM_BYTES) if is_cut else (_ITEM_SECONDS, _ITEM_BYTES)
     )
     call.expect(len(texts) * seconds, len(texts) * memory, len(texts) * 128)
     call.expect_encoding(model.for_file, len(call.body))
     add_special_tokens = options.add_special_tokens is not False
-    return encode.batch_ids(
-        model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **_options(options, model)
-    )
+    return encode.batch_ids(model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **cutting)
 
 
-def text_of(call: Call, request: schemas.EncodeRequest | schemas.CountRequest) -> str | bytes:
+def text_of(call: Call, request: schemas.CountRequest) -> str | bytes:
     if call.headers.plain_text:
         return call.body
     if request.text is None:
         raise Malformed("Give `text` or `messages`", "text")
-    if request.tools is not None:
-        raise Malformed("`tools` needs `messages`", "tools")
+    if _chat_options(request) != _NO_CHAT_OPTIONS:
+        given = zip(_CHAT_OPTIONS, _chat_options(request), _NO_CHAT_OPTIONS, strict=True)
+        name = next(name for name, value, usual in given if value != usual)
+        raise Malformed(f"`{name}` needs `messages`", name)
     return request.text
 
 
-def chat_of(request: schemas.EncodeRequest | schemas.CountRequest) -> Chat:
-    if request.text is not None:
+def chat_of(request: schemas.ChatFields) -> Chat:
+    if getattr(request, "text", None) is not None:
         raise Malformed("Give `text` or `messages`, not both", "messages")
     assert request.messages is not None
-    return Chat(messages=request.messages, tools=request.tools)
+    return Chat(messages=request.messages, **dict(zip(_CHAT_OPTIONS, _chat_options(request), strict=True)))
 
 
 def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
     text, compiled = text_of(call, request), model.for_file
     add_special_tokens = request.add_special_tokens is not False
-    if request.details or request.pair is not None or request.truncate is not None or type(text) is not str:
+    if (
+        request.details
+        or request.pair is not None
+        or request.truncate is not None
+        or request.stride
+        or type(text) is not str
+    ):
         call.expect_encoding(compiled, len(call.body), offsets=_locates(request.details))
         method = encode.full if request.details else encode.ids
         return method(compiled, text, add_special_tokens, pair=request.pair, **_options(request, model))
@@ -153,7 +156,7 @@ def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
 def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
     chat, untrusted, compiled = chat_of(request), not request.parse_special_tokens, model.for_engine
     add_special_tokens = request.add_special_tokens is True
-    if not request.details and request.truncate is None and request.pair is None:
+    if not request.details and request.truncate is None and request.pair is None and not request.stride:
         return chat_ids(call, model, chat, untrusted, add_special_tokens)
     prompt = chat_prompt(call, model, chat, untrusted)
     if read_pictures(call, model, chat):
@@ -162,8 +165,7 @@ def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
     call.expect_encoding(compiled, prompts.size(prompt) + len(call.body), offsets=_locates(request.details))
     options = _options(request, model)
     if request.pair is not None:
-        if untrusted or not model.renderer.makes_text:
-            raise Failure(400, "`pair` goes only with a trusted chat that a template renders", "pair")
+        check_pair(model, untrusted)
         encoding = encode.full(
             compiled, prompts.text(compiled, prompt), add_special_tokens, pair=request.pair, **options
         )
@@ -175,12 +177,25 @@ def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
     return encoding if request.details else encoding.ids
 
 
-def _options(options: schemas.EncodeOptions, model: Model) -> dict[str, Any]:
-    return {
+def _options(options: schemas.EncodeRequest | schemas.BatchOptions, model: Model) -> dict[str, Any]:
+    usual = {
         "parse_special_tokens": options.parse_special_tokens,
         "truncate": (model.max_length or True) if options.truncate is True else options.truncate,
         "truncate_side": options.truncate_side,
     }
+    if options.stride or options.truncate_strategy != "longest_first":
+        return usual | {"stride": options.stride, "truncate_strategy": options.truncate_strategy}
+    return usual
+
+
+def _listed_tokens(call: Call, encoding: Encoding, width: int, details: Sequence[str]) -> int:
+    """At most, in its result: padded, and with its overflowing windows if those are asked for."""
+    windows, longest = overflow_size(encoding) if "overflowing" in details else (0, 0)
+    if windows:
+        limits.check_windows(call.settings, windows, max(longest, width))
+        call.expect(windows * _DETAILED_ITEM_SECONDS, windows * _DETAILED_ITEM_BYTES + longest * 48)
+        call.expect_parts(windows * 256)
+    return max(len(encoding), width) + windows * max(longest, width)
 
 
 def _locates(details: Sequence[str]) -> bool:
@@ -205,11 +220,15 @@ def _plain(ids: Ids) -> Iterator[bytes]:
 
 
 def _detailed(encoding: Encoding, details: Sequence[str]) -> Iterator[bytes]:
-    fields = {name: getattr(encoding, name) for name in details}
+    fields = {name: getattr(encoding, name) for name in details if name != "overflowing"}
     yield b'{"ids":'
     yield from parts.of_ids(encoding.ids)
     yield b',"count":%d' % len(encoding)
     for name, values in fields.items():
         yield b',"%b":' % name.encode()
         yield from parts.of_list(values)
+    if "overflowing" in details:
+        yield b',"overflowing":['
+        yield from parts.separated(_detailed(window, [*fields]) for window in windows_after(encoding))
+        yield b"]"
     yield b"}"

@@ -32,6 +32,13 @@ def check_padding(settings: Settings, size: int, width: int) -> None:
         raise Failure(413, f"`pad` makes {size} x {width} tokens, over {limit} (--max-padded-tokens)", "pad")
 
 
+def check_windows(settings: Settings, count: int, width: int) -> None:
+    if count * width > settings.max_padded_tokens:
+        limit = settings.max_padded_tokens
+        message = f"`overflowing` makes {count} x {width} tokens, over {limit} (--max-padded-tokens)"
+        raise Failure(413, message, "return")
+
+
 def check_details(call: Call, tokens: int, param: str) -> None:
     """Before tokens are spelled out or located, which costs many times what finding their ids does."""
     if tokens > call.settings.max_detailed_tokens:

@@ -4,40 +4,76 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from tokmap.chat.renderer import ReasoningEffort
+from tokmap.runtime.lengths import Side, Strategy
+
 Length = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 # The tokenizer checks the range, faster than the parser would.
 TokenId = Annotated[int, Meta(extra_json_schema={"minimum": 0})]
 Span = Annotated[list[int], Meta(min_length=2, max_length=2, description="[start, end] in code points.")]
-Detail = Literal["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask"]
+Detail = Literal["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask", "overflowing"]
+_Details = Annotated[list[Detail], Meta(max_length=16)]
+_Truncate = Annotated[Length | bool | None, Meta(description="A length, or true for the model's.")]
+_Stride = Annotated[Length, Meta(description="The tokens that each `overflowing` window repeats.")]
 
 
 class _Request(Struct, kw_only=True, forbid_unknown_fields=True):
     model: Annotated[str | None, Meta(description="Needed only when several models are served.")] = None
 
 
-class EncodeOptions(_Request, kw_only=True):
+class _TextOptions(_Request, kw_only=True):
     add_special_tokens: Annotated[
         bool | None, Meta(description="By default true for text, and false for messages.")
     ] = None
     parse_special_tokens: Annotated[
         bool, Meta(description="False keeps a special token typed in the text as plain text.")
     ] = True
-    truncate: Annotated[Length | bool | None, Meta(description="A length, or true for the model's.")] = None
-    truncate_side: Literal["right", "left"] = "right"
-    details: Annotated[list[Detail], Meta(max_length=16)] = field(default_factory=list, name="return")
 
 
-class EncodeRequest(EncodeOptions, kw_only=True):
+class ChatFields(_TextOptions, kw_only=True):
+    messages: list[dict[str, Any]] | None = None
+    tools: list[dict[str, Any]] | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    documents: list[dict[str, str]] | None = None
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+    chat_template: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    response_format: dict[str, Any] | None = None
+
+
+class CountRequest(ChatFields, kw_only=True):
     """Give either `text` or `messages`."""
 
     text: str | None = None
     pair: str | None = None
-    messages: list[dict[str, Any]] | None = None
-    tools: list[dict[str, Any]] | None = None
 
 
-class BatchOptions(EncodeOptions, kw_only=True):
+class EncodeRequest(CountRequest, kw_only=True):
+    """Give either `text` or `messages`."""
+
+    truncate: _Truncate = None
+    truncate_side: Side = "right"
+    truncate_strategy: Strategy = "longest_first"
+    stride: _Stride = 0
+    details: _Details = field(default_factory=list, name="return")
+
+
+class BatchOptions(_TextOptions, kw_only=True):
+    truncate: _Truncate = None
+    truncate_side: Side = "right"
+    truncate_strategy: Strategy = "longest_first"
+    stride: _Stride = 0
+    details: _Details = field(default_factory=list, name="return")
     pad: Annotated[Length | bool | None, Meta(description="A length, or true for the longest.")] = None
+    pad_side: Side = "right"
+    pad_to_multiple_of: Annotated[int, Meta(ge=1, le=2**24)] | None = None
+    pad_id: Annotated[Length | None, Meta(description="For a model that has no pad token.")] = None
+
+    def __post_init__(self) -> None:
+        if self.pad is None and self.pad_to_multiple_of:
+            self.pad = True
 
 
 class EncodeBatchRequest(BatchOptions, kw_only=True):
@@ -45,13 +81,26 @@ class EncodeBatchRequest(BatchOptions, kw_only=True):
     pairs: list[str] | None = None
 
 
-class CountRequest(_Request, kw_only=True):
-    """Give either `text` or `messages`."""
+class CountBatchRequest(_TextOptions, kw_only=True):
+    texts: list[str]
+    pairs: list[str] | None = None
 
-    text: str | None = None
-    messages: list[dict[str, Any]] | None = None
-    tools: list[dict[str, Any]] | None = None
-    add_special_tokens: bool | None = None
+
+class FitRequest(ChatFields, kw_only=True):
+    limit: Annotated[Length | None, Meta(description="The most tokens; by default the model's length.")] = (
+        None
+    )
+
+
+class ChunkRequest(_TextOptions, kw_only=True):
+    text: str
+    max_tokens: Annotated[
+        Length | None, Meta(description="With the special tokens; by default the model's length.")
+    ] = None
+    overlap: Annotated[
+        Length, Meta(description="The most tokens that a chunk repeats of the one before.")
+    ] = 0
+    details: Annotated[list[Literal["ids"]], Meta(max_length=16)] = field(default_factory=list, name="return")
 
 
 class DecodeOptions(_Request, kw_only=True):
@@ -82,6 +131,7 @@ class EncodeReply(Struct):
     type_ids: list[int] = []
     attention_mask: list[int] = []
     special_tokens_mask: list[int] = []
+    overflowing: "list[EncodeReply]" = []
 
 
 class EncodeBatchReply(Struct):
@@ -90,6 +140,29 @@ class EncodeBatchReply(Struct):
 
 class CountReply(Struct):
     count: int
+
+
+class CountBatchReply(Struct):
+    counts: list[int]
+
+
+class FitReply(Struct):
+    kept: Annotated[list[int], Meta(description="The indices of the messages that fit.")]
+    count: int
+
+
+class Chunk(Struct):
+    """`start` and `end` are in code points. `ids` is present when `return` names it."""
+
+    text: str
+    start: int
+    end: int
+    count: int
+    ids: list[int] = []
+
+
+class ChunkReply(Struct):
+    chunks: list[Chunk]
 
 
 class DecodeReply(Struct):
