@@ -17,8 +17,7 @@ from tokmap.server.http.exchange import HEADERS_BY_STATUS, PROBES, Exchange, no_
 from tokmap.server.http.head import Head
 from tokmap.server.http.hosts import Host
 from tokmap.server.http.journal import Journal
-from tokmap.server.http.pages import openapi
-from tokmap.server.http.pages.page import page
+from tokmap.server.http.pages import files, openapi
 from tokmap.server.service import Service
 from tokmap.server.workers.jobs import Answer
 from tokmap.server.workers.wire import Chunks
@@ -30,11 +29,13 @@ _OWN_PATHS = {*PROBES, *(route.path for route in ROUTES)}
 class Application(FastAPI):
     def __init__(self, host: Host) -> None:
         super().__init__(
-            title="tokmap", version="1", redoc_url=None, redirect_slashes=False, lifespan=self._live
+            title="tokmap", version="1", docs_url=None, redoc_url=None, redirect_slashes=False, lifespan=self._live
         )
         self._host = host
+        self._described: openapi.Served | None = None
         self.add_exception_handler(HTTPException, self._explain)
-        self.add_route("/", page, include_in_schema=False)
+        for path, endpoint in files.ENDPOINTS.items():
+            self.add_route(path, endpoint, include_in_schema=False)
         # `openapi` describes these, since FastAPI cannot read their schemas.
         for route in ROUTES:
             self.add_api_route(
@@ -44,9 +45,13 @@ class Application(FastAPI):
             self.add_api_route(path, self._probe(path), methods=["GET", "HEAD"], include_in_schema=False)
 
     def openapi(self) -> dict[str, Any]:
+        served = openapi.served(self._host.settings, self._host.snapshot())
+        if self._described not in (None, served):
+            self.openapi_schema = None
+        self._described = served
         if self.openapi_schema is None:
             # Whatever routes a user has added, and then tokmap's.
-            document, own = super().openapi(), openapi.describe(self._host.settings)
+            document, own = super().openapi(), openapi.describe(served)
             document["paths"] = own.pop("paths") | document["paths"]
             for kind, parts in own.pop("components").items():
                 document.setdefault("components", {}).setdefault(kind, {}).update(parts)

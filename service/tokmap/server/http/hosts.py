@@ -13,7 +13,7 @@ from tokmap.server.http.journal import Journal
 from tokmap.server.metrics import processes
 from tokmap.server.service import Service
 from tokmap.server.settings import Settings
-from tokmap.server.snapshot import first_snapshot
+from tokmap.server.snapshot import Snapshot, first_snapshot
 from tokmap.server.workers import worker
 from tokmap.server.workers.zygote import Zygote
 
@@ -26,6 +26,9 @@ class Host(Protocol):
 
     async def run(self, step: Step[T]) -> T:
         """Runs a step on the service's event loop."""
+
+    def snapshot(self) -> Snapshot | None:
+        """What is being served, once the service has started."""
 
     async def start(self) -> object: ...
 
@@ -40,6 +43,9 @@ class SameLoop:
 
     async def run(self, step: Step[T]) -> T:
         return await step(self._service, self._journal)
+
+    def snapshot(self) -> Snapshot:
+        return self._service.zygote.snapshot
 
     async def start(self) -> None:
         pass
@@ -65,6 +71,10 @@ class OwnThread:
     async def run(self, step: Step[T]) -> T:
         loop, inner, _ = await self.start()
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(inner.run(step), loop))
+
+    def snapshot(self) -> Snapshot | None:
+        started = self._started
+        return started.result()[1].snapshot() if started and started.done() else None
 
     async def start(self) -> tuple[asyncio.AbstractEventLoop, SameLoop, asyncio.Event]:
         with self._lock:

@@ -1,31 +1,60 @@
 """The OpenAPI document, from the routes' own schemas."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from tokmap.chat import choice
 from tokmap.server.api.call import ErrorReply, Route
 from tokmap.server.api.native import schemas
 from tokmap.server.api.routes import ROUTES
 from tokmap.server.settings import Settings
+from tokmap.server.snapshot import Snapshot
 
 _ERRORS = {
     "4XX": "The request is bad, too large or unauthorized, its model is unknown, or the server is overloaded",
     "5XX": "The server is shutting down, or the request passed its deadline or killed its worker",
 }
+_TEXT = "Hello, world"
+_IDS = [100, 101, 102]
+# An example has a request's required fields, and if none of those is its input, the first of these that it takes.
+_INPUTS = {
+    **dict.fromkeys(("text", "prompt", "input", "inputs", "content"), _TEXT),
+    "texts": [_TEXT, "Goodbye"],
+    "messages": [{"role": "user", "content": _TEXT}],
+    "ids": _IDS,
+    "tokens": _IDS,
+}
+_REQUIRED = _INPUTS | {"max_tokens": 64, "limit": 512}
 
 
-def describe(settings: Settings) -> dict[str, Any]:
-    return _Document().describe(settings)
+class Served(NamedTuple):
+    """What the document says of this server, all of which a reload can change."""
+
+    needs_key: bool
+    example_model: str | None
+
+
+def served(settings: Settings, snapshot: Snapshot | None) -> Served:
+    if snapshot is None:
+        return Served(bool(settings.api_key), None)
+    # The first that takes chats, so that every example works.
+    model = min(snapshot.models, key=lambda each: choice.describe(each.renderer).startswith("refused"))
+    return Served(bool(snapshot.keys), model.name)
+
+
+def describe(served: Served) -> dict[str, Any]:
+    return _Document(served).describe()
 
 
 class _Document:
-    def __init__(self) -> None:
+    def __init__(self, served: Served) -> None:
+        self._served = served
         self._types: list[Any] = []
         # Filled in at the end, when msgspec describes all the types together.
         self._schemas: list[dict[str, Any]] = []
 
-    def describe(self, settings: Settings) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         paths = {route.path: {route.method.lower(): self._route(route)} for route in ROUTES}
         for path in "/encode", "/count":
             paths[path]["post"]["requestBody"]["content"]["text/plain"] = {"schema": {"type": "string"}}
@@ -48,7 +77,7 @@ class _Document:
         for schema, description in zip(self._schemas, described, strict=True):
             schema.update(description)
         document: dict[str, Any] = {"paths": paths, "components": {"schemas": components}}
-        if settings.api_key:
+        if self._served.needs_key:
             document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
             document["security"] = [{"key": []}]
         return document
@@ -58,8 +87,20 @@ class _Document:
         responses = {status: {"description": text, "content": errors} for status, text in _ERRORS.items()}
         operation = _operation(route.path, route.summary, self._json(route.reply), responses)
         if route.request is not None:
-            operation["requestBody"] = {"required": True, "content": self._json(route.request)}
+            content = self._json(route.request)
+            content["application/json"]["example"] = self._example(_flatten(route.request)[0])
+            operation["requestBody"] = {"required": True, "content": content}
         return operation
+
+    def _example(self, request: Any) -> dict[str, Any]:
+        fields = {field.encode_name: field for field in msgspec.structs.fields(request)}
+        example = {name: _REQUIRED[name] for name in _REQUIRED if name in fields and fields[name].required}
+        if example.keys().isdisjoint(_INPUTS):
+            example |= next(({name: _INPUTS[name]} for name in _INPUTS if name in fields), {})
+        if "ids" in example and fields["ids"].type == list[list[schemas.TokenId]]:
+            example["ids"] = [_IDS]
+        model = self._served.example_model
+        return example if model is None else {"model": model, **example}
 
     def _probes(self) -> dict[str, Any]:
         ok = self._json(schemas.ProbeReply)

@@ -1,0 +1,142 @@
+// Reads the controls, asks the server, and hands each model's answer to its result.
+import { Result, number } from "./result.js";
+
+const DETAILS = ["tokens", "offsets", "special_tokens_mask", "kinds"];
+const TYPING_MS = 60;
+const RETRY_MS = 1000;
+
+const $ = (id) => document.getElementById(id);
+const main = document.querySelector("main");
+const results = [new Result(), new Result()];
+let latest, timer;
+
+// A failure that passes by itself.
+class Unavailable extends Error {}
+
+async function ask(path, body, signal) {
+  const headers = { "Content-Type": "application/json" };
+  const key = $("key").value.trim();
+  // A header holds bytes, and the server compares UTF-8.
+  if (key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
+  const response = await fetch(path, { method: body ? "POST" : "GET", headers, body, signal }).catch(() => null);
+  const reply = await response?.json().catch(() => null);
+  signal.throwIfAborted();
+  if (response?.ok && reply) return reply;
+  if (response?.status === 401) {
+    if ($("unlock").hidden) {
+      $("unlock").hidden = false;
+      $("key").focus();
+    }
+    throw new Error(key ? "The server refused that key." : "");
+  }
+  if (response?.status === 429) throw new Unavailable("The server is busy. Trying again…");
+  // A 5xx that is not tokmap's own is from a proxy in front of it.
+  if (!response || response.ok || response.status === 503 || (response.status >= 500 && !reply?.error)) {
+    throw new Unavailable("The server is not answering. Trying again…");
+  }
+  throw new Error(reply?.error?.message ?? `The server answered with status ${response.status}.`);
+}
+
+function parsed(id) {
+  try {
+    // Numbers keep their spelling, since a template writes 1.0 and 1 differently.
+    return JSON.parse($(id).value.trim() || "null", (_, value, context) =>
+      typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
+  } catch (error) {
+    throw new Error(`The ${id} are not valid JSON: ${error.message}`);
+  }
+}
+
+// For each mode, the route, the request without its model, and what shows the reply.
+const MODES = {
+  text() {
+    const text = $("text").value;
+    $("characters").textContent = number([...text].length);
+    const request = { text, add_special_tokens: $("special").checked, return: DETAILS };
+    return ["encode", request, (result, reply) => result.showTokens(text, reply)];
+  },
+  chat() {
+    const given = parsed("messages") ?? [];
+    const { messages, tools } = Array.isArray(given) ? { messages: given, tools: parsed("tools") } : given;
+    if (!Array.isArray(messages)) throw new Error('Give a list of messages, or a request with "messages".');
+    $("tools").disabled = !Array.isArray(given);
+    const request = { messages, tools, return: [...DETAILS, "prompt"] };
+    return ["encode", request, (result, reply) => result.showTokens(reply.prompt, reply)];
+  },
+  ids() {
+    const words = $("ids").value.split(/[\s,;[\]()]+/).filter(Boolean);
+    const wrong = words.find((word) => !/^\d{1,10}$/.test(word));
+    if (wrong) throw new Error(`“${wrong.slice(0, 40)}” is not an id. Give whole numbers, between commas or spaces.`);
+    const request = { ids: words.map(Number), skip_special_tokens: $("skip").checked };
+    return ["decode", request, (result, reply) => result.showText(reply.text, words.length)];
+  },
+};
+
+// A reload or a restart may have changed the models. What is chosen stays so while it is served.
+function offer(names) {
+  if (JSON.stringify(names) === JSON.stringify([...$("model").options].map(({ value }) => value))) return;
+  for (const [select, first] of [[$("model"), []], [$("other"), [new Option("None", "")]]]) {
+    const chosen = select.value;
+    select.replaceChildren(...first, ...names.map((name) => new Option(name, name, false, name === chosen)));
+  }
+  $("other").parentElement.hidden = names.length < 2;
+}
+
+function layOut(mode) {
+  const isComparing = main.classList.toggle("comparing", Boolean($("other").value));
+  for (const input of main.querySelectorAll(".input")) input.hidden = input.dataset.mode !== mode;
+  results[1].element.hidden = !isComparing;
+  return [$("model").value, $("other").value].filter(Boolean);
+}
+
+async function update(mode, signal) {
+  offer((await ask("models", undefined, signal)).models.map(({ name }) => name));
+  $("unlock").hidden = true;
+  const models = layOut(mode);
+  const [path, request, show] = MODES[mode]();
+  const outcomes = await Promise.allSettled(models.map((model) => ask(path, JSON.stringify({ model, ...request }), signal)));
+  signal.throwIfAborted();
+  outcomes.forEach(({ value, reason }, index) => {
+    if (reason instanceof Unavailable) throw reason;
+    results[index].reset(models[index], mode === "ids", reason?.message);
+    if (value) show(results[index], value);
+  });
+  if (models.length > 1) results[1].compareWith(results[0]);
+}
+
+function refresh(delay = TYPING_MS) {
+  clearTimeout(timer);
+  latest?.abort();
+  const { signal } = (latest = new AbortController());
+  const mode = $("modes").querySelector(":checked").value;
+  layOut(mode);
+  timer = setTimeout(async () => {
+    let message = "";
+    try {
+      await update(mode, signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      layOut(mode).forEach((model, index) => results[index].reset(model, mode === "ids"));
+      message = error.message;
+      if (error instanceof Unavailable) refresh(RETRY_MS);
+    }
+    // A screen reader would read it again at each retry.
+    if ($("error").textContent !== message) $("error").textContent = message;
+    main.ariaBusy = false;
+  }, delay);
+}
+
+function changed() {
+  main.ariaBusy = true;
+  refresh();
+}
+
+for (const result of results) result.reset("", false);
+main.append(...results.map(({ element }) => element));
+for (const area of [main, $("modes")]) area.addEventListener("input", changed);
+for (const id of ["model", "other"]) $(id).addEventListener("change", changed);
+$("unlock").addEventListener("submit", (event) => {
+  event.preventDefault();
+  changed();
+});
+changed();
