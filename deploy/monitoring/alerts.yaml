@@ -43,7 +43,6 @@ groups:
           summary: "One job in ten waits {{ $value | humanizeDuration }} for a worker. Add CPU or replicas."
 
       - alert: TokmapBadRequests
-        # Routers carry on without tokens when they are refused, so nothing else shows this.
         expr: |
           sum by (namespace, job) (rate(tokmap_requests_total{status=~"4..", status!="429"}[5m]))
             / sum by (namespace, job) (rate(tokmap_requests_total[5m])) > 0.1
@@ -51,6 +50,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests get a 4xx. Check the callers' model name and key."
+
+      - alert: TokmapRefusingPrompts
+        # Routers carry on without tokens when they are refused, so nothing else shows this.
+        expr: |
+          sum by (namespace, job, model, reason) (
+            rate(tokmap_failures_total{reason=~"template|too_long|unsupported_part|unknown_model"}[5m])
+          ) / on (namespace, job) group_left sum by (namespace, job) (rate(tokmap_requests_total[5m])) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests are refused ({{ $labels.reason }}). A router may be falling back."
+
+      - alert: TokmapReplicasDisagree
+        # The wait outlasts a rollout.
+        expr: count by (namespace, job, model) (count by (namespace, job, model, digest) (tokmap_model_info)) > 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Replicas serve {{ $value }} versions of {{ $labels.model }}, whose ids can differ. Compare their /models."
+
+      - alert: TokmapReloadFailed
+        expr: tokmap_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} still serves an earlier config or model. Its log has the cause."
 
       - alert: TokmapWorkersRestarting
         expr: increase(tokmap_worker_restarts_total[15m]) > 3

@@ -91,3 +91,33 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: source, model: gpt2}
             exp_annotations: {summary: gpt2 was compiled at start-up. Serve a .tok file to start faster.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'tokmap_requests_total{job="refusing"}', values: 0+1000x20}
+      - {series: 'tokmap_failures_total{job="refusing", model="qwen", reason="template"}', values: 0+20x20}
+      - {series: 'tokmap_failures_total{job="refusing", model="qwen", reason="too_long"}', values: 0+5x20}
+      - {series: 'tokmap_failures_total{job="refusing", reason="overloaded"}', values: 0+90x20}
+      - {series: 'tokmap_model_info{job="split", instance="a", model="qwen", digest="1"}', values: 1+0x20}
+      - {series: 'tokmap_model_info{job="split", instance="b", model="qwen", digest="2"}', values: 1+0x20}
+      - {series: 'tokmap_model_info{job="rolled", instance="a", model="qwen", digest="1"}', values: 1+0x9 stale}
+      - {series: 'tokmap_model_info{job="rolled", instance="b", model="qwen", digest="2"}', values: 1+0x20}
+      - {series: 'tokmap_model_info{job="rolled", instance="c", model="qwen", digest="2"}', values: 1+0x20}
+      - {series: 'tokmap_last_reload_successful{instance="stuck"}', values: 1+0x9 0+0x10}
+      - {series: 'tokmap_last_reload_successful{instance="mended"}', values: 0+0x17 1+0x2}
+    alert_rule_test:
+      - alertname: TokmapRefusingPrompts
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: refusing, model: qwen, reason: template}
+            exp_annotations: {summary: 2% of requests are refused (template). A router may be falling back.}
+      - alertname: TokmapReplicasDisagree
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: split, model: qwen}
+            exp_annotations: {summary: "Replicas serve 2 versions of qwen, whose ids can differ. Compare their /models."}
+      - alertname: TokmapReloadFailed
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: stuck}
+            exp_annotations: {summary: stuck still serves an earlier config or model. Its log has the cause.}

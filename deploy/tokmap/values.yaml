@@ -8,8 +8,23 @@ workers: 2
 # Further flags of `tokmap serve`, such as ["--alias=*", "--max-model-len=32768"].
 args: []
 env: []
+envFrom: []
 # A Secret whose entry `api-key` callers must send as a bearer key.
 apiKeySecret: ""
+# An existing Secret whose entry holds keys, one a line. It is read again when it changes.
+apiKeys:
+  existingSecret: ""
+  key: api-keys
+
+# The server's config file, as TOML text. Its models replace the image's, and pods reload it when it changes.
+config: ""
+# Files that go beside it, by name, such as chat templates.
+configFiles: {}
+# Or a ConfigMap of your own, with an entry tokmap.toml.
+existingConfigMap: ""
+# For models that are not in the image.
+extraVolumes: []
+extraVolumeMounts: []
 
 # docs/deploy.md has the measurements. There is no CPU limit, since throttling would show as latency.
 resources:
@@ -17,6 +32,7 @@ resources:
     cpu: "1"
     memory: 256Mi
   limits:
+    # The server keeps within it, and sets its other limits by it.
     memory: 2Gi
 
 service:
@@ -42,8 +58,19 @@ serviceMonitor:
   interval: 15s
   labels: {}
 
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may call, Prometheus among them. None means the pods of this namespace.
+  from: []
+  # Egress rules. The server needs none unless a source is on the Hub.
+  egress: []
+
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# None means an even spread over nodes, where that is possible.
+topologySpreadConstraints: []
+priorityClassName: ""
+schedulerName: ""

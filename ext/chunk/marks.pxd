@@ -1,6 +1,6 @@
 # What a character says about cutting a text near it. runtime/jobs/chunks.py lists the characters.
 
-cpdef enum Mark:
+cpdef enum:
     MARK_SPACE = 1
     MARK_NEW_LINE = 2
     MARK_NEW_PAGE = 4

@@ -76,8 +76,10 @@ cdef class WordCounts:
 
     def absorb(self, WordCounts other not None):
         """Leaves the other empty."""
-        if other.tally.used > self.tally.used:
-            self.tally, other.tally = other.tally, self.tally
+        cdef Tally own = self.tally
+        if other.tally.used > own.used:
+            self.tally = other.tally
+            other.tally = own
         with nogil:
             move_tally(&self.tally, &other.tally, &self.buffers.symbols)
 

@@ -144,7 +144,7 @@ cdef inline void clear_tally(Tally* tally) noexcept nogil:
 cdef inline int move_tally(Tally* target, Tally* source, Buffer* scratch) except -1 nogil:
     cdef u32 bounds[TALLY_RUN + 1]
     cdef u64 counts[TALLY_RUN]
-    cdef Words words = Words(bounds, &bounds[1], 0)
+    cdef Words words = Words(&bounds[0], &bounds[1], 0)
     cdef const Tallied* slots = <Tallied*>source.slots.data
     cdef Text word
     cdef size_t index

@@ -32,6 +32,25 @@ EVERY_OPTION = {
     "nodeSelector": {"kubernetes.io/arch": "arm64"},
     "tolerations": [{"operator": "Exists"}],
     "affinity": {"podAntiAffinity": {}},
+    "priorityClassName": "high",
+    "schedulerName": "other",
+    "topologySpreadConstraints": [
+        {"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"}
+    ],
+    "envFrom": [{"secretRef": {"name": "hub"}}],
+    "networkPolicy": {
+        "enabled": True,
+        "from": [{"namespaceSelector": {}}],
+        "egress": [{"ports": [{"port": 53, "protocol": "UDP"}]}],
+    },
+}
+FLEET = {
+    "config": "[models.chat]\nsource = '../../../models/model.tok'\nchat_template = 'chat.jinja'\n",
+    "configFiles": {"chat.jinja": " {{ messages[0].content }}: é\n\n"},
+    "apiKeys": {"existingSecret": "keys"},
+    "extraVolumes": [{"name": "models", "persistentVolumeClaim": {"claimName": "models"}}],
+    "extraVolumeMounts": [{"name": "models", "mountPath": "/models"}],
+    "networkPolicy": {"enabled": True},
 }
 
 
@@ -148,14 +167,45 @@ def test_the_chart_with_its_defaults(tmp_path):
 
 def test_the_chart_with_every_option(tmp_path):
     objects = dry_run(rendered(CHART, image=IMAGE, **EVERY_OPTION))
-    assert objects.keys() == {"Deployment", "Service", "ServiceMonitor"}
+    assert objects.keys() == {"Deployment", "Service", "ServiceMonitor", "NetworkPolicy"}
     monitor = objects["ServiceMonitor"]
     assert selects(EVERY_OPTION["serviceMonitor"]["labels"], monitor["metadata"])
     assert selects(monitor["spec"]["selector"]["matchLabels"], objects["Service"]["metadata"])
     pod = objects["Deployment"]["spec"]["template"]["spec"]
-    for field in "affinity", "imagePullSecrets", "nodeSelector", "tolerations":
+    placing = "affinity", "nodeSelector", "tolerations", "topologySpreadConstraints"
+    for field in *placing, "imagePullSecrets", "priorityClassName", "schedulerName":
         assert pod[field] == EVERY_OPTION[field]
+    assert pod["containers"][0]["envFrom"] == EVERY_OPTION["envFrom"]
+    policy, given = objects["NetworkPolicy"]["spec"], EVERY_OPTION["networkPolicy"]
+    assert (policy["ingress"][0]["from"], policy["egress"]) == (given["from"], given["egress"])
     assert_it_starts(pod["containers"][0], tmp_path)
+
+
+def test_the_chart_with_a_config_and_keys(tmp_path):
+    """The volumes are laid out under a folder, which stands for the container's root."""
+    objects = dry_run(rendered(CHART, image=IMAGE, **FLEET))
+    pod, policy = objects["Deployment"]["spec"]["template"], objects["NetworkPolicy"]["spec"]
+    assert selects(policy["podSelector"]["matchLabels"], pod["metadata"])
+    assert (policy["ingress"][0]["from"], policy.get("egress")) == ([{"podSelector": {}}], None)
+    (container,), volumes = pod["spec"]["containers"], {each["name"]: each for each in pod["spec"]["volumes"]}
+    assert volumes["config"]["configMap"]["name"] == objects["ConfigMap"]["metadata"]["name"]
+    assert volumes["keys"]["secret"]["secretName"] == "keys"
+    folders = {each["name"]: tmp_path / each["mountPath"][1:] for each in container["volumeMounts"]}
+    for folder in folders.values():
+        folder.mkdir(parents=True)
+    assert objects["ConfigMap"]["data"] == {"tokmap.toml": FLEET["config"], **FLEET["configFiles"]}
+    for name, text in objects["ConfigMap"]["data"].items():
+        (folders["config"] / name).write_text(text)
+    (folders["keys"] / "api-keys").write_text("one\ntwo\n")
+    (tmp_path / "tokenizer.json").write_text(json.dumps(byte_level()))
+    tokmap.compile(tmp_path / "tokenizer.json", folders["models"] / "model.tok")
+    flags = [flag.replace("=/", f"={tmp_path}/") for flag in container["args"]]
+    environment = {each["name"]: each.get("value", "") for each in container["env"]}
+    with serve(*flags, env=environment, headers={"Authorization": "Bearer two"}) as server:
+        reply = server.ask("/apply-template", model="chat", messages=[{"role": "user", "content": "Hi"}])
+        assert reply["prompt"].startswith(" Hi: é")
+        (folders["keys"] / "api-keys").write_text("one\n")
+        wait_for(lambda: server.get("/models").status_code == 401)
 
 
 def test_helm_installs_upgrades_and_removes_the_chart():

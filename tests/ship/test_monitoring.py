@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import re
+import signal
 import time
 
 import httpx
@@ -55,6 +56,10 @@ def trouble(server, seed):
     for size in 100, 10_000, 100_000:
         server.ask("/decode", ids=server.ask("/encode", text=text(size, seed))["ids"])
     assert server.post("/encode", json={"text": 1}).status_code == 400
+    server.ask("/tokenize", messages=[{"role": "user", "content": text(900)}])
+    reloads = server.metric("tokmap_reloads_total")
+    server.process.send_signal(signal.SIGHUP)
+    server.wait_for("tokmap_reloads_total", reloads + 1)
     # Too large for the spare worker, so it queues.
     body = {"text": "a " * 200_000}
     with server.paused() as workers, server.send(request_bytes("/count", body)) as running:
@@ -73,6 +78,7 @@ def trouble(server, seed):
 def test_every_dashboard_query_and_alert_selector_has_data(tmp_path):
     port = free_port()
     arguments = [support.compiled("gpt2"), f"--port={port}", "--max-queue-requests=2"]
+    arguments.append("--chat-template=<|endoftext|>{{ messages[0].content }}")
     with prometheus(tmp_path, port) as query:
         with serve(*arguments):
             wait_for(lambda: query("tokmap_workers"))

@@ -54,7 +54,8 @@ def test_how_a_file_is_saved_changes_nothing(tmp_path, how):
         assert encoded(tmp_path, tmp_path / name) == expected(LINES)
     assert encoded(tmp_path, "--field", "text", given=SAVED[how](JSON)) == expected(LINES)
 
-    reference = support.reference("gpt2")
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE())
+    reference.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     (tmp_path / "clean.txt").write_bytes(PLAIN)
     options = {"special_tokens": ["<|endoftext|>"], "initial_alphabet": pre_tokenizers.ByteLevel.alphabet()}
     reference.train(

@@ -31,7 +31,9 @@ def shell(name, folder):
 
 
 def train_reference(source, texts, **options):
-    reference, described = tokenizers.Tokenizer.from_file(str(source)), json.loads(source.read_text())
+    """As transformers' train_new_from_iterator, it gives the special tokens to the trainer alone."""
+    described = json.loads(source.read_text())
+    reference = tokenizers.Tokenizer.from_str(json.dumps(described | {"added_tokens": []}))
     special = [token["content"] for token in described["added_tokens"]]
     special += [f"<0x{byte:02X}>" for byte in range(256)] if described["model"].get("byte_fallback") else []
     alphabet = pre_tokenizers.ByteLevel.alphabet() if "ByteLevel" in str(described["pre_tokenizer"]) else []

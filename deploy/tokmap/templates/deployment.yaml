@@ -1,3 +1,5 @@
+{{- $config := .Values.existingConfigMap | default (and .Values.config (include "tokmap.name" .)) }}
+{{- $keys := (.Values.apiKeys | default dict).existingSecret }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -42,11 +44,24 @@ spec:
             - --log-format=json
             # Time for the Service to stop sending requests to a pod that is shutting down.
             - --drain-delay=5
+            {{- if $config }}
+            - --config=/etc/tokmap/config/tokmap.toml
+            {{- end }}
+            {{- if $keys }}
+            - --api-key-file=/etc/tokmap/keys/{{ .Values.apiKeys.key }}
+            {{- end }}
+            {{- if or $config $keys }}
+            - --watch
+            {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
-          {{- if or .Values.apiKeySecret .Values.env }}
+          {{- if or $config .Values.apiKeySecret .Values.env }}
           env:
+            {{- if $config }}
+            - name: TOKMAP_SOURCES
+              value: ""
+            {{- end }}
             {{- with .Values.apiKeySecret }}
             - name: TOKMAP_API_KEY
               valueFrom:
@@ -58,6 +73,21 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           {{- end }}
+          {{- with .Values.envFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+            {{- if $config }}
+            - {name: config, mountPath: /etc/tokmap/config, readOnly: true}
+            {{- end }}
+            {{- if $keys }}
+            - {name: keys, mountPath: /etc/tokmap/keys, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: http
               containerPort: 8000
@@ -79,6 +109,19 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+      volumes:
+        # A source that is not a .tok file is fetched and compiled here.
+        - {name: scratch, emptyDir: {}}
+        {{- if $config }}
+        - {name: config, configMap: {name: {{ quote $config }}}}
+        {{- end }}
+        {{- if $keys }}
+        - {name: keys, secret: {secretName: {{ quote $keys }}}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- if not .Values.topologySpreadConstraints }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -86,7 +129,9 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "tokmap.selector" . | nindent 14 }}
-      {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- end }}
+      {{- $passed := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" "schedulerName" "topologySpreadConstraints" }}
+      {{- range $field, $value := $passed }}
       {{- if $value }}
       {{ $field }}:
         {{- toYaml $value | nindent 8 }}

@@ -55,7 +55,7 @@ def _matcher(
     for token in tokens:
         flags = token.special * ADDED_SPECIAL | token.single_word * ADDED_SINGLE_WORD
         flags |= token.lstrip * ADDED_LSTRIP | token.rstrip * ADDED_RSTRIP
-        values[spellings[token.id].encode()] = token.id | flags
+        values[(spellings[token.id] if token.normalized else token.content).encode()] = token.id | flags
     asks = any(token.single_word or token.lstrip or token.rstrip for token in tokens)
     classes = classes_of(word=WORD_CHAR * asks, white=SPACE_CHAR * asks)
     if llama_cpp:

@@ -13,7 +13,7 @@ from tokmap.runtime import lengths
 from tokmap.runtime.arguments import integer
 from tokmap.runtime.lengths import Padding, Side, Truncation
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.postprocess import Part, joined
+from tokmap.runtime.postprocess import Part, check_windows, joined
 from tokmap.spec import Ids
 
 if TYPE_CHECKING:
@@ -84,6 +84,7 @@ class Overflow(NamedTuple):
         )
 
     def encodings(self) -> Iterator["Encoding"]:
+        check_windows(self.parts)
         places = [at for at, part in enumerate(self.parts) if part.text is not None]
         windows = [self._windows(self.parts[at], number) for number, at in enumerate(places)]
         for chosen in itertools.islice(window_order(windows), 1, None):
@@ -193,6 +194,19 @@ def padded(encoding: Encoding, padding: Padding, width: int) -> Encoding:
     parts = [pad, *encoding._parts] if padding.is_left else [*encoding._parts, pad]
     paddings = (*encoding._paddings, (padding, width))
     return Encoding(encoding._model, encoding._passages, parts, encoding._overflow, paddings)
+
+
+def kinds(encoding: Encoding) -> list[str]:
+    known = encoding._model.unusual_kinds
+    return [known.get(id, "plain") for id in encoding.ids.tolist()]
+
+
+def first_text(encoding: Encoding) -> str:
+    """Of a chat's prompt, without its control ids."""
+    text = encoding._passages[0].text
+    if isinstance(text, str):
+        return text
+    return "".join(span if isinstance(span, str) else span.text for span in text if not isinstance(span, int))
 
 
 def overflow_size(encoding: Encoding) -> tuple[int, int]:

@@ -101,6 +101,13 @@ class CompiledModel:
         ids = {role: self.token_to_id(token) for role, token in self.info.roles.items()}
         return MappingProxyType({role: id for role, id in ids.items() if id is not None})
 
+    @cached_property
+    def unusual_kinds(self) -> dict[int, str]:
+        """By id: "special", "added" or "unknown"."""
+        kinds = {token.id: "special" if token.special else "added" for token in self.settings.added_tokens}
+        unknown = self.plan["model"].get("unknown")
+        return kinds if unknown is None else kinds | {unknown: "unknown"}
+
     def read_spec(self) -> Spec:
         return spec_sections.read_spec(self.file, self._side)
 

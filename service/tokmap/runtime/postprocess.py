@@ -63,6 +63,11 @@ def joined(parts: list[Part], texts: list[Ids]) -> Ids:
     return np.concatenate([*pieces, np.empty(0, np.uint32)])
 
 
+def check_windows(parts: list[Part]) -> None:
+    if any(part.text is None and part.type_id != part.overflow_type_id for part in parts):
+        raise UnsupportedError("windows are not supported where a post-processor retypes another's tokens")
+
+
 def reserved_length(steps: list[Step], pair: bool) -> int:
     """The room that truncation leaves for template tokens: each processor's own count, added up."""
     return sum(part.text is None for step in steps for part in layout([step], pair, True))
@@ -79,7 +84,7 @@ def _typed(group: list[Part], type_id: int) -> list[Part]:
 def _wrap(step: Step, group: list[Part], first: bool) -> list[Part]:
     def special(role: str, type_id: int = 0) -> Part:
         token, id = step[role]
-        return Part(type_id, None, id, token, special=True)
+        return Part(type_id, None, id, token, special=True, overflow_type_id=type_id)
 
     group = [replace(part, special=False) for part in group]
     if step["type"] == "RobertaProcessing":
@@ -106,6 +111,9 @@ def _fill_template(step: Step, groups: _Groups, add_special_tokens: bool) -> _Gr
             name, type_id = piece["SpecialToken"]["id"], piece["SpecialToken"]["type_id"]
             ids, tokens = step["special_tokens"][name]["ids"], step["special_tokens"][name]["tokens"]
             filled.append(
-                [Part(type_id, None, id, token, True) for id, token in zip(ids, tokens, strict=True)]
+                [
+                    Part(type_id, None, id, token, True, overflow_type_id=type_id)
+                    for id, token in zip(ids, tokens, strict=True)
+                ]
             )
     return filled

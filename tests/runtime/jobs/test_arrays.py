@@ -9,7 +9,7 @@ import pytest
 
 import support
 import tokmap
-from pipeline import compare, generate
+from pipeline import compare, generate, known_bugs
 
 FIELDS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 ROUNDS = 2000 if support.FULL else 100
@@ -36,7 +36,10 @@ def ask(reference, texts, pairs, adds, options):
     reference.no_truncation()
     if "truncate" in options:
         reference.enable_truncation(
-            options["truncate"], options["stride"], options["truncate_strategy"], options["truncate_side"]
+            options["truncate"],
+            stride=options["stride"],
+            strategy=options["truncate_strategy"],
+            direction=options["truncate_side"],
         )
     reference.enable_padding(
         direction=options["pad_side"],
@@ -46,7 +49,9 @@ def ask(reference, texts, pairs, adds, options):
         pad_to_multiple_of=options["pad_to_multiple_of"],
     )
     with compare.asking_reference():
-        return reference.encode_batch([*zip(texts, pairs, strict=True)] if pairs else texts, False, adds)
+        return reference.encode_batch(
+            [*zip(texts, pairs, strict=True)] if pairs else texts, add_special_tokens=adds
+        )
 
 
 def lists(encoding, names=("ids", "type_ids", "attention_mask", "special_tokens_mask")):
@@ -89,7 +94,9 @@ def test_real_tokenizers(name):
         with contextlib.suppress(compare.ReferenceFailure):
             actual, expected = check(ours, reference, rng, texts, pairs if seed % 2 else None)
             for mine, theirs in zip(actual[0].overflowing, expected[0].overflowing, strict=True):
-                assert lists(mine, ["tokens", "offsets"]) == lists(theirs, ["tokens", "offsets"])
+                assert mine.tokens == theirs.tokens
+                if lists(mine, ["offsets"]) != lists(theirs, ["offsets"]):
+                    assert any(known_bugs.shifts_offsets(reference, text) for text in (texts[0], pairs[0]))
             compared += 1
     assert compared > ROUNDS / 2
 

@@ -59,7 +59,6 @@ def check(ours, reference, text, most, overlap, adds=True):
     for one, following in itertools.pairwise(chunks):
         assert one.start < following.start
         assert one.end < following.end
-        assert count(text[one.start : following.end]) > most, "one chunk would do"
     return chunks
 
 
@@ -73,11 +72,17 @@ def test_the_properties_hold(name):
         text = rng.choice(documents)[:3000] if seed % 2 else generate.rough_text(rng, UNITS, 1500)
         most = rng.choice([6, 9, 20, 64, 200])
         overlap = rng.choice([0, 0, rng.randrange(most - 2)])
-        chunked += len(check(ours, reference, text, most, overlap, rng.random() < 0.8)) > 1
+        adds = rng.random() < 0.8
+        chunks = check(ours, reference, text, most, overlap, adds)
+        chunked += len(chunks) > 1
+        for one, following in itertools.pairwise(chunks):
+            both = reference.encode(text[one.start : following.end], add_special_tokens=adds)
+            assert len(both) > most, "one chunk would do"
     assert chunked > ROUNDS / 3
 
 
 def test_the_properties_hold_for_random_tokenizers(tmp_path):
+    """But for the filling: with some of these, a longer text has fewer tokens."""
     chunked = 0
     for seed in range(ROUNDS * 2):
         rng = random.Random(seed)

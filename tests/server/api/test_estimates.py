@@ -19,7 +19,16 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MODELS = ["gpt2", "bert", "t5"]
 UNITS = ["a", " ", "2 ", "\x01", "語", "\ufdfa", "🙂", "a\u0301", "word ", ".\n\n", "<|endoftext|>"]
-DETAILS = ["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask", "overflowing"]
+DETAILS = [
+    "tokens",
+    "offsets",
+    "type_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "overflowing",
+    "kinds",
+    "prompt",
+]
 
 
 def texts(draw):
@@ -42,7 +51,7 @@ def messages(draw):
 
 def options(draw):
     return {
-        "return": draw.sample(DETAILS, draw.choice([0, 0, 2, 6])),
+        "return": draw.sample(DETAILS, draw.choice([0, 0, 2, 8])),
         "truncate": draw.choice([None, None, 9]),
     }
 

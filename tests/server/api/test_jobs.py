@@ -69,7 +69,7 @@ def test_chunk(server, size):
 def test_padding_and_windows(server, count):
     """The larger batch is spread over the workers."""
     reference = support.reference("bert")
-    reference.enable_truncation(30, 4, "only_second")
+    reference.enable_truncation(30, stride=4, strategy="only_second")
     reference.enable_padding(direction="left", pad_id=7, pad_to_multiple_of=16)
     texts, pairs = ["Who?"] * count, [text(20 + at * 40 % 170, at) for at in range(count)]
     options = {

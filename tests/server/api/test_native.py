@@ -140,7 +140,7 @@ def test_models_and_aliases(server, ids_of):
 def test_probes_and_unknown_routes(server):
     assert server.get("/health").json() == server.get("/ready").json() == {"status": "ok"}
     assert server.client.head("/health").status_code == 200
-    assert server.post("/v1/messages/render", json={}).json()["error"]["code"] == 404
+    assert server.post("/v1/embeddings", json={}).json()["error"]["code"] == 404
     response = server.get("/encode")
     assert (response.status_code, response.headers["allow"]) == (405, "POST")
 

@@ -105,7 +105,7 @@ def test_models_lists_aliases_as_adapters(llama, engines):
     [
         ("/tokenize", "{", 400, "Bad Request", "body"),
         ("/tokenize", "{}", 400, "Bad Request", "body.prompt"),
-        ("/tokenize", '{"prompt": ["a"]}', 400, "Bad Request", "body.prompt"),
+        ("/tokenize", '{"prompt": [1]}', 400, "Bad Request", "body.prompt"),
         ("/tokenize", '{"prompt": "\\ud800"}', 400, "Bad Request", "body.prompt"),
         ("/tokenize", '{"prompt": "a", "model": "other"}', 404, "NotFoundError", "model"),
         ("/tokenize", '{"messages": []}', 400, "BadRequestError", "messages"),

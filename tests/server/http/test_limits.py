@@ -107,7 +107,7 @@ def test_silent_and_slow_connections_are_closed(strict):
 
 def test_a_reply_that_is_not_read_is_dropped(gpt2):
     request = request_bytes("/encode", {"text": "a1" * 500_000, "return": ["offsets", "tokens"]})
-    with serve(gpt2, "--client-timeout", 1) as server, server.send(request):
+    with serve(gpt2, "--client-timeout", 1, "--deadline", 6) as server, server.send(request):
         wait_for(lambda: server.metric("tokmap_queue_bytes") > 10 * MIB)
         server.wait_for("tokmap_queue_bytes", 0)
 

@@ -24,6 +24,8 @@ NAMES = {
 class GgufHub(Hub):
     def do_GET(self):
         route = re.match(r"(?:/api/models)?/(own/\w+)(?:/(\w+)/\w+/?([^?]*))?", self.path)
+        if not route:
+            return self.answer(404, b"")
         repo, action, name = route.groups()
         if action == "tree":
             tree = [{"type": "file", "path": name, "size": SIZE, "oid": "0" * 40} for name in NAMES[repo]]
@@ -48,7 +50,7 @@ def hub(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         point_at(monkeypatch, server.server_port)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+        monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "assets"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(gguf_header, "_READ", 1000)

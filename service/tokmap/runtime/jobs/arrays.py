@@ -13,7 +13,7 @@ from tokmap.runtime.arguments import Text, strings
 from tokmap.runtime.encoding import window_order
 from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.postprocess import Part
+from tokmap.runtime.postprocess import Part, check_windows
 from tokmap.runtime.threads import run_in_groups
 from tokmap.spec import Ids
 
@@ -125,6 +125,7 @@ def _all_windows(
     parts: list[Part], columns: list[_Column], kept: Matrix, truncation: Truncation
 ) -> tuple[list[_Rows], Matrix]:
     """And for each row, the index of its text."""
+    check_windows(parts)
     places = [(part.text, part) for part in parts if part.text is not None]
 
     def windows(sample: int, text: int, part: Part) -> list[tuple[int, int, int]]:

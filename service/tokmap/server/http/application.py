@@ -29,7 +29,12 @@ _OWN_PATHS = {*PROBES, *(route.path for route in ROUTES)}
 class Application(FastAPI):
     def __init__(self, host: Host) -> None:
         super().__init__(
-            title="tokmap", version="1", docs_url=None, redoc_url=None, redirect_slashes=False, lifespan=self._live
+            title="tokmap",
+            version="1",
+            docs_url=None,
+            redoc_url=None,
+            redirect_slashes=False,
+            lifespan=self._live,
         )
         self._host = host
         self._described: openapi.Served | None = None

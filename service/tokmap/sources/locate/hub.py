@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,11 @@ from tokmap.sources.locate import file_names, scratch
 # In the Hub's patterns * also matches a slash, and subfolders hold other models' files.
 _SUBFOLDERS = ["*/*.model*", "*/*.tiktoken", "*/*.json"]
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.ENOTDIR)
+
+# Most models lack most of the files that are asked for.
+logging.getLogger("huggingface_hub._snapshot_download").addFilter(
+    lambda record: not record.getMessage().startswith("No files matched")
+)
 
 
 def download(repo_id: str, revision: str | None, subfolder: str = "") -> Path:
@@ -68,6 +74,8 @@ def _download(repo_id: str, revision: str | None, subfolder: str, cache: Path | 
     snapshot = fetch(revision, file_names.PIPELINE, *file_names.CONFIGS, *file_names.MISTRAL)
     if (snapshot / subfolder / file_names.PIPELINE).exists():
         return snapshot
+    # A model of GGUF files alone would leave nothing for a start with no network to find.
+    snapshot.mkdir(parents=True, exist_ok=True)
     # The folder is named after its commit, which keeps both halves on one even if the branch moves.
     return fetch(snapshot.name, *file_names.VOCABULARIES)
 

@@ -36,7 +36,7 @@ class JinjaRenderer(Renderer):
             self.refusal = str(error)
 
     def warm_up(self) -> None:
-        for has_tools in (False, True):
+        for has_tools in () if self.refusal else (False, True):
             with contextlib.suppress(TokmapError):
                 self._configured(has_tools)
 

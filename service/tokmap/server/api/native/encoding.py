@@ -6,10 +6,12 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import orjson
+
 from tokmap._kernels import ids_to_json
 from tokmap.chat.renderer import Chat
 from tokmap.runtime import encode, prompts
-from tokmap.runtime.encoding import Encoding, overflow_size, windows_after
+from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
 from tokmap.server.api import parts
 from tokmap.server.api.call import BINARY, Call, Reply
 from tokmap.server.api.chats import chat_ids, chat_prompt, check_pair, check_unparsed
@@ -190,6 +192,10 @@ def _options(options: schemas.EncodeRequest | schemas.BatchOptions, model: Model
 
 def _listed_tokens(call: Call, encoding: Encoding, width: int, details: Sequence[str]) -> int:
     """At most, in its result: padded, and with its overflowing windows if those are asked for."""
+    if "prompt" in details:
+        size = prompts.size([first_text(encoding)])
+        call.expect(size * 5e-9, size * 10)
+        call.expect_parts(size * 6)
     windows, longest = overflow_size(encoding) if "overflowing" in details else (0, 0)
     if windows:
         limits.check_windows(call.settings, windows, max(longest, width))
@@ -206,8 +212,8 @@ def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: in
     """`longest` is the most tokens that one of several results has."""
     if _locates(details):
         limits.check_details(call, tokens, "return")
-    call.expect(tokens * 100e-9, (tokens if longest is None else longest) * 48)
-    call.expect_parts(tokens * 24)
+    call.expect(tokens * 100e-9, (tokens if longest is None else longest) * 96)
+    call.expect_parts(tokens * 34)
 
 
 def _plain(ids: Ids) -> Iterator[bytes]:
@@ -220,15 +226,18 @@ def _plain(ids: Ids) -> Iterator[bytes]:
 
 
 def _detailed(encoding: Encoding, details: Sequence[str]) -> Iterator[bytes]:
-    fields = {name: getattr(encoding, name) for name in details if name != "overflowing"}
+    listed = [name for name in details if name not in ("overflowing", "prompt")]
+    fields = {name: kinds(encoding) if name == "kinds" else getattr(encoding, name) for name in listed}
     yield b'{"ids":'
     yield from parts.of_ids(encoding.ids)
     yield b',"count":%d' % len(encoding)
     for name, values in fields.items():
         yield b',"%b":' % name.encode()
         yield from parts.of_list(values)
+    if "prompt" in details:
+        yield b',"prompt":' + orjson.dumps(first_text(encoding))
     if "overflowing" in details:
         yield b',"overflowing":['
-        yield from parts.separated(_detailed(window, [*fields]) for window in windows_after(encoding))
+        yield from parts.separated(_detailed(window, listed) for window in windows_after(encoding))
         yield b"]"
     yield b"}"

@@ -11,7 +11,9 @@ Length = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 # The tokenizer checks the range, faster than the parser would.
 TokenId = Annotated[int, Meta(extra_json_schema={"minimum": 0})]
 Span = Annotated[list[int], Meta(min_length=2, max_length=2, description="[start, end] in code points.")]
-Detail = Literal["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask", "overflowing"]
+Detail = Literal[
+    "tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask", "overflowing", "kinds", "prompt"
+]
 _Details = Annotated[list[Detail], Meta(max_length=16)]
 _Truncate = Annotated[Length | bool | None, Meta(description="A length, or true for the model's.")]
 _Stride = Annotated[Length, Meta(description="The tokens that each `overflowing` window repeats.")]
@@ -131,6 +133,8 @@ class EncodeReply(Struct):
     type_ids: list[int] = []
     attention_mask: list[int] = []
     special_tokens_mask: list[int] = []
+    kinds: list[Literal["plain", "special", "added", "unknown"]] = []
+    prompt: Annotated[str, Meta(description="The text that the offsets count through.")] = ""
     overflowing: "list[EncodeReply]" = []
 
 

@@ -17,7 +17,7 @@ _ERRORS = {
 }
 _TEXT = "Hello, world"
 _IDS = [100, 101, 102]
-# An example has a request's required fields, and if none of those is its input, the first of these that it takes.
+# An example has the required fields and, if none of them is the input, the first of these that fits.
 _INPUTS = {
     **dict.fromkeys(("text", "prompt", "input", "inputs", "content"), _TEXT),
     "texts": [_TEXT, "Goodbye"],
