@@ -10,14 +10,15 @@ import click
 
 from scripts.install_chat_peers import install_vllm_rs
 
-from . import agents, chart, chat, library, parts, service
+from . import agents, chart, chat, chunking, corpora, library, parts, service
 
-PARTS = ["library", "parts", "service", "chat", "agents"]
+PARTS = ["library", "parts", "service", "chat", "agents", "chunking", "corpora"]
 # tokenizers 0.23.3 is installed with tokmap's test extra; 1.0 cannot share an environment with it.
 ENVIRONMENTS = {
-    "peers": "gigatoken==0.10.0 fastokens==0.3.5 tokie==0.1.4 tiktoken==0.14.0 "
-    "fastapi uvicorn uvloop httptools orjson",
+    "peers": "gigatoken==0.10.0 fastokens==0.3.5 tokie==0.1.4 tiktoken==0.14.0 nanotoken==0.1.0 "
+    "gigabpe==0.1.0 fastapi uvicorn uvloop httptools orjson",
     "tokenizers-1.0": "tokenizers==1.0.0",
+    "chunkers": "chonkie==1.7.0 semantic-text-splitter==0.33.1 semchunk==4.1.1 tokenizers==0.23.3",
 }
 
 
@@ -47,7 +48,7 @@ def _environment(folder: Path, name: str) -> Path:
 def main(
     data: Path, only: tuple[str, ...], models: tuple[str, ...], rounds: int, workers: int, folder: Path
 ) -> None:
-    """DATA holds tokenizers/NAME.json, corpus/NAME.jsonl and templates/."""
+    """DATA holds tokenizers/NAME.json, corpus/NAME.jsonl, templates/ and perhaps more/NAME.json."""
     peers = _environment(folder, "peers")
     for part in only or PARTS:
         if part == "library":
@@ -63,6 +64,10 @@ def main(
             figures = service.run(data, peers, workers)
         elif part == "agents":
             figures = agents.run(data, workers)
+        elif part == "chunking":
+            figures = chunking.run(data, _environment(folder, "chunkers"), rounds)
+        elif part == "corpora":
+            figures = corpora.run(data, peers, rounds)
         else:
             install_vllm_rs(folder / "vllm-rs")
             figures = chat.run(data, (folder / "vllm-rs").absolute(), workers)

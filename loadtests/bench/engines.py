@@ -29,6 +29,16 @@ def tokmap(module: Any, path: str, cache: bool = True) -> Engine:
     return Engine(lambda text: tokenizer.encode(text, False), lambda ids: tokenizer.decode(ids, False))
 
 
+def tokmap_offsets(module: Any, path: str) -> Engine:
+    tokenizer = module.Tokenizer.open(path)
+
+    def encode(text: str) -> Any:
+        encoding = tokenizer.encode_full(text, False)
+        return encoding.ids, encoding.offsets
+
+    return Engine(encode, tokenizer.decode, lambda result: result[0])
+
+
 def tokenizers(module: Any, path: str) -> Engine:
     tokenizer = module.Tokenizer.from_file(path)
     if hasattr(tokenizer, "compile"):
@@ -54,6 +64,11 @@ def tokie(module: Any, path: str) -> Engine:
     )
 
 
+def nanotoken(module: Any, path: str) -> Engine:
+    tokenizer = module.Tokenizer(path)
+    return Engine(lambda text: tokenizer.encode(text, add_special_tokens=False), tokenizer.decode)
+
+
 def tiktoken(module: Any, path: str) -> Engine:
     """Reads a byte-level vocabulary as ranks; where that is not what it is, the ids come out wrong."""
     source = json.loads(Path(path).read_bytes())
@@ -77,11 +92,13 @@ def tiktoken(module: Any, path: str) -> Engine:
 ENGINES: dict[str, tuple[str, Callable[[Any, str], Engine]]] = {
     "tokmap": ("tokmap", tokmap),
     "tokmap uncached": ("tokmap", lambda module, path: tokmap(module, path, cache=False)),
+    "tokmap with offsets": ("tokmap", tokmap_offsets),
     "tokenizers 0.23": ("tokenizers", tokenizers),
     "tokenizers 1.0": ("tokenizers", tokenizers),
     "gigatoken": ("gigatoken", gigatoken),
     "fastokens": ("fastokens", tokenizers),
     "tokie": ("tokie", tokie),
+    "nanotoken": ("nanotoken", nanotoken),
     "tiktoken": ("tiktoken", tiktoken),
 }
 
@@ -105,7 +122,8 @@ def measure(name: str, path: str, texts_path: str = "", ids_path: str = "") -> d
         return figures
 
     figures["encode"], results = timed(engine.encode, json.loads(Path(texts_path).read_bytes()))
-    ids = [array.array("I", map(int, engine.ids(result))) for result in results]
+    listed = (each.tolist() if hasattr(each, "tolist") else each for each in map(engine.ids, results))
+    ids = [array.array("I", each) for each in listed]
     figures["ids"] = hashlib.sha256(b"|".join(ids)).hexdigest()
     if ids_path:
         if not Path(ids_path).exists():

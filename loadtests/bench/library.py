@@ -13,7 +13,7 @@ import huggingface_hub
 from . import servers
 
 REFERENCE = "tokenizers 0.23"
-PEERS = ["tokenizers 1.0", "gigatoken", "fastokens", "tokie", "tiktoken"]
+PEERS = ["tokenizers 1.0", "gigatoken", "fastokens", "tokie", "tiktoken", "nanotoken"]
 CORPORA = ["english", "code", "multilingual"]
 CORPUS_BYTES = 10_000_000
 # A Hub id, or the name of a file in the data folder.
@@ -23,13 +23,20 @@ MODELS = {
     "o200k": "o200k_base",
     "Tekken": "mistral_tekken",
     "DeepSeek": "deepseek_v4",
+    "cl100k": "cl100k_base",
     "Mistral v1": "mistral_v1",
     "BERT": "google-bert/bert-base-uncased",
     "T5": "google-t5/t5-small",
     "DeBERTa-v3": "deberta_v3",
-    "cl100k": "cl100k_base",
+    "Kimi K2": "kimi_k2",
+    "Seed-OSS": "seed_oss",
+    "Ling": "ling",
 }
-FAMILIES = {"byte-level BPE": list(MODELS)[:5], "the others": list(MODELS)[5:9]}
+FAMILIES = {
+    "Byte-level BPE": list(MODELS)[:6],
+    "SentencePiece BPE, WordPiece, Unigram": list(MODELS)[6:10],
+    "Kimi K2, Seed-OSS, Ling": list(MODELS)[10:],
+}
 # After the first round, a peer this much slower than the best is not run again.
 _HOPELESS = 2.0
 
@@ -39,7 +46,13 @@ Figures = dict[str, Any]
 def source_of(data: Path, model: str) -> Path:
     if "/" in MODELS[model]:
         return Path(huggingface_hub.hf_hub_download(MODELS[model], "tokenizer.json"))
-    return data / "tokenizers" / f"{MODELS[model]}.json"
+    usual = data / "tokenizers" / f"{MODELS[model]}.json"
+    return usual if usual.exists() else data / "more" / usual.name
+
+
+def print_table(heading: list[str], rows: list[list[str]]) -> None:
+    lines = [heading, ["---"] * len(heading), *rows]
+    print("".join(f"\n| {' | '.join(line)} |" for line in lines), flush=True)
 
 
 def first_bytes(texts: list[str], size: int = CORPUS_BYTES) -> list[str]:
@@ -71,6 +84,9 @@ def run(data: Path, pythons: Mapping[str, Path], rounds: int, models: list[str])
             Path(scratch, name).write_text(json.dumps(texts))
         for model in models:
             source = source_of(data, model)
+            if not source.exists():
+                print(f"{model} is left out: there is no {source}")
+                continue
             with servers.compiled(source) as compiled:
                 files = dict.fromkeys([REFERENCE, *PEERS], source) | {"tokmap": compiled}
                 figures[model] = {
@@ -80,17 +96,8 @@ def run(data: Path, pythons: Mapping[str, Path], rounds: int, models: list[str])
                 for name, texts in corpora.items():
                     inputs = Path(scratch, name), Path(scratch, f"{model}-{name}.ids")
                     figures[model][name] = _cell(pythons, files, inputs, megabytes(texts), rounds)
-            _print_model(model, figures[model])
-    for family, members in FAMILIES.items():
-        for task in ("encode", "decode"):
-            ratios = [
-                ratio(figures[model][name][task]) for model in members if model in figures for name in CORPORA
-            ]
-            if ratios:
-                print(
-                    f"{task}, {family}: geometric mean {statistics.geometric_mean(ratios):.2f}x, "
-                    f"worst {min(ratios):.2f}x"
-                )
+            print(model, *(f"{ratio(figures[model][name]['encode']):.2f}x" for name in CORPORA), flush=True)
+    _print(figures)
     return figures
 
 
@@ -147,16 +154,22 @@ def _cell(
     }
 
 
-def _print_model(model: str, figures: Figures) -> None:
-    ours, theirs = figures["open"]["tokmap"], figures["open"][REFERENCE]
-    print(f"{model}: opens in {ours * 1e3:.2f} ms, {theirs / ours:.0f}x {REFERENCE}")
+def _print(figures: Figures) -> None:
+    def cell(speeds: dict[str, float]) -> str:
+        return f"{speeds['tokmap']:.0f}, {ratio(speeds):.2f}x {fastest_peer(speeds)}"
+
     for task in ("encode", "decode"):
-        for name in CORPORA:
-            speeds = figures[name][task]
-            peer = fastest_peer(speeds)
-            print(
-                f"  {task} {name:12} {speeds['tokmap']:5.0f} MB/s,"
-                f" {ratio(speeds):5.2f}x {peer} ({speeds[peer]:.0f}),"
-                f" {speeds['tokmap'] / speeds[REFERENCE]:.0f}x {REFERENCE}",
-                flush=True,
-            )
+        rows = [[model, *(cell(each[name][task]) for name in CORPORA)] for model, each in figures.items()]
+        print_table([f"MB/s, {task}", *map(str.capitalize, CORPORA)], rows)
+        rows = []
+        for family, members in FAMILIES.items():
+            if ratios := [ratio(figures[m][name][task]) for m in members if m in figures for name in CORPORA]:
+                rows.append([family, f"{statistics.geometric_mean(ratios):.2f}x", f"{min(ratios):.2f}x"])
+        print_table(["Tokenizers", "Geometric mean", "Worst cell"], rows)
+    rows = []
+    for model, each in figures.items():
+        ours, theirs = each["open"]["tokmap"] * 1e3, each["open"][REFERENCE] * 1e3
+        rows.append(
+            [model, f"{each['bytes'] / 1e6:.1f}", f"{ours:.2f}", f"{theirs:.0f}", f"{theirs / ours:.0f}x"]
+        )
+    print_table(["Opening", "File, MB", "tokmap, ms", f"{REFERENCE}, ms", "Ratio"], rows)

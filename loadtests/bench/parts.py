@@ -1,14 +1,16 @@
-"""tokmap's parts alone: the cache, the ways to split, an unseen pattern, compiling, and time per byte."""
+"""tokmap's parts alone: the cache, splitting, offsets, tables, compiling, and time per byte."""
 
 import itertools
 import json
 import random
+import re
 import statistics
 import string
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,7 @@ def run(data: Path, rounds: int) -> Figures:
         unseen = _compile_respelled(source, Path(folder))
         cached = {"tokmap": ("tokmap", compiled), "tokmap uncached": ("tokmap uncached", compiled)}
         patterns = {"grammar": ("tokmap", compiled), "automaton": ("tokmap", unseen)}
+        located = {"ids": ("tokmap", compiled), "with offsets": ("tokmap with offsets", compiled)}
         texts = {
             "English": corpora["english"],
             "no repeated words": _random_words(),
@@ -48,6 +51,8 @@ def run(data: Path, rounds: int) -> Figures:
             "cache": {name: _speeds(cached, each, 2 * rounds + 1) for name, each in texts.items()},
             "split": {name: _split(source, compiled, unseen, each) for name, each in corpora.items()},
             "unseen_pattern": {name: _speeds(patterns, each, rounds) for name, each in corpora.items()},
+            "offsets": {name: _speeds(located, each, rounds) for name, each in corpora.items()},
+            "tables": {name: _tables(path) for name, (_, path) in patterns.items()},
             "compile": _compile_seconds(source, Path(folder), rounds),
             "ns_per_byte": _sizes(compiled, corpora["english"]),
         }
@@ -78,6 +83,16 @@ def _compile_respelled(source: Path, folder: Path) -> Path:
     if tokmap.Tokenizer.open(folder / "unseen.tok")._model.describe()["split"] != "automaton":
         raise RuntimeError("the respelled pattern is not run by an automaton")
     return folder / "unseen.tok"
+
+
+def _tables(path: Path) -> Figures:
+    """Each group of sections' kilobytes, and the time to open the file."""
+    sizes: Counter[str] = Counter()
+    for name, size in tokmap.Tokenizer.open(path)._model.describe()["sections"].items():
+        sizes[re.split(r"[.#]", name)[0]] += size
+    opens = [library.measure(Path(sys.executable), "tokmap", path)["open"] for _ in range(15)]
+    kilobytes = {name: round(size / 1000) for name, size in sizes.most_common()}
+    return {"open_ms": round(statistics.median(opens) * 1e3, 2), "kB": kilobytes}
 
 
 def _compile_seconds(source: Path, folder: Path, rounds: int) -> dict[str, float]:

@@ -35,7 +35,7 @@ EVERY_OPTION = {
     "priorityClassName": "high",
     "schedulerName": "other",
     "topologySpreadConstraints": [
-        {"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"}
+        {"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
     ],
     "envFrom": [{"secretRef": {"name": "hub"}}],
     "networkPolicy": {
