@@ -1,10 +1,11 @@
 # The kernels as Python sees them. Uses arrays.pxi, loader.pxi, memory.pxi, plan.pxi and scratch.pxi.
 
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcpy, memset
 
 from binding.spans cimport encode_bytes, encode_chars, encode_spans, encode_string, exact_string, size_of_spans
-from binding.strings cimport Chars, chars_of, decode_utf8, to_str
+from binding.strings cimport Chars, chars_of, decode_utf8, to_str, to_utf8
 from cache.passages cimport count_visits
 from core.buffers cimport Buffer, reserve
 from core.ids cimport add_ids
@@ -16,7 +17,9 @@ from decode.table cimport decode_from_table, drop_skipped
 from encode.offsets cimport measure_widths, without_blanks
 from encode.output cimport Output, Spelling, drop_surplus, spelling_size
 from encode.pipeline cimport Job, Pipeline, take_words
+from encode.reaches cimport has_reaches, measure_reaches, sum_reaches
 from normalize.growth cimport step_growth
+from normalize.rewrite cimport normalize
 
 cimport core.codes as codes
 cimport split.codes as split_codes
@@ -75,6 +78,7 @@ cdef class Engine:
     cdef bint cache
     cdef bint has_digest
     cdef bint has_widths
+    cdef const u8* reaches
     cdef const u32* template_ids
     cdef size_t ids_before
     cdef size_t ids_around
@@ -131,9 +135,13 @@ cdef class Engine:
         return 0
 
     cdef int take_widths(self) except -1:
-        cdef u8* widths = <u8*>self.loader.zeroed(self.pipeline.model.words.words.count)
+        cdef size_t count = self.pipeline.model.words.words.count
+        cdef u8* widths = <u8*>self.loader.zeroed(2 * count + 1)
         if measure_widths(&self.pipeline.model, widths):
             self.pipeline.widths = widths
+            if has_reaches(&self.pipeline):
+                measure_reaches(&self.pipeline, widths + count)
+                self.reaches = widths + count
         self.has_widths = True
         return 0
 
@@ -245,6 +253,41 @@ cdef class Engine:
     def locate(self, text, bint parse_special, limit=None, bint keep_last=False):
         """The tokens' offsets as one flat array, and by index the text of those that differ from their names."""
         return self.run(text, WANTS_OFFSETS, parse_special, as_limit(limit), keep_last)
+
+    @property
+    def places_ids(self):
+        """Whether `place` is worth trying."""
+        if not self.has_widths:
+            self.take_widths()
+        return self.reaches != NULL
+
+    def place(self, str text not None, const u32[::1] ids):
+        """As the offsets of `locate`, from all of a text's ids. None where those do not tell."""
+        cdef size_t count = ids.shape[0], known = self.pipeline.model.words.words.count
+        if not count or not self.places_ids or self.pipeline.normalizer_count and not self.is_normal(text):
+            return None
+        offsets = empty(2 * count, ID_TYPE)
+        cdef Py_buffer view
+        PyObject_GetBuffer(offsets, &view, PyBUF_WRITABLE)
+        cdef bint is_covered = sum_reaches(self.reaches, known, &ids[0], count, len(text), <Span*>view.buf)
+        PyBuffer_Release(&view)
+        return offsets if is_covered else None
+
+    cdef bint is_normal(self, str text) except -1:
+        """Whether each normalizer leaves it as it is."""
+        cdef Scratch scratch = take_scratch(self.pipeline.normalizer_count, self.pipeline.split_count)
+        cdef Text given, normal
+        cdef size_t at
+        try:
+            to_utf8(chars_of(text), &scratch.encoding.input.data, &given)
+            for at in range(self.pipeline.normalizer_count):
+                normal = given
+                normalize(self.pipeline.normalizers + at, 1, &normal, scratch.steps)
+                if normal.data != given.data or normal.size != given.size:
+                    return False
+            return True
+        finally:
+            give_back(scratch)
 
     def count(self, text, bint parse_special, limit=None):
         """Without the template."""

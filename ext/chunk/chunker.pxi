@@ -33,7 +33,7 @@ for block_number in range(CHAR_BLOCKS):
 cdef class TokenGuide:
     """Where about the tokens of a text start."""
 
-    cdef object locate
+    cdef object engine
     cdef str text
     cdef bint parse_special
     cdef Buffer starts
@@ -45,11 +45,16 @@ cdef class TokenGuide:
     def __dealloc__(self):
         release(&self.starts, sizeof(Buffer), 0)
 
+    cdef object offsets_of(self, str text):
+        engine = self.engine
+        offsets = engine.place(text, engine.encode(text, False, self.parse_special)) if engine.places_ids else None
+        return engine.locate(text, self.parse_special)[0] if offsets is None else offsets
+
     cdef int read_on(self) except -1:
         cdef Py_ssize_t index, spent = self.token_at(self.needed), end = min(self.read + GUIDE_CHARS, len(self.text))
         if end < len(self.text):
             end = max(self.text.rfind(" ", end - WORD_CHARS, end), end - WORD_CHARS)
-        cdef const u32[::1] offsets = self.locate(self.text[self.read:end], self.parse_special)[0]
+        cdef const u32[::1] offsets = self.offsets_of(self.text[self.read:end])
         cdef Py_ssize_t found = offsets.shape[0] // 2, latest = self.read
         cdef Py_ssize_t* starts = <Py_ssize_t*>reserve(&self.starts, (self.count + found) * sizeof(Py_ssize_t))
         if 2 * spent > self.count:
@@ -118,7 +123,7 @@ cdef class Chunker:
         self.prose.marks = &marks[0]
         self.prose.clusters = CharTable(&blocks_in_order[0], &clusters[0], CHAR_BLOCKS - 1)
         self.guide = TokenGuide()
-        self.guide.locate, self.guide.text, self.guide.parse_special = engine.locate, text, parse_special
+        self.guide.engine, self.guide.text, self.guide.parse_special = engine, text, parse_special
         self.end = before_gap(&self.prose, len(text))
 
     def __iter__(self):

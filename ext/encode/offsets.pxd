@@ -78,15 +78,22 @@ cdef inline bint measure_widths(const Model* model, u8* widths) noexcept nogil:
     return True
 
 
-cdef inline bint widths_add_up(const Model* model, Text text) noexcept nogil:
-    """Not where a text has a marker of its own, or a byte that the model drops."""
-    cdef size_t at
-    cdef u32 highest = 0
-    if model.marker.size and memmem(text.data, text.size, model.marker.data, model.marker.size) != NULL:
-        return False
-    for at in range(text.size if model.lacks_bytes else 0):
-        highest = max(highest, (<const u32*>model.symbols[0].values)[text.data[at]])
-    return highest < NO_ID
+cdef inline size_t words_with_widths(const Model* model, const u8* text, Words words) noexcept nogil:
+    """How many come before the first that has a marker of its own, or a byte that the model drops."""
+    cdef size_t at = words.starts[0], end = words.ends[words.count - 1], count = 0
+    cdef const u8* marker
+    if model.lacks_bytes:
+        while at < end and (<const u32*>model.symbols[0].values)[text[at]] < NO_ID:
+            at += 1
+        end, at = at, words.starts[0]
+    if model.marker.size:
+        marker = <const u8*>memmem(text + at, end - at, model.marker.data, model.marker.size)
+        end = end if marker == NULL else marker - text
+    if end == words.ends[words.count - 1]:
+        return words.count
+    while words.ends[count] <= end:
+        count += 1
+    return count
 
 
 cdef inline int locate_word(const Model* model, Text word, MissBuffers* buffers, Output* output) except -1 nogil:

@@ -9,7 +9,7 @@ from core.words cimport Words
 from core.writer cimport TextBuffer
 from encode.batches cimport Batch, encode_words
 from encode.misses cimport WORDS_PER_BATCH
-from encode.offsets cimport locate_word, place_tokens, widths_add_up
+from encode.offsets cimport locate_word, place_tokens, words_with_widths
 from encode.output cimport Output, OutputBuffers, add_located, is_complete, room_left
 from models.model cimport Model
 from normalize.added cimport AddedTokens, Found, Specials, is_guarded, next_added
@@ -63,12 +63,19 @@ cdef struct Job:
 
 cdef inline int locate_words(Job* job, Text text, Words words) except -1 nogil:
     cdef const Model* model = &job.pipeline.model
-    cdef size_t index, first = job.output.ids.count
-    if job.pipeline.widths != NULL and widths_add_up(model, part(text, words.starts[0], words.ends[words.count - 1])):
-        encode_words(model, job.batch, text.data, words, &job.output.ids)
-        return place_tokens(model, job.pipeline.widths, text, words, first, &job.batch.buffers, &job.output)
-    for index in range(words.count):
-        locate_word(model, part(text, words.starts[index], words.ends[index]), &job.batch.buffers, &job.output)
+    cdef size_t first, left = words.count
+    while left:
+        words.count, first = left, job.output.ids.count
+        words.count = 0 if job.pipeline.widths == NULL else words_with_widths(model, text.data, words)
+        if words.count:
+            encode_words(model, job.batch, text.data, words, &job.output.ids)
+            place_tokens(model, job.pipeline.widths, text, words, first, &job.batch.buffers, &job.output)
+        else:
+            locate_word(model, part(text, words.starts[0], words.ends[0]), &job.batch.buffers, &job.output)
+            words.count = 1
+        words.starts += words.count
+        words.ends += words.count
+        left -= words.count
     return 0
 
 

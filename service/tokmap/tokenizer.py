@@ -104,6 +104,8 @@ class Tokenizer:
 
     def encode_full(self, text: Text, add_special_tokens: bool = True, **options: Any) -> Encoding:
         """Takes `encode`'s options."""
+        if not options and type(text) is str:
+            return encode.plain_full(self._model, text, add_special_tokens)
         return encode.full(self._model, text, add_special_tokens, **options)
 
     def encode_batch(

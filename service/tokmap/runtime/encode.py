@@ -70,6 +70,12 @@ def full(
     return _pad([encoding], lengths.padding(pad, pad_side, pad_to_multiple_of, pad_id))[0]
 
 
+def plain_full(model: CompiledModel, text: str, add_special_tokens: bool) -> Encoding:
+    """`full` with no options, which would take as long to check as a page takes to encode."""
+    passage = Passage(model, text, True, model.kernels.encode(text, False, True))
+    return Encoding(model, [passage], model.layout(False, bool(add_special_tokens)))
+
+
 def spans(
     model: CompiledModel,
     prompt: "Prompt",

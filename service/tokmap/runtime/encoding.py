@@ -33,6 +33,8 @@ class Passage:
     @cached_property
     def located(self) -> tuple[Ids, dict[int, str]]:
         """The offsets, and by index the tokens whose text is not their name."""
+        if type(self.text) is str and (placed := self.model.kernels.place(self.text, self.ids)) is not None:
+            return placed.reshape(-1, 2), {}
         offsets, spellings = self.model.kernels.locate(self.text, self.parse, len(self.ids), self.keeps_last)
         if len(offsets) != 2 * len(self.ids):
             raise self.model.file.damaged("its tables contradict one another")
@@ -119,9 +121,7 @@ class Encoding:
     ) -> None:
         self._model, self._passages, self._parts = model, passages, parts
         self._overflow, self._paddings = overflow, paddings
-        texts = [passage.ids for passage in passages]
-        self._lengths = [part.copies if part.text is None else len(texts[part.text]) for part in parts]
-        self.ids: Ids = joined(parts, texts)
+        self.ids: Ids = joined(parts, [passage.ids for passage in passages])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -163,7 +163,7 @@ class Encoding:
             np.zeros((part.copies, 2), np.uint32) if part.text is None else self._offsets(part, part.text)
             for part in self._parts
         ]
-        return np.concatenate([*rows, np.zeros((0, 2), np.uint32)])
+        return np.concatenate(rows) if rows else np.zeros((0, 2), np.uint32)
 
     @cached_property
     def overflowing(self) -> list["Encoding"]:
@@ -171,7 +171,9 @@ class Encoding:
         return list(windows_after(self))
 
     def _repeated(self, values: list[int]) -> Ids:
-        return np.repeat(np.array(values, np.uint32), np.array(self._lengths, np.intp))
+        passages = self._passages
+        sizes = [part.copies if part.text is None else len(passages[part.text].ids) for part in self._parts]
+        return np.repeat(np.array(values, np.uint32), np.array(sizes, np.intp))
 
     def _tokens(self, text: int) -> list[str]:
         passage = self._passages[text]

@@ -60,7 +60,7 @@ def layout(steps: list[Step], pair: bool, add_special_tokens: bool) -> list[Part
 def joined(parts: list[Part], texts: list[Ids]) -> Ids:
     """The ids of a layout, given those of its texts."""
     pieces = [_added_ids(part) if part.text is None else texts[part.text] for part in parts]
-    return np.concatenate([*pieces, np.empty(0, np.uint32)])
+    return np.concatenate(pieces) if pieces else np.empty(0, np.uint32)
 
 
 def check_windows(parts: list[Part]) -> None:
