@@ -120,7 +120,7 @@ def encode_within(limit, work):
 @pytest.mark.parametrize("unit", ["a", " ", "2 ", "ﷺ", "한", "\u0301", "中", "\x04"])
 def test_the_worst_texts_stay_within_their_costs(name, unit):
     model, size = opened(name)._model, 120_000
-    worst, text = costs.of(model), unit * (size // len(unit.encode()))
+    worst, text = model.costs, unit * (size // len(unit.encode()))
     encoding = encode_within(
         costs.FIXED_SCRATCH + size * worst.scratch, lambda: encode.full(model, text, False)
     )

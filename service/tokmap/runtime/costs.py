@@ -6,9 +6,8 @@ with a margin for slower machines.
 
 import math
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
-from tokmap.runtime.model import CompiledModel
+from tokmap._kernels import Engine
 
 # What a call may need however short its text.
 FIXED_SCRATCH = 1 << 20
@@ -32,40 +31,29 @@ _TRACED_REWRITE, _LOCATED_TOKEN = 24, 42
 # A buffer grows by half.
 _SPARE = 1.5
 
-_known: WeakKeyDictionary[CompiledModel, Costs] = WeakKeyDictionary()
 
-
-def of(model: CompiledModel) -> Costs:
-    if model not in _known:
-        _known[model] = _worst_case(model)
-    return _known[model]
-
-
-def _worst_case(model: CompiledModel) -> Costs:
-    plan = model.plan
+def worst_case(kernels: Engine, plan: dict[str, Any]) -> Costs:
     size, time, scratch, traced = 1.0, 10.0, 4.0, 1.0
-    for growth in model.kernels.step_growths():
+    for growth in kernels.step_growths():
         step_time, step_scratch = _REWRITE if growth else _SPLIT
         size *= growth or 1
         time += size * step_time
         scratch += size * step_scratch
         traced += size * _TRACED_REWRITE if growth else 0
-    marked, ids = _symbols(model, plan["model"])
+    marked, ids = _symbols(kernels, plan["model"])
     model_time, model_scratch = _MODELS[plan["model"]["kind"]]
     time += size * ids * model_time
     scratch += size * marked * (1 + model_scratch)
     located = scratch + traced + size * marked * _LOCATED_TOKEN
     scratch += traced if plan["needs_sources"] or plan["normalized_tokens"] else 0
-    return Costs(
-        math.inf if model.kernels.uses_regex else time, _SPARE * scratch, _SPARE * located, size * ids
-    )
+    return Costs(math.inf if kernels.uses_regex else time, _SPARE * scratch, _SPARE * located, size * ids)
 
 
-def _symbols(model: CompiledModel, plan: dict[str, Any]) -> tuple[int, int]:
+def _symbols(kernels: Engine, plan: dict[str, Any]) -> tuple[int, int]:
     """For a byte of a word, the room that the model makes and the symbols that it starts from."""
     marker = plan["marker"] or " "
     affixes = len(f"{plan.get('prefix') or ''}{plan.get('suffix') or ''}".encode())
     spelled = 1 + affixes * ("byte_tokens" in plan)
     marked = (len(marker.encode()) + plan["marks_every_word"]) * spelled
-    is_one_symbol = not affixes and model.kernels.find_token(marker.encode()) is not None
+    is_one_symbol = not affixes and kernels.find_token(marker.encode()) is not None
     return marked, 1 + plan["marks_every_word"] if is_one_symbol else marked

@@ -13,7 +13,7 @@ from tokmap import _kernels
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.format import spec_sections
 from tokmap.format.container import Image, TokFile, section_name
-from tokmap.runtime import postprocess
+from tokmap.runtime import costs, postprocess
 from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import ENGINE, MAX_IDS, MISTRAL, Ids, ModelInfo, Spec
 
@@ -102,6 +102,10 @@ class CompiledModel:
         return MappingProxyType({role: id for role, id in ids.items() if id is not None})
 
     @cached_property
+    def costs(self) -> costs.Costs:
+        return costs.worst_case(self.kernels, self.plan)
+
+    @cached_property
     def unusual_kinds(self) -> dict[int, str]:
         """By id: "special", "added" or "unknown"."""
         kinds = {token.id: "special" if token.special else "added" for token in self.settings.added_tokens}
@@ -120,7 +124,10 @@ class CompiledModel:
         return self.kernels.id_to_token(id) if 0 <= id < MAX_IDS else None
 
     def encode(
-        self, text: "str | Prompt", add_special_tokens: bool = True, parse_special_tokens: bool = True
+        self,
+        text: "str | Prompt | _kernels.JsonText",
+        add_special_tokens: bool = True,
+        parse_special_tokens: bool = True,
     ) -> Ids:
         if self.has_plain_template:
             return self.kernels.encode(text, add_special_tokens, parse_special_tokens)

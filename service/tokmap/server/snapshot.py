@@ -9,7 +9,6 @@ import mmap
 from tokmap import _kernels
 from tokmap.chat.choice import describe, format_passed_over
 from tokmap.errors import InputError, UnsupportedError
-from tokmap.runtime import costs
 from tokmap.server import allocator
 from tokmap.server.budget import share_out
 from tokmap.server.catalog import Catalog, Model
@@ -42,7 +41,7 @@ def prepare(model: Model) -> None:
     with contextlib.suppress(UnsupportedError):
         sides.append(model.for_engine)
     for side in sides:
-        costs.of(side)
+        side.costs  # noqa: B018 - worked out once, before the workers are forked
         side.encode("", add_special_tokens=False)
     if (renderer := describe(model.renderer)).startswith("refused"):
         log.warning("Chats for %s are %s", model.name, renderer)

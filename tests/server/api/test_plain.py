@@ -1,4 +1,4 @@
-"""The short way for plain chats gives the bytes of the general one."""
+"""The short ways for plain texts and chats give the bytes of the general ones."""
 
 import json
 import random
@@ -6,9 +6,12 @@ import random
 import pytest
 
 import support
-from chat import generate, recording
+from chat import agent_requests, generate, recording
 from chat.samples import said
+from tokmap.server.api import anthropic
 from tokmap.server.api.call import Call, Headers, error_reply, run
+from tokmap.server.api.native import encoding
+from tokmap.server.api.native import plain as native_plain
 from tokmap.server.api.vllm import plain, render
 from tokmap.server.catalog import Catalog
 from tokmap.server.settings import Settings
@@ -74,3 +77,59 @@ def test_the_same_bytes(flags, monkeypatch):
             general, error_reply, Call(body, *served)
         )
     assert len(handed_on) < 150 or flags.get("tokenizer_mode") == "cohere"
+
+
+@pytest.fixture(scope="module")
+def served():
+    settings = Settings(sources=(f"{recording.MODEL}={support.compiled('smollm2')}",), chat_template=SHOW)
+    return Headers(request_id="1"), settings, Catalog(settings)
+
+
+def test_a_text_gets_the_same_bytes(served):
+    literals = [
+        b"\\",
+        b'"',
+        b"\\ud83d",
+        b"\\ude00",
+        b"\\u00e9",
+        b"\\u0",
+        b"\\n\\/",
+        b"\x01",
+        b"\xff",
+        b"\xe8\xaa",
+    ]
+    literals += [b"\xed\xa0\x80", b"\xc0\x80", b"\\u0000", *["語🙂 word<|im_end|>".encode()] * 12]
+    endings = [b"", b"", b',"parse_special_tokens":false', b',"model":"other"', b',"add_special_tokens":null']
+    statuses = set()
+    for seed in range(1500):
+        draw = random.Random(seed)
+        text = b'"%b"' % b"".join(draw.choices(literals, k=draw.randrange(5)))
+        body = b'{"text": %b %b}' % (
+            text if seed % 50 else draw.choice([b"1", b"null", b'["a"]']),
+            draw.choice(endings),
+        )
+        short, general = (
+            run(way, error_reply, Call(body, *served)) for way in (native_plain.encode, encoding.encode_one)
+        )
+        assert short == general, body
+        statuses.add(short.status)
+    assert statuses == {200, 400, 404}
+
+
+def test_messages_get_the_same_bytes(served, monkeypatch):
+    (route,), taken = (each for each in anthropic.ROUTES if each.path == "/v1/messages/render"), []
+    bodies = [agent_requests.messages(random.Random(seed))[1] for seed in range(400)]
+    bodies += [
+        {name: body[name] for name in ("model", "max_tokens", "messages", "system") if name in body}
+        for body in bodies
+    ]
+
+    def replies():
+        return [
+            run(route.operation, route.error, Call(json.dumps(body).encode(), *served)) for body in bodies
+        ]
+
+    short = replies()
+    monkeypatch.setattr(plain, "answer", lambda *_: taken.append(1))
+    assert short == replies()
+    assert len(taken) > 50

@@ -68,6 +68,21 @@ def convert(request: MessagesRequest, renderer: Renderer, chat: Chat) -> None:
         chat.reasoning_effort = probes.effort_without_thinking(renderer)
 
 
+def is_plain(request: MessagesRequest, chat: Chat) -> bool:
+    """Whether the chat that was made of it is one for `Renderer.render_plain`."""
+    if request.tool_choice or request.output_config or chat.reasoning_effort or not chat.messages:
+        return False
+    if chat.tools is not None or chat.chat_template_kwargs is not None:
+        return False
+    for message in chat.messages:
+        content = message.get("content")
+        if len(message) != 2 or type(content) is not str or content.startswith(_BILLING_HEADER):
+            return False
+        if next(iter(message)) != "role":
+            return False
+    return True
+
+
 def _system_texts(system: str | list[Block]) -> list[str]:
     if isinstance(system, str):
         return [system]

@@ -7,7 +7,7 @@ import msgspec
 from tokmap.chat.protocols import anthropic
 from tokmap.chat.protocols.anthropic_schema import MessagesRequest
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import lax, render, tokenize
+from tokmap.server.api.vllm import lax, plain, render, tokenize
 from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
 
@@ -81,7 +81,11 @@ def _render(call: Call) -> Reply:
         cache_salt=request.cache_salt,
         kv_transfer_params=transfer,
     )
-    return render.render_chat(call, _convert(call, request, chat), chat)
+    model = _convert(call, request, chat)
+    is_plain = not transfer and anthropic.is_plain(request, chat)
+    return (is_plain and plain.answer(call, model, chat, chat.messages)) or render.render_chat(
+        call, model, chat
+    )
 
 
 def _count(call: Call) -> Reply:

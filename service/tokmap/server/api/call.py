@@ -139,18 +139,30 @@ class Call:
         self.reply += size - held
         self.expect(reply=held)
 
-    def expect_encoding(self, compiled: CompiledModel, size: int, *, offsets: bool = False) -> None:
-        """For `size` bytes of UTF-8 to become ids, and those a JSON list in the reply."""
-        cost = costs.of(compiled)
-        seconds = size * cost.nanoseconds * 1e-9
-        if cost.nanoseconds == math.inf:
+    def expect_encoding(
+        self,
+        compiled: CompiledModel,
+        size: int,
+        *,
+        offsets: bool = False,
+        seconds: float = 0,
+        memory: int = 0,
+        reply: int = 0,
+    ) -> None:
+        """For `size` bytes of UTF-8 to become ids, and those a JSON list. The rest is as in `expect`."""
+        nanoseconds, scratch, scratch_with_offsets, ids = compiled.costs
+        if nanoseconds == math.inf:
             # It has no bound, and is left to the deadline.
             self.require_worker()
-            seconds = 0
-        tokens = int(size * cost.ids)
+            nanoseconds = 0
+        tokens = int(size * ids)
         if offsets:
-            self.expect(seconds * 2, int(size * cost.scratch_with_offsets), tokens * _SPELLING_BYTES)
-        self.expect(seconds, int(size * cost.scratch) + tokens * _ID_BYTES, tokens * _ID_JSON_BYTES)
+            self.expect(size * nanoseconds * 2e-9, int(size * scratch_with_offsets), tokens * _SPELLING_BYTES)
+        self.expect(
+            seconds + size * nanoseconds * 1e-9,
+            memory + int(size * scratch) + tokens * _ID_BYTES,
+            reply + tokens * _ID_JSON_BYTES,
+        )
 
     def seconds_left(self) -> float:
         """For a step that meters itself, and raises Exceeded when it has run out. May be infinite."""

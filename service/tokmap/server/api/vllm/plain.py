@@ -7,8 +7,7 @@ process that has just been woken pays for each function that it enters. The repl
 import math
 from random import getrandbits
 from time import perf_counter
-from typing import Annotated, Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -65,60 +64,57 @@ _read = msgspec.json.Decoder(_PlainChat).decode
 _write = msgspec.json.Encoder().encode
 
 
-class _Rates(NamedTuple):
-    """What a model's encoding adds to the estimate, for each byte of a prompt."""
-
-    seconds: float
-    memory: int
-    reply: int
-
-
-_rates: WeakKeyDictionary[Model, _Rates] = WeakKeyDictionary()
-
-
 def chat(call: Call) -> Reply:
     size = len(call.body)
     if size > _LONGEST_BODY:
         return render.chat(call)
-    # What a short body costs before it is rendered is within any allowance, and is added afterwards.
-    owed = size if size <= chats.SHORT_CHAT else 0
-    if not owed:
+    if size > chats.SHORT_CHAT:
         call.expect(size * _BYTE_SECONDS, size * _BYTE_MEMORY)
     try:
         request = _read(call.body)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return render.chat(call)
     model = call.model(request.model)
-    wanted, most = request.max_completion_tokens or request.max_tokens, model.max_length
-    rates = _rates.get(model) or _find_rates(call, model)
-    if not rates or (wanted and most and wanted > most):
-        return render.chat(call)
+    return answer(call, model, request, msgspec.to_builtins(request.messages)) or render.chat(call)
 
-    byte_seconds, byte_memory, byte_reply = rates
-    seconds, memory = len(request.messages) * _MESSAGE_SECONDS, len(request.messages) * _MESSAGE_MEMORY
-    foreseen = size - owed
-    if foreseen:
-        call.expect(seconds + size * byte_seconds, memory + size * byte_memory, size * byte_reply)
+
+def answer(call: Call, model: Model, request: RenderChat, messages: list[dict[str, Any]]) -> Reply | None:
+    """For plain messages, and no other fields than those kept. None if this way does not suit."""
+    wanted, most, renderer = (
+        request.max_completion_tokens or request.max_tokens,
+        model.max_length,
+        model.renderer,
+    )
+    if renderer.refusal or (wanted and most and wanted > most):
+        return None
+    size, compiled = len(call.body), model.for_engine
+    seconds, memory = len(messages) * _MESSAGE_SECONDS, len(messages) * _MESSAGE_MEMORY
+    if size > chats.SHORT_CHAT:
+        call.expect_encoding(compiled, foreseen := size, seconds=seconds, memory=memory)
         seconds = memory = 0
+    else:
+        # What a short body costs before it is rendered is within any allowance, and is added afterwards.
+        foreseen, memory = 0, memory + size * _BYTE_MEMORY
     left, budget = call.seconds_left(), None
     if left != math.inf:
         budget = Budget(left, chats.TEMPLATE_BYTES + 16 * size)
     started = perf_counter()
     try:
-        prompt = model.renderer.render_plain(msgspec.to_builtins(request.messages), budget)
+        prompt = renderer.render_plain(messages, budget)
     except OverBudget:
         raise Exceeded from None
     prompt_size = spans_size(prompt)
-    more = prompt_size - foreseen if prompt_size > foreseen else 0
     given_id = call.headers.request_id or request.request_id
     request_id = f"chatcmpl-{given_id}" if given_id else f"chatcmpl-{getrandbits(64):016x}"
-    call.expect(
-        seconds + perf_counter() - started + more * byte_seconds,
-        memory + owed * _BYTE_MEMORY + 4 * prompt_size + more * byte_memory,
-        more * byte_reply + 6 * (len(request_id) + len(request.model or "") + len(request.cache_salt or "")),
+    call.expect_encoding(
+        compiled,
+        prompt_size - foreseen if prompt_size > foreseen else 0,
+        seconds=seconds + perf_counter() - started,
+        memory=memory + 4 * prompt_size,
+        reply=6 * (len(request_id) + len(request.model or "") + len(request.cache_salt or "")),
     )
 
-    ids = model.for_engine.encode(prompt, False)
+    ids = compiled.encode(prompt, False)
     length = len(ids)
     token_ids: Any = Raw(ids_to_json(ids))
     rendered = Rendered(
@@ -134,16 +130,3 @@ def chat(call: Call) -> Reply:
         request.return_token_ids,
     )
     return Reply(_write(rendered), length)
-
-
-def _find_rates(call: Call, model: Model) -> _Rates | None:
-    """None for a model that this way does not suit."""
-    if model.renderer.refusal or model.for_engine.kernels.uses_regex:
-        return None
-    idle, busy = (Call(b"", call.headers, call.settings, call.models) for _ in range(2))
-    size = 1024
-    busy.expect_encoding(model.for_engine, size)
-    reply = math.ceil((busy.reply - idle.reply) / size)
-    idle.expect(reply=reply * size)
-    _rates[model] = _Rates(busy.seconds / size, math.ceil((busy.memory - idle.memory) / size) + 1, reply)
-    return _rates[model]

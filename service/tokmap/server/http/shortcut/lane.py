@@ -38,6 +38,9 @@ _REPORT_SECONDS = 0.1
 _SLOW_SECONDS = 0.1
 # After this long without a whole request, a connection is the front's to watch.
 _IDLE_SECONDS = 1
+# Replies to small requests wait this long for one another. The CPU's caches then hold the interpreter for a
+# run of requests, and the system's network code for a run of replies.
+_HELD_SECONDS, _SMALL_BODY_BYTES = 0.0005, 8 << 10
 
 
 class Note(msgspec.Struct, array_like=True):
@@ -84,6 +87,10 @@ class _Lane:
         self._turn_seconds = min(0.25, snapshot.settings.max_queue_wait / 4)
         self._lent: dict[int, _Lent] = {}
         self._unfinished = 0
+        # Each with its reply's bytes, and whether it took long.
+        self._held: list[tuple[_Lent, bytes, bool]] = []
+        self._held_models: set[str] = set()
+        self._held_until = 0.0
         self._poll = select.epoll()
         self._poll.register(channel, select.EPOLLIN)
         MemoryCap(snapshot.budget.word_cache).grant(snapshot.budget.small_job)
@@ -100,7 +107,10 @@ class _Lane:
                 elif (now := monotonic()) > turn_ends:
                     self._give_back(connection, too_much=True)
                 else:
+                    if now > self._held_until:
+                        self._send_held(now)
                     self._read(connection, now)
+            self._send_held(0)
             if has_orders:
                 self._take_orders()
             if now > reports_at:
@@ -151,6 +161,8 @@ class _Lane:
     def _answer(self, connection: _Lent, head: Head, body: bytes, started: float) -> None:
         snapshot, route = self._snapshot, head.route
         assert route
+        if len(body) > _SMALL_BODY_BYTES:
+            self._send_held(0)
         request_id = self._journal.request_id(head)
         try:
             call = Call(body, head.headers, snapshot.settings, snapshot.models, _ALLOWANCE)
@@ -161,21 +173,29 @@ class _Lane:
         except (Exceeded, MemoryError):
             self._give_back(connection, too_much=True)
             return
-        snapshot.guard.check(reply.model)
+        self._held_models.add(reply.model)
         self._journal.record(head, request_id, reply, len(body), len(reply.body), started)
         if connection.head:
             self._unfinished -= head.length
         connection.head, connection.parts, connection.used = None, [], started
-        try:
-            sent = os.write(connection.descriptor, data)
-        except OSError:
-            sent = 0
-        if sent < len(data):
-            self._give_back(connection, data[sent:])
-        elif monotonic() - started > _SLOW_SECONDS:
-            self._give_back(connection, too_much=True)
-        else:
-            IN_USE[connection.number] = 0
+        self._held.append((connection, data, monotonic() - started > _SLOW_SECONDS))
+
+    def _send_held(self, now: float) -> None:
+        self._held_until = now + _HELD_SECONDS
+        while self._held_models:
+            self._snapshot.guard.check(self._held_models.pop())
+        for connection, data, was_slow in self._held:
+            try:
+                sent = os.write(connection.descriptor, data)
+            except OSError:
+                sent = 0
+            if sent < len(data):
+                self._give_back(connection, data[sent:])
+            elif was_slow:
+                self._give_back(connection, too_much=True)
+            else:
+                IN_USE[connection.number] = 0
+        self._held.clear()
 
     def _give_back(self, connection: _Lent, unsent: bytes = b"", *, too_much: bool = False) -> None:
         self._unfinished -= connection.head.length if connection.head else 0

@@ -1,0 +1,43 @@
+"""The short way for /encode, for a text with no options. The reply is that of `encoding.encode_one`.
+
+The kernels read the text where it stands in the body, so no string is made of it.
+"""
+
+import msgspec
+
+from tokmap._kernels import JsonText, ids_to_json
+from tokmap.errors import InputError
+from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.native import encoding
+from tokmap.server.failure import Failure
+
+# A longer text's reply may have to go out in parts.
+_LONGEST_BODY = 128 << 10
+
+
+class _PlainText(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    text: msgspec.Raw
+    model: str | None = None
+    add_special_tokens: bool = True
+    parse_special_tokens: bool = True
+
+
+_read = msgspec.json.Decoder(_PlainText).decode
+
+
+def encode(call: Call) -> Reply:
+    body, headers = call.body, call.headers
+    if len(body) > _LONGEST_BODY or headers.plain_text or headers.wants_binary:
+        return encoding.encode_one(call)
+    try:
+        request = _read(body)
+        compiled = call.model(request.model).for_file
+        call.expect_encoding(compiled, len(body))
+        ids = compiled.encode(
+            JsonText(request.text), request.add_special_tokens, request.parse_special_tokens
+        )
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError, Failure):
+        # The general way finds the first fault, and words it.
+        call.model_name = ""
+        return encoding.encode_one(call)
+    return Reply(b'{"ids":%b,"count":%d}' % (ids_to_json(ids), len(ids)), len(ids))
