@@ -1,4 +1,4 @@
-"""Prints the sizing table of docs/deploy.md, from the Locust scenarios.
+"""Prints the sizing tables of docs/deploy.md, from the Locust scenarios.
 
     python -m loadtests.sizing [--model MODEL]
 
@@ -8,8 +8,12 @@ keep the server busy.
 """
 
 import argparse
+import json
 import os
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from loadtests import workloads
 from loadtests.bench import servers
@@ -27,6 +31,49 @@ def measure(server: servers.Server, cases: dict[str, list[workloads.Case]], seco
     per_core = run(CALLERS)["requests"] / (server.cpu_seconds() - before)
     alone = run(1)
     return [f"{alone['p50_ms']:.2f}", f"{alone['p99_ms']:.2f}", f"{float(f'{per_core:.2g}'):,.0f}"]
+
+
+def peak_memory(model: Path, workers: int, bodies: list[bytes]) -> str:
+    """The bodies are sent at once, and again while they are told to wait."""
+
+    def send(body: bytes) -> None:
+        while True:
+            try:
+                server.post("/encode", body)
+            except (RuntimeError, ConnectionError) as error:
+                if isinstance(error, RuntimeError) and "answered 429" not in str(error):
+                    raise
+                time.sleep(0.2)
+            else:
+                return
+
+    command = servers.tokmap_serve(model, f"--workers={workers}")
+    with servers.running(command) as server, ThreadPoolExecutor(32) as callers:
+        sent, peak = [callers.submit(send, body) for body in bodies], server.pss_mb()
+        while not all(each.done() for each in sent):
+            time.sleep(0.03)
+            peak = max(peak, server.pss_mb())
+        for each in sent:
+            each.result()
+    return f"{peak:.0f} MB"
+
+
+def print_memory(model: Path, prompt: str) -> None:
+    """`prompt` has 65,536 tokens."""
+    largest = servers.json_body(text=prompt * (30_000_000 // len(servers.json_body(text=prompt))))
+    loads = {
+        "None": [],
+        "32 prompts of a million tokens, sent at once": [servers.json_body(text=prompt * 16)] * 32,
+        "6 prompts of 30 MB, near the largest allowed, sent at once": [largest] * 6,
+        "A million tokens, returning `tokens` and `offsets`": [
+            servers.json_body(text=prompt * 16, **{"return": ["tokens", "offsets"]})
+        ],
+    }
+    print("\n| Load | One worker | Two workers |\n|---|--:|--:|")
+    for name, bodies in loads.items():
+        print(
+            "|", " | ".join([name, *(peak_memory(model, count, bodies) for count in (1, 2))]), "|", flush=True
+        )
 
 
 def main() -> None:
@@ -58,6 +105,8 @@ def main() -> None:
                 figures = measure(server, {scenario: make(size)}, options.seconds)
                 print("|", " | ".join([title, f"{size // 1024}K", *figures]), "|", flush=True)
         print(f"\nThe server then held {server.pss_mb():.0f} MB (PSS).")
+        os.sched_setaffinity(0, cores)
+        print_memory(model, json.loads(made.prompts(SIZES[-1])[0][0])["text"])
 
 
 if __name__ == "__main__":

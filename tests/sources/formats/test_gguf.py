@@ -13,6 +13,7 @@ from tokmap.sources.formats.gguf import patterns
 RECORDED = json.loads(samples.RECORDED.read_text())
 # One name for each pattern, and one real vocabulary for each kind of model.
 _PATTERNS = {repr(patterns.BY_NAME[name]): f"pre {name}" for name in cases.BYTE_LEVEL}
+_BETWEEN = "\n__ggml_vocab_test__\n"
 _REAL = ["real bert-bge", "real llama-spm", "real gpt-2", "real falcon"]
 NAMES = cases.NAMES if support.FULL else [*_PATTERNS.values(), *samples.QUIRKS, *_REAL]
 
@@ -23,7 +24,7 @@ def test_the_ids_are_llama_cpps(name, tmp_path):
     model = cases.compiled(path, tmp_path)
     assert samples.digests(cases.answers_of(model, samples.texts(tokens))) == RECORDED[name]
     if (inputs := path.with_suffix(".gguf.inp")).exists():
-        texts = inputs.read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+        texts = inputs.read_bytes().decode().removesuffix(_BETWEEN).split(_BETWEEN)
         lines = path.with_suffix(".gguf.out").read_text().splitlines()
         assert len(texts) > 40
         assert [model.encode(text, False, False).tolist() for text in texts] == [

@@ -14,8 +14,13 @@ class Abilities(NamedTuple):
     """What a template is found to take."""
 
     strings: bool
+    joins_parts: bool
+    one_part_is_a_string: bool
     system: bool
     object_arguments: bool
+    thinks: bool
+    # Whether the start of a reply just follows the prompt. Otherwise llama-server's parser adds markers.
+    continues: bool
 
 
 def messages(given: object, abilities: Abilities, *, keeps_developer: bool) -> list[Message]:
@@ -68,6 +73,12 @@ def _message(given: Object, abilities: Abilities, param: str) -> Message:
         parts = enumerate(array(content, f"{param}.content"))
         content = [_part(part, f"{param}.content[{at}]") for at, part in parts]
     if abilities.strings:
+        is_certain = abilities.joins_parts or not content or isinstance(content, str)
+        if not is_certain and not (len(content or "") == 1 and abilities.one_part_is_a_string):
+            raise UnsupportedError(
+                f"{param}: content in parts is not supported for this template, "
+                "for which llama.cpp may join them or not; send one string"
+            )
         content = text_of(content)
     elif not content or isinstance(content, str):
         content = [{"type": "text", "text": content or ""}]

@@ -1,5 +1,7 @@
 """What llama-server does for a few families of template, which it knows by their source."""
 
+import re
+
 from tokmap.chat.messages import Message
 from tokmap.errors import UnsupportedError
 
@@ -17,7 +19,8 @@ _SILENCED = (
 def patched(source: str) -> str:
     for check in _SILENCED:
         source = source.replace(check, "{%- if false %}")
-    return source
+    # llama.cpp never escapes, where Jinja2 would escape whatever is added to a safe string.
+    return re.sub(r"\|\s*safe\b", "", source)
 
 
 class Family:

@@ -10,7 +10,7 @@ from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer, Typed, Vocabulary
 from tokmap.chat.renderers.jinja import selection
 from tokmap.chat.renderers.llama_cpp import abilities, conversation, families
-from tokmap.errors import InputError, TokmapError
+from tokmap.errors import InputError, TokmapError, UnsupportedError
 
 if TYPE_CHECKING:
     from tokmap.chat.renderers.jinja.template import Template
@@ -27,7 +27,6 @@ class _Prepared(NamedTuple):
     template: "Template"
     abilities: conversation.Abilities
     family: families.Family
-    thinks: bool
 
 
 class LlamaCppRenderer(Renderer):
@@ -54,7 +53,7 @@ class LlamaCppRenderer(Renderer):
             chat.messages, prepared.abilities, keeps_developer=prepared.family.is_harmony
         )
         variables = self._variables(chat, prepared) | ({"tools": tools} if tools else {})
-        prefill = _take_prefill(chat, messages, variables["enable_thinking"] is True)
+        prefill = _take_prefill(chat, messages, prepared.abilities)
         if opens_turn := chat.add_generation_prompt or prefill is not None:
             variables["add_generation_prompt"] = True
         if not prepared.abilities.system:
@@ -79,7 +78,7 @@ class LlamaCppRenderer(Renderer):
         if isinstance(given.get("enable_thinking"), str):
             raise InputError("enable_thinking must be true or false", "chat_template_kwargs")
         dates = {"datetime": time.strftime("%b %d %Y"), "date_string": time.strftime("%d %b %Y")}
-        return self._tokens | {"enable_thinking": prepared.thinks} | dates | given
+        return self._tokens | {"enable_thinking": prepared.abilities.thinks} | dates | given
 
     def _take_ends(self, prompt: Prompt) -> tuple[Prompt, Prompt]:
         """The ids that a GGUF model puts around any prompt. They are cut off the text, to come once."""
@@ -113,12 +112,10 @@ class LlamaCppRenderer(Renderer):
 
 
 def _prepare(template: "Template", source: str, budget: Budget | None) -> _Prepared:
-    return _Prepared(
-        template, abilities.of(template, budget), families.Family(source), "enable_thinking" in source
-    )
+    return _Prepared(template, abilities.of(template, source, budget), families.Family(source))
 
 
-def _take_prefill(chat: Chat, messages: list[Message], thinks: bool) -> str | None:
+def _take_prefill(chat: Chat, messages: list[Message], template: conversation.Abilities) -> str | None:
     """A last message from the assistant is the start of its reply, and follows the prompt."""
     if not messages or messages[-1]["role"] != "assistant":
         return None
@@ -127,9 +124,9 @@ def _take_prefill(chat: Chat, messages: list[Message], thinks: bool) -> str | No
         raise InputError(
             "llama.cpp refuses a chat that ends with two messages from the assistant", "messages"
         )
-    if thinks:
-        raise InputError(
-            "llama.cpp refuses a chat that ends with the assistant unless enable_thinking is false",
-            "messages",
+    if not template.continues:
+        raise UnsupportedError(
+            "a chat that ends with the assistant is not supported for this template, "
+            "to which llama.cpp then adds markers of its own"
         )
     return conversation.text_of(chat.messages[-1].get("content"), "")
