@@ -55,7 +55,7 @@ def check(source, texts, output, **options):
 def test_the_merges_are_the_references(name, tmp_path):
     size = 12 if name == "mistral_v1" else 25
     texts = corpus(size * 20 if support.FULL else size)
-    check(shell(name, tmp_path), texts, tmp_path / "out.json", vocab_size=4000)
+    check(shell(name, tmp_path), texts, tmp_path / "out.json", vocab_size=20_000 if support.FULL else 4000)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "mistral_v1"])

@@ -88,7 +88,8 @@ def test_the_properties_hold_for_random_tokenizers(tmp_path):
         rng = random.Random(seed)
         with contextlib.suppress(compare.ReferenceFailure, tokmap.UnsupportedError):
             ours, reference, texts = compare.random_tokenizer(rng, tmp_path)
-            text = "".join(texts)[:400]
+            # Versions of Unicode disagree on a virama that follows no consonant.
+            text = "".join(texts)[:400].replace("\u094d", "")
             with compare.asking_reference():
                 reference.encode_batch([text, *text])
             chunked += len(check(ours, reference, text, rng.choice([8, 30]), rng.choice([0, 3]), False)) > 1

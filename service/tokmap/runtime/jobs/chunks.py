@@ -39,16 +39,17 @@ class Chunking:
         if limit is None:
             raise InputError("this tokenizer states no maximum length; give max_tokens", "max_tokens")
         places = [part.text for part in model.layout(False, bool(add_special_tokens))]
-        # A template may hold the text more than once.
+        # A template may hold the text more than once, or not at all.
         self._added, self._copies = places.count(None), places.count(0)
-        self._room = min((limit - self._added) // max(self._copies, 1), _MOST_ROOM)
-        if self._room < 1:
+        room, copies = limit - self._added, self._copies or 1
+        if room < copies:
             reason = f": the model adds {self._added} special tokens" if self._added else ""
             raise InputError(f"max_tokens of {limit} leaves no room for text{reason}", "max_tokens")
-        self._overlap = integer(overlap, "overlap")
-        if not 0 <= self._overlap < self._room:
-            message = f"overlap must be from 0 to {self._room - 1}, to leave each chunk room for new text"
+        if not 0 <= (overlap := integer(overlap, "overlap")) < room:
+            message = f"overlap must be from 0 to {room - 1}, to leave each chunk room for new text"
             raise InputError(message, "overlap")
+        self._room = min(room // copies, _MOST_ROOM) if self._copies else _MOST_ROOM
+        self._overlap = min(overlap // copies, self._room - 1)
         self._engine, self._parse = model.kernels, parse_special_tokens
 
     def cuts(self, text: str) -> Iterator[tuple[int, int, int]]:
