@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-from transformers import TokenizersBackend
+from transformers import AutoTokenizer, TokenizersBackend
 
 from loadtests.bench.servers import json_body
 
@@ -38,8 +38,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 class Workloads:
     def __init__(self, model: str, text: Path | None) -> None:
-        # Unlike AutoTokenizer, this follows tokenizer.json to the letter, as tokmap does.
+        # Text gets the ids of tokenizer.json, and chats those of the pipeline that an engine rebuilds.
         self._reference = TokenizersBackend.from_pretrained(model)
+        self._engine = AutoTokenizer.from_pretrained(model)
         corpus = text.read_text(encoding="utf-8-sig") if text else _manual_and_source()
         self._ids = self._reference.encode(corpus[: 8 * TOKENS_A_SCENARIO], add_special_tokens=False)
         if not self._ids:
@@ -59,7 +60,7 @@ class Workloads:
         for texts in _groups(self._texts(tokens // turns), turns):
             roles = itertools.cycle(["user", "assistant"])
             messages = [{"role": next(roles), "content": text} for text in texts]
-            ids = self._reference.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+            ids = self._engine.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
             cases.append((json_body(messages=messages), {"tokens": ids}))
         return cases
 

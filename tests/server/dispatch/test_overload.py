@@ -77,6 +77,20 @@ def test_a_burst_of_small_requests_is_queued_up_to_a_bound(gpt2, ids_of):
         assert 16 < len(answers) == 120 - server.metric("tokmap_rejections_total") < 120
 
 
+def test_small_requests_are_refused_when_their_wait_would_be_too_long(gpt2):
+    """The first burst teaches the server its pace."""
+    request = request_bytes("/encode", {"text": text(3000), "return": ["tokens", "offsets"]})
+    with serve(gpt2, "--max-queue-wait", 0.005) as server:
+        for _ in range(2):
+            with contextlib.ExitStack() as stack:
+                server.process.send_signal(signal.SIGSTOP)
+                connections = [stack.enter_context(server.send(request)) for _ in range(200)]
+                server.process.send_signal(signal.SIGCONT)
+                statuses = {status for status, _ in map(read_reply, connections)}
+        assert statuses == {200, 429}
+        assert server.metric("tokmap_rejections_total", reason="queue_wait") > 50
+
+
 def test_queued_work_is_dropped_when_its_client_leaves(gpt2):
     with serve(gpt2) as server, contextlib.ExitStack() as stack:
         with server.paused():

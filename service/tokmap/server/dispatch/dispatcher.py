@@ -17,6 +17,8 @@ LARGE_BYTES = 256 << 10
 INLINE_SHARE = 8
 # A smaller request costs the front process less to answer than to pass on, however busy the front is.
 _WORTH_A_TRIP_BYTES = 6 << 10
+# A larger one joins only a short line in the front, which under overload is busy refusing.
+_SHORT_LINE_SECONDS = 0.02
 
 
 class Dispatcher:
@@ -41,18 +43,27 @@ class Dispatcher:
         """Refuses a body for the pool unless there is room. Of its bytes, `counted` are in the ledger."""
         large = size > LARGE_BYTES
         self._check_count(self._pooled, LARGE_SHARE if large else 1)
-        if self.pool.expected_wait(large=large or _fans_out(route, size)) > self._settings.max_queue_wait:
-            raise Rejected(429, "The server is overloaded: the wait would be too long", "queue_wait")
+        self._check_wait(self.pool.expected_wait(large=large or _fans_out(route, size)))
         if not self.ledger.admits(size, counted, large):
             raise Rejected(429, "The server is overloaded: too many bytes are queued", "queue_bytes")
 
-    async def answer(self, route: Route, headers: Headers, body: Chunks, size: int, inline: bool) -> Answer:
-        """For a request that could not be answered at once. `inline` if that was only for lack of time."""
-        if inline and (size < _WORTH_A_TRIP_BYTES or not self.pool.has_free_worker()):
+    def place(self, route: Route, size: int, inline: bool) -> bool:
+        """For a whole body, whether it waits for the front and not the pool. Refuses it if that line is full.
+
+        `inline` if it could not be answered at once only for lack of time.
+        """
+        if inline and (size < _WORTH_A_TRIP_BYTES or self._front_is_quicker()):
             self._check_count(len(self.inline.waiting), INLINE_SHARE)
+            self._check_wait(self.inline.expected_wait())
+            return True
+        self.admit(route, size, size)
+        return False
+
+    async def answer(self, route: Route, headers: Headers, body: Chunks, size: int, inline: bool) -> Answer:
+        if self.place(route, size, inline):
             if reply := await self.inline.run_later(route, headers, b"".join(body)):
                 return Answer(reply, [reply.body])
-        self.admit(route, size, size)
+            self.admit(route, size, size)
         self._pooled += 1
         try:
             if _fans_out(route, size):
@@ -60,6 +71,13 @@ class Dispatcher:
             return await self.pool.run(Order(route.path, headers), body, large=size > LARGE_BYTES)
         finally:
             self._pooled -= 1
+
+    def _front_is_quicker(self) -> bool:
+        return not self.pool.has_free_worker() and self.inline.expected_wait() < _SHORT_LINE_SECONDS
+
+    def _check_wait(self, seconds: float) -> None:
+        if seconds > self._settings.max_queue_wait:
+            raise Rejected(429, "The server is overloaded: the wait would be too long", "queue_wait")
 
     def _check_count(self, requests: int, share: float) -> None:
         if requests >= self._settings.max_queue_requests * share:

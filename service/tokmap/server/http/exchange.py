@@ -84,6 +84,11 @@ class Exchange:
                     return self._answered(Answer(reply, [reply.body]))
             except Exceeded:
                 self._inline = False
+        try:
+            # Under overload most requests end here, and are spared a task.
+            dispatcher.place(self._route, self.size, self._inline)
+        except Failure as failure:
+            return self.refuse(failure)
         return None
 
     async def answer(self) -> Answer:

@@ -23,6 +23,8 @@ log = logging.getLogger("tokmap")
 # What a child does, given its socket to the front.
 Role = Callable[[socket.socket, Snapshot], None]
 
+# Where the CPU is short, the front goes first: it answers the probes and does the refusing.
+_NICENESS = 5
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
 _CHILD_FREE_BYTES = 4 << 20
@@ -116,6 +118,7 @@ class Zygote:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         gc.enable()
         allocator.keep_free(_CHILD_FREE_BYTES)
+        os.nice(_NICENESS)
         self._roles[role](channel, self.snapshot)
 
 

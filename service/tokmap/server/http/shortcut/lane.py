@@ -53,6 +53,8 @@ class Note(msgspec.Struct, array_like=True):
     tally: Tally | None = None
     cpu_seconds: float = 0
     was_asked: bool = False
+    # Whether its turns are so long that it wants no more connections.
+    is_full: bool = False
 
 
 class _Lent:
@@ -84,7 +86,8 @@ class _Lane:
         self._journal = Journal(snapshot.settings, Tally())
         self._longest = min(MAX_BODY_BYTES, snapshot.settings.max_body_bytes)
         # Past this, the rest of a turn's requests go to the front, which queues or refuses them.
-        self._turn_seconds = min(0.25, snapshot.settings.max_queue_wait / 4)
+        self._turn_seconds = min(0.1, snapshot.settings.max_queue_wait / 4)
+        self._is_full = False
         self._lent: dict[int, _Lent] = {}
         self._unfinished = 0
         # Each with its reply's bytes, and whether it took long.
@@ -111,9 +114,10 @@ class _Lane:
                         self._send_held(now)
                     self._read(connection, now)
             self._send_held(0)
+            was_full, self._is_full = self._is_full, now > turn_ends - self._turn_seconds / 2
             if has_orders:
                 self._take_orders()
-            if now > reports_at:
+            if now > reports_at or self._is_full > was_full:
                 reports_at = now + _REPORT_SECONDS
                 self._report()
                 for connection in [each for each in lent.values() if each.used < now - _IDLE_SECONDS]:
@@ -236,5 +240,6 @@ class _Lane:
         self._send(Note(os.getpid(), tally=tally, cpu_seconds=process_time(), was_asked=was_asked))
 
     def _send(self, note: Note, *parts: bytes) -> None:
+        note.is_full = self._is_full
         for part in wire.frame(note, sum(map(len, parts))), *parts:
             self._channel.sendall(part)

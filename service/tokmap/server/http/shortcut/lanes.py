@@ -44,6 +44,7 @@ class _Lane:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.frames = wire.Frames()
+        self.is_full = False
         # Zero until it has started.
         self.pid = 0
         self.lent: dict[int, Lendable] = {}
@@ -91,9 +92,9 @@ class Lanes(Helpers):
         self._requests += 1
         if not self._open or connection.transport.is_closing():
             return False
-        chosen = min(self._open, key=lambda each: len(each.lent))
+        chosen = min(self._open, key=lambda each: (each.is_full, len(each.lent)))
         number = connection.transport.get_extra_info("socket").fileno()
-        if len(chosen.lent) >= self._most_lent or number >= len(lane.IN_USE):
+        if chosen.is_full or len(chosen.lent) >= self._most_lent or number >= len(lane.IN_USE):
             return False
         lane.IN_USE[number] = 0
         if chosen.order(number, number):
@@ -171,7 +172,7 @@ class Lanes(Helpers):
             self._end(sender)
         for head, chunks in sender.frames.feed(data):
             note = _read_note(head)
-            sender.pid, sender.silent_ticks = note.pid, 0
+            sender.pid, sender.silent_ticks, sender.is_full = note.pid, 0, note.is_full
             if note.tally:
                 self._service.tally.add(note.tally)
                 self._lanes_seconds += note.cpu_seconds - sender.cpu_seconds
