@@ -3,17 +3,33 @@
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
 from core.buffers cimport Buffer, release, reserve
-from core.types cimport u8, u32, u64
-from simd.simd cimport lowest_bit, store64
+from core.types cimport u8, u32
+from simd.simd cimport store32
 
-# The digits of 0 to 9999, with leading zeros.
-cdef u32 DIGITS[10000]
+
+cdef struct Digits:
+    u32 text
+    u32 size
+
+
+# An id's thousands; then its last three digits and a comma, and again for an id that has no thousands.
+cdef Digits THOUSANDS[10000]
+cdef Digits UNITS[2000]
+
+
+cdef Digits spell_digits(u32 value, u32 least, bint has_comma) noexcept nogil:
+    cdef Digits digits = Digits(c"," * has_comma, has_comma)
+    while value or digits.size < least + has_comma:
+        digits, value = Digits(digits.text << 8 | c"0" + value % 10, digits.size + 1), value // 10
+    return digits
 
 
 cdef void fill_digits() noexcept nogil:
     cdef u32 value
     for value in range(10000):
-        DIGITS[value] = 0x30303030 | value // 1000 | value // 100 % 10 << 8 | value // 10 % 10 << 16 | value % 10 << 24
+        THOUSANDS[value] = spell_digits(value, 0, False)
+    for value in range(1000):
+        UNITS[value], UNITS[1000 + value] = spell_digits(value, 3, True), spell_digits(value, 1, True)
 
 
 fill_digits()
@@ -21,17 +37,17 @@ fill_digits()
 
 cdef u8* write_ids(const u32* ids, size_t count, u8* out) noexcept nogil:
     """Each id and a comma; NULL if one has more than seven digits."""
-    cdef size_t index, zeros
-    cdef u64 digits
-    cdef u32 id
+    cdef size_t index, id, thousands
+    cdef Digits first, last
     for index in range(count):
         id = ids[index]
         if id > 9999999:
             return NULL
-        digits = (DIGITS[id // 10000] | <u64>DIGITS[id % 10000] << 32) >> 8 | 0x2CULL << 56
-        zeros = lowest_bit(digits & 0x0F0F0F0F0F0F0F0FULL | 1ULL << 48) & 56
-        store64(out, digits >> zeros)
-        out += 8 - zeros // 8
+        thousands = <u32>id // 1000U
+        first, last = THOUSANDS[thousands], UNITS[id - 1000 * (thousands - (id < 1000))]
+        store32(out, first.text)
+        store32(out + first.size, last.text)
+        out += first.size + last.size
     return out
 
 
