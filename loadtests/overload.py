@@ -8,6 +8,7 @@ Requests leave on a schedule, whether or not earlier ones were answered. Exits w
 import argparse
 import asyncio
 import collections
+import gc
 import itertools
 import statistics
 import sys
@@ -175,6 +176,8 @@ def main(data: Path, workers: int) -> bool:
         for name, corpus, size, fields in WORKLOADS:
             texts = servers.texts_of_size(servers.documents(data, corpus), size, 2000)
             bodies = [servers.json_body(text=text, **fields) for text in texts]
+            # A full collection stops this client for 50 ms, which would count as the server's.
+            gc.freeze()
             with servers.running(servers.tokmap_serve(model, "--workers", workers)) as server:
                 if size > 4 << 10:
                     rows[name] = uvloop.run(_measure(server, bodies, workers))

@@ -1,5 +1,7 @@
 """Takes a request's bytes to its operation, in this process or in the pool, if there is room."""
 
+from time import monotonic
+
 from tokmap.server.api.call import Headers, Route
 from tokmap.server.dispatch import fan_out
 from tokmap.server.dispatch.inline import Inline
@@ -19,6 +21,8 @@ INLINE_SHARE = 8
 _WORTH_A_TRIP_BYTES = 6 << 10
 # A larger one joins only a short line in the front, which under overload is busy refusing.
 _SHORT_LINE_SECONDS = 0.02
+# Once both lines were too full for one, the front takes none for this long, and so has time for the probes.
+_REST_SECONDS = 0.5
 
 
 class Dispatcher:
@@ -30,13 +34,17 @@ class Dispatcher:
         self.inline_below = min(settings.inline_below, settings.max_body_bytes + 1)
         # Requests that wait for a worker, or have one.
         self._pooled = 0
+        self._rests_until = 0.0
 
     def waiting(self) -> int:
         return self.pool.waiting() + len(self.inline.waiting)
 
     def may_be_inline(self, route: Route, size: int) -> bool:
         return (
-            route.inline and size < self.inline_below and self.ledger.replies < self._settings.max_queue_bytes
+            route.inline
+            and size < self.inline_below
+            and self.ledger.replies < self._settings.max_queue_bytes
+            and (size < _WORTH_A_TRIP_BYTES or monotonic() > self._rests_until)
         )
 
     def admit(self, route: Route, size: int, counted: int) -> None:
@@ -56,7 +64,12 @@ class Dispatcher:
             self._check_count(len(self.inline.waiting), INLINE_SHARE)
             self._check_wait(self.inline.expected_wait())
             return True
-        self.admit(route, size, size)
+        try:
+            self.admit(route, size, size)
+        except Rejected:
+            if inline:
+                self._rests_until = monotonic() + _REST_SECONDS
+            raise
         return False
 
     async def answer(self, route: Route, headers: Headers, body: Chunks, size: int, inline: bool) -> Answer:

@@ -135,6 +135,12 @@ class Connection(asyncio.Protocol):
                         return
                 except Exceeded:
                     tried = True
+        elif head.path == "/health" and head.method == "GET" and not (head.length or head.chunked):
+            # Not by a task: under overload, every turn of the loop is long.
+            self._input, self._streak = data[end:], 0
+            self._closes |= head.closes
+            self._send_other(head, probe(service, head.path), [])
+            return
         self._begin(head, tried)
         self._receive(data, end)
 
@@ -238,6 +244,9 @@ class Connection(asyncio.Protocol):
             reply, headers = page
         else:
             reply, headers = no_route(service, head)
+        self._send_other(head, reply, headers)
+
+    def _send_other(self, head: Head, reply: Reply, headers: list[tuple[bytes, bytes]]) -> None:
         lines = (
             b"content-length: %d\r\n" % len(reply.body) + framing.header_lines(headers) + self._closing_line()
         )

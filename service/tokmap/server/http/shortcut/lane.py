@@ -86,7 +86,7 @@ class _Lane:
         self._journal = Journal(snapshot.settings, Tally())
         self._longest = min(MAX_BODY_BYTES, snapshot.settings.max_body_bytes)
         # Past this, the rest of a turn's requests go to the front, which queues or refuses them.
-        self._turn_seconds = min(0.1, snapshot.settings.max_queue_wait / 4)
+        self._turn_seconds = min(0.25, snapshot.settings.max_queue_wait / 4)
         self._is_full = False
         self._lent: dict[int, _Lent] = {}
         self._unfinished = 0
