@@ -21,8 +21,8 @@ INLINE_SHARE = 8
 _WORTH_A_TRIP_BYTES = 6 << 10
 # A larger one joins only a short line in the front, which under overload is busy refusing.
 _SHORT_LINE_SECONDS = 0.02
-# Once both lines were too full for one, the front takes none for this long, and so has time for the probes.
-_REST_SECONDS = 0.5
+# While these are being refused the front takes none, and so has time for the probes.
+_REST_SECONDS = 0.1
 
 
 class Dispatcher:
@@ -50,10 +50,15 @@ class Dispatcher:
     def admit(self, route: Route, size: int, counted: int) -> None:
         """Refuses a body for the pool unless there is room. Of its bytes, `counted` are in the ledger."""
         large = size > LARGE_BYTES
-        self._check_count(self._pooled, LARGE_SHARE if large else 1)
-        self._check_wait(self.pool.expected_wait(large=large or _fans_out(route, size)))
-        if not self.ledger.admits(size, counted, large):
-            raise Rejected(429, "The server is overloaded: too many bytes are queued", "queue_bytes")
+        try:
+            self._check_count(self._pooled, LARGE_SHARE if large else 1)
+            self._check_wait(self.pool.expected_wait(large=large or _fans_out(route, size)))
+            if not self.ledger.admits(size, counted, large):
+                raise Rejected(429, "The server is overloaded: too many bytes are queued", "queue_bytes")
+        except Rejected:
+            if route.inline and _WORTH_A_TRIP_BYTES <= size < self.inline_below:
+                self._rests_until = monotonic() + _REST_SECONDS
+            raise
 
     def place(self, route: Route, size: int, inline: bool) -> bool:
         """For a whole body, whether it waits for the front and not the pool. Refuses it if that line is full.
@@ -64,12 +69,7 @@ class Dispatcher:
             self._check_count(len(self.inline.waiting), INLINE_SHARE)
             self._check_wait(self.inline.expected_wait())
             return True
-        try:
-            self.admit(route, size, size)
-        except Rejected:
-            if inline:
-                self._rests_until = monotonic() + _REST_SECONDS
-            raise
+        self.admit(route, size, size)
         return False
 
     async def answer(self, route: Route, headers: Headers, body: Chunks, size: int, inline: bool) -> Answer:
