@@ -175,9 +175,9 @@ def test_the_operators_options(files, reference, tmp_path):
     ids=range(3),
 )
 def test_a_template_cannot_take_the_memory(several, source):
-    workers = several.workers()
+    restarts = several.metric("tokmap_worker_restarts_total")
     response = several.post(CHAT, json={"model": "llama3", "messages": HELLO, "chat_template": source})
     assert response.status_code == 413
     assert "memory" in response.text
     assert several.ask(CHAT, model="llama3", messages=HELLO)["token_ids"]
-    assert several.workers() == workers
+    assert several.metric("tokmap_worker_restarts_total") == restarts
