@@ -39,16 +39,16 @@ def config(gpt2, tmp_path):
 
 @contextlib.contextmanager
 def load(server, requests):
-    """Yields, for each request, the set of bodies that it has been answered with."""
-    stop, seen = threading.Event(), [set() for _ in requests]
+    """Yields, for each request, the bodies that it has been answered with."""
+    stop, seen = threading.Event(), [[] for _ in requests]
 
     def call(answers, path, body):
         with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
             while not stop.is_set():
                 try:
-                    answers.add(client.post(path, json=body).content)
+                    answers.append(client.post(path, json=body).content)
                 except httpx.HTTPError as error:
-                    answers.add(error)
+                    answers.append(error)
 
     callers = [
         threading.Thread(target=call, args=[answers, *each])
@@ -67,19 +67,21 @@ def load(server, requests):
 def test_under_load_each_request_sees_one_version_whole(server, config, gpt2):
     requests = [("/encode", {"text": text(size)}) for size in (50, 30_000)]
     requests.append(("/encode/batch", {"texts": [text(500, seed) for seed in range(400)]}))
-    expected = [
-        {server.post(path, json=body | {"model": name}).content for name in ("gpt2", "bert")}
-        for path, body in requests
-    ]
+    expected = {
+        name: [server.post(path, json=body | {"model": name}).content for path, body in requests]
+        for name in ("gpt2", "bert")
+    }
     with serve("--config", config, "--workers", 2) as running, load(running, requests) as seen:
         for source in [support.compiled("bert"), gpt2] * 3:
             install(source, config.with_name("a.tok"))
             reload(running)
-        install(support.compiled("bert"), config.with_name("a.tok"))
-        wait_for(lambda: all(seen))
-        reload(running)
-        wait_for(lambda: all(len(answers) >= 2 for answers in seen))
-    assert seen == expected
+        for name in "bert", "gpt2":
+            install(support.compiled(name), config.with_name("a.tok"))
+            reload(running)
+            wait_for(
+                lambda name=name: [answers[-1:] for answers in seen] == [[each] for each in expected[name]]
+            )
+    assert list(map(set, seen)) == list(map(set, zip(*expected.values(), strict=True)))
 
 
 def test_models_come_and_go_and_a_broken_one_keeps_its_last_version(config, ids_of):
