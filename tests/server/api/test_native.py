@@ -156,6 +156,24 @@ def test_the_openapi_document_describes_every_route(server):
     assert schemas["EncodeReply"]["required"] == ["ids", "count"]
 
 
+@pytest.mark.parametrize("field", ["prompt", "inputs", "content"])
+def test_the_openapi_document_has_each_dialects_error(server, field):
+    document = server.get("/openapi.json").json()
+
+    def fits(value, schema):
+        if "$ref" not in schema:
+            return True
+        schema = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+        return isinstance(value, dict) and all(
+            name in value and fits(value[name], schema["properties"][name]) for name in schema["required"]
+        )
+
+    response = server.post("/tokenize", json={field: "Hi", "model": {}})
+    errors = document["paths"]["/tokenize"]["post"]["responses"]["4XX"]["content"]["application/json"]
+    assert response.is_client_error
+    assert any(fits(response.json(), schema) for schema in errors["schema"]["anyOf"])
+
+
 def test_an_offer_of_http2_is_declined(server, ids_of):
     offer = ["Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA"]
     with server.send() as connection:

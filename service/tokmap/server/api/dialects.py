@@ -67,7 +67,7 @@ ROUTES = [
             llama_cpp.LlamaCppTokens,
             sglang.SglangTokens,
         ),
-        error_schema=tei.TeiError,
+        error_schema=(tei.TeiError, llama_cpp.LlamaCppError),
         error=tokenize.error,
         inline=True,
     ),
