@@ -49,7 +49,8 @@ def build(tmp_path_factory):
         run("buildah", "commit", "--rm", container, BASE)
 
     context = folder / "context"
-    shutil.copytree(ROOT, context, ignore=shutil.ignore_patterns(".git", ".venv", ".data", "models"))
+    left_out = {str(ROOT): [".git", ".venv", ".data", "build", "models"]}
+    shutil.copytree(ROOT, context, ignore=lambda folder, _: left_out.get(folder, []))
     (context / "models/local").mkdir(parents=True)
     shutil.copy(support.tokenizer_json("bert"), context / "models/local")
     options = ["--isolation=chroot", "--pull-never", "--layers", "--force-rm", f"--tag={IMAGE}"]
