@@ -1,6 +1,7 @@
 # Ids to JSON.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdio cimport sprintf
 
 from core.buffers cimport Buffer, release, reserve
 from core.types cimport u8, u32
@@ -51,6 +52,14 @@ cdef u8* write_ids(const u32* ids, size_t count, u8* out) noexcept nogil:
     return out
 
 
+cdef u8* write_long_ids(const u32* ids, size_t count, u8* out) noexcept nogil:
+    """No vocabulary has such ids, but a request may ask for its own to be passed through."""
+    cdef size_t index
+    for index in range(count):
+        out += sprintf(<char*>out, "%u,", ids[index])
+    return out
+
+
 def ids_to_json(ids):
     """A JSON array from an array of uint32."""
     if ids.dtype is not ID_TYPE:
@@ -63,7 +72,8 @@ def ids_to_json(ids):
         (<u8*>reserve(&buffer, 2 * view.len))[0] = c"["
         end = write_ids(<const u32*>view.buf, view.len // sizeof(u32), buffer.data + 1)
         if end == NULL:
-            raise ValueError("an id has more than seven digits")
+            (<u8*>reserve(&buffer, 3 * view.len + 2))[0] = c"["
+            end = write_long_ids(<const u32*>view.buf, view.len // sizeof(u32), buffer.data + 1)
         end -= view.len > 0
         end[0] = c"]"
         return buffer.data[:end + 1 - buffer.data]

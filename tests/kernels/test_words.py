@@ -177,7 +177,7 @@ def test_a_stream_that_ends_in_any_two_high_bytes_gives_the_whole_decode():
 
 def test_ids_to_json():
     edges = [0, *(10**power + step for power in range(7) for step in (-1, 0, 1)), 9_999_999]
-    for ids in ([], [7], edges):
+    for ids in ([], [7], edges, [*edges, 10_000_000], [2**32 - 1] * 1000):
         assert (
             _kernels.ids_to_json(np.array(ids, np.uint32)) == json.dumps(ids, separators=(",", ":")).encode()
         )
