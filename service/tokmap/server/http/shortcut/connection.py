@@ -135,7 +135,9 @@ class Connection(asyncio.Protocol):
                         return
                 except Exceeded:
                     tried = True
-        elif head.path == "/health" and head.method == "GET" and not (head.length or head.chunked):
+        elif (
+            head.path in ("/health", "/ready") and head.method == "GET" and not (head.length or head.chunked)
+        ):
             # Not by a task: under overload, every turn of the loop is long.
             self._input, self._streak = data[end:], 0
             self._closes |= head.closes
