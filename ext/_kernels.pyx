@@ -10,7 +10,7 @@ include "core/codes.pxd"
 include "split/codes.pxd"
 
 include "binding/arrays.pxi"
-include "binding/engine.pxi"
+include "binding/kernels.pxi"
 include "binding/json.pxi"
 include "binding/loader.pxi"
 include "binding/memory.pxi"

@@ -19,7 +19,7 @@ from pathlib import Path
 import uvloop
 
 from loadtests.bench import servers
-from tokmap.server.container import available_cpus
+from tokmap.server.config.container import available_cpus
 
 FACTOR = 5
 SECONDS = 10

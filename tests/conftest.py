@@ -20,6 +20,13 @@ def pytest_configure(config):
         os.environ["TOKMAP_TEST_SCRATCH"] = scratch.name
 
 
+def pytest_collection_modifyitems(config, items):
+    """Tests marked `full` are left to `make test-full`, and reported as deselected."""
+    if not support.FULL:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
 @pytest.fixture(scope="session")
 def data():
     return support.data_folder()

@@ -46,7 +46,7 @@ def contents(spec):
     """A Spec in a form that compares with ==, without the digest of its files."""
     fields = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
     info = dataclasses.replace(spec.info, source_digest="")
-    fields["sides"] = {side: contents(other) for side, other in spec.sides.items()}
+    fields["pipelines"] = {pipeline: contents(other) for pipeline, other in spec.pipelines.items()}
     return fields | {"merges": spec.merges.tolist(), "scores": spec.scores.tolist(), "info": info}
 
 

@@ -45,6 +45,11 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def only_in_full(values):
+    """As parameters that are left to `make test-full`."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
+
+
 def data_folder():
     folder = Path(os.environ.get("TOKMAP_TEST_DATA") or ROOT / ".data").absolute()
     if not folder.is_dir():

@@ -113,11 +113,11 @@ def released(tmp_path):
 def test_a_released_file_is_said_to_lack_the_engines_pipeline(released, caplog):
     with pytest.warns(UserWarning, match="rebuilt"):
         old = loading.load(str(released / "model.tok")).model
-    assert (old.lacks_engine_side, old.engine_side is old) == (True, True)
+    assert (old.lacks_engine_pipeline, old.engine_pipeline is old) == (True, True)
     assert "lacks the engine's pipeline" in caplog.text
     caplog.clear()
     new = loading.load(str(released)).model
-    assert (new.lacks_engine_side, new.info.max_length) == (False, 77)
+    assert (new.lacks_engine_pipeline, new.info.max_length) == (False, 77)
     assert "is of an earlier release" in caplog.text and "lacks" not in caplog.text
 
 

@@ -80,7 +80,7 @@ def size_word_cache(size_t size=USUAL_CACHE):
 
 
 cdef size_t take_salt() except? 0:
-    """What tells a new engine's words from the others'; 0, for no cache, if too many are open."""
+    """What tells a new pipeline's words from the others'; 0, for no cache, if too many are open."""
     if spent_salts and not unused_salts:
         unused_salts.extend(spent_salts)
         spent_salts.clear()

@@ -22,7 +22,7 @@ cdef enum:
 
 @cython.final
 cdef class Scratch:
-    """Everything that one call changes. A thread takes one, for any engine, and gives it back."""
+    """Everything that one call changes. A thread takes one, for any pipeline, and gives it back."""
 
     cdef EncodeBuffers encoding
     cdef DecodeBuffers decoding

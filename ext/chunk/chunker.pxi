@@ -33,7 +33,7 @@ for block_number in range(CHAR_BLOCKS):
 cdef class TokenGuide:
     """Where about the tokens of a text start."""
 
-    cdef object engine
+    cdef object kernels
     cdef str text
     cdef bint parse_special
     cdef Buffer starts
@@ -46,9 +46,9 @@ cdef class TokenGuide:
         release(&self.starts, sizeof(Buffer), 0)
 
     cdef object offsets_of(self, str text):
-        engine = self.engine
-        offsets = engine.place(text, engine.encode(text, False, self.parse_special)) if engine.places_ids else None
-        return engine.locate(text, self.parse_special)[0] if offsets is None else offsets
+        kernels = self.kernels
+        offsets = kernels.place(text, kernels.encode(text, False, self.parse_special)) if kernels.places_ids else None
+        return kernels.locate(text, self.parse_special)[0] if offsets is None else offsets
 
     cdef int read_on(self) except -1:
         cdef Py_ssize_t index, spent = self.token_at(self.needed), end = min(self.read + GUIDE_CHARS, len(self.text))
@@ -111,19 +111,19 @@ cdef class Chunker:
     cdef Slice held
 
     def __cinit__(
-        self, engine, str text not None, Py_ssize_t room, Py_ssize_t overlap, bint parse_special,
+        self, kernels, str text not None, Py_ssize_t room, Py_ssize_t overlap, bint parse_special,
         const u8[::1] marks not None, const u8[::1] clusters not None,
     ):
         """`marks` and `clusters` have a byte for each code point."""
         if min(marks.shape[0], clusters.shape[0]) < 64 * CHAR_BLOCKS or not 0 <= overlap < room < 1LL << 32:
             raise ValueError("a table or a limit is out of range")
-        self.count, self.text, self.parse_special = engine.count, text, parse_special
+        self.count, self.text, self.parse_special = kernels.count, text, parse_special
         self.room, self.overlap, self.tables = room, overlap, (marks, clusters)
         self.prose.data, self.prose.kind, self.prose.size = PyUnicode_DATA(text), PyUnicode_KIND(text), len(text)
         self.prose.marks = &marks[0]
         self.prose.clusters = CharTable(&blocks_in_order[0], &clusters[0], CHAR_BLOCKS - 1)
         self.guide = TokenGuide()
-        self.guide.engine, self.guide.text, self.guide.parse_special = engine, text, parse_special
+        self.guide.kernels, self.guide.text, self.guide.parse_special = kernels, text, parse_special
         self.end = before_gap(&self.prose, len(text))
 
     def __iter__(self):

@@ -39,20 +39,20 @@ cdef int count_taken(void* taker, Text text, Words words) except -1 nogil:
 
 @cython.final
 cdef class WordCounts:
-    """The words that an engine's model would get. For one thread at a time.
+    """The words that a pipeline's model would get. For one thread at a time.
 
     A character is a byte where the model takes bytes. Its form is 1 if it continues a word, plus 2 if it ends one.
     """
 
-    cdef Engine engine
+    cdef Kernels kernels
     cdef Tally tally
     cdef SpellingBuffers buffers
     cdef bint takes_bytes
 
-    def __cinit__(self, Engine engine not None, bint takes_bytes):
+    def __cinit__(self, Kernels kernels not None, bint takes_bytes):
         global tallies_made
         tallies_made += 1
-        self.engine, self.takes_bytes, self.tally.seed = engine, takes_bytes, tallies_made * MIX_A
+        self.kernels, self.takes_bytes, self.tally.seed = kernels, takes_bytes, tallies_made * MIX_A
 
     def __dealloc__(self):
         clear_tally(&self.tally)
@@ -63,7 +63,7 @@ cdef class WordCounts:
 
     def add(self, Documents documents not None):
         cdef CountingJob counting
-        cdef Scratch scratch = start_job(self.engine, &counting.job, True)
+        cdef Scratch scratch = start_job(self.kernels, &counting.job, True)
         cdef size_t index
         counting.job.chain.take, counting.tally = count_taken, &self.tally
         try:
@@ -87,8 +87,8 @@ cdef class WordCounts:
         """Puts in the marker that counting left as a space."""
         cdef Writer writer = Writer(&self.buffers.marked, 0, False)
         word[0] = tallied_word(&self.tally, slot)
-        if self.engine.pipeline.model.marker.size:
-            write_marked(&self.engine.pipeline.model, word[0], &writer)
+        if self.kernels.pipeline.model.marker.size:
+            write_marked(&self.kernels.pipeline.model, word[0], &writer)
             word[0] = Text(self.buffers.marked.data.data, writer.size, NULL)
         return 0
 
@@ -123,9 +123,9 @@ cdef class WordCounts:
             raise ValueError("there must be an id for each character in each form")
         return self.take_symbols(&ids[0, 0], NULL)
 
-    def segment(self, Engine engine not None):
+    def segment(self, Kernels kernels not None):
         """Like `spell`, with the tokens of a model that takes the same words."""
-        return self.take_symbols(NULL, &engine.pipeline.model)
+        return self.take_symbols(NULL, &kernels.pipeline.model)
 
     cdef tuple take_symbols(self, const u32* ids, const Model* model):
         sizes, counts = empty(self.tally.used, "uint32"), empty(self.tally.used, "uint64")

@@ -73,21 +73,21 @@ cdef class Documents:
         """The number of lines, that of the bad ones, and the first bad one's number and Fault."""
         return self.lines.count, self.lines.bad, self.lines.first_bad, <int>self.lines.first_fault
 
-    def encode(self, Engine engine not None, bint template, bint parse_special, end_id):
+    def encode(self, Kernels kernels not None, bint template, bint parse_special, end_id):
         """All ids, with `end_id` after each document unless it is None, and where each document starts."""
         starts = empty(self.lines.documents, "uint32")
         cdef u32[::1] start_of = starts
         cdef u32 end = codes.NO_ID if end_id is None else end_id
-        cdef size_t index, before = engine.ids_before * template, after = engine.ids_around * template - before
+        cdef size_t index, before = kernels.ids_before * template, after = kernels.ids_around * template - before
         cdef Job job
-        cdef Scratch scratch = start_job(engine, &job, parse_special)
+        cdef Scratch scratch = start_job(kernels, &job, parse_special)
         try:
             with nogil:
                 for index in range(self.lines.documents):
                     start_of[index] = job.output.ids.count
-                    add_ids(&job.output.ids, engine.template_ids, before)
+                    add_ids(&job.output.ids, kernels.template_ids, before)
                     encode_input(&job, self.at(index), 0, 0)
-                    add_ids(&job.output.ids, engine.template_ids + before, after)
+                    add_ids(&job.output.ids, kernels.template_ids + before, after)
                     more_ids(&job.output.ids, 1)[0] = end
                     job.output.ids.count += end != codes.NO_ID
             return new_array(job.buffers.output.ids.data, job.output.ids.count), starts
@@ -95,14 +95,14 @@ cdef class Documents:
             idle_scratches.append(scratch)
 
 
-cdef Scratch start_job(Engine engine, Job* job, bint parse_special):
+cdef Scratch start_job(Kernels kernels, Job* job, bint parse_special):
     """A job for all the ids of any number of texts. The scratch keeps its buffers for the next block."""
-    cdef Scratch scratch = take_scratch(engine.pipeline.normalizer_count, engine.pipeline.split_count)
+    cdef Scratch scratch = take_scratch(kernels.pipeline.normalizer_count, kernels.pipeline.split_count)
     memset(job, 0, sizeof(Job))
-    job.pipeline, job.buffers, job.batch = &engine.pipeline, &scratch.encoding, scratch.batch
+    job.pipeline, job.buffers, job.batch = &kernels.pipeline, &scratch.encoding, scratch.batch
     job.step_buffers, job.chain.buffers, job.chain.take = scratch.steps, scratch.splits, take_words
-    job.chain.steps, job.chain.count = engine.pipeline.splits, engine.pipeline.split_count
-    job.specials.parsed = parse_special and engine.parses_special
+    job.chain.steps, job.chain.count = kernels.pipeline.splits, kernels.pipeline.split_count
+    job.specials.parsed = parse_special and kernels.parses_special
     job.output.buffers, job.output.ids.buffer = &job.buffers.output, &job.buffers.output.ids
     job.output.limit = SIZE_MAX
     return scratch

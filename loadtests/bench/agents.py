@@ -14,7 +14,7 @@ from typing import Any
 
 from loadtests.bench import chat, servers
 from loadtests.bench.servers import json_body, running, tokmap_serve
-from tokmap.server.container import available_cpus
+from tokmap.server.config.container import available_cpus
 
 MESSAGES = "/v1/messages/render"
 CONVERSATIONS = 40

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from loadtests.bench import servers
 from loadtests.bench.servers import Server, json_body, running, tokmap_serve
-from tokmap.server.container import available_cpus
+from tokmap.server.config.container import available_cpus
 
 PATH = "/v1/chat/completions/render"
 MODEL = "qwen"

@@ -17,59 +17,59 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 
-class Engine(NamedTuple):
+class Contender(NamedTuple):
     # Only these two calls are timed, so an engine that builds its list of ids lazily is not charged for it.
     encode: Callable[[str], Any]
     decode: Callable[[list[int]], str]
     ids: Callable[[Any], Any] = lambda result: result
 
 
-def tokmap(module: Any, path: str, cache: bool = True) -> Engine:
+def tokmap(module: Any, path: str, cache: bool = True) -> Contender:
     tokenizer = module.Tokenizer.open(path, cache=cache)
-    return Engine(lambda text: tokenizer.encode(text, False), lambda ids: tokenizer.decode(ids, False))
+    return Contender(lambda text: tokenizer.encode(text, False), lambda ids: tokenizer.decode(ids, False))
 
 
-def tokmap_offsets(module: Any, path: str) -> Engine:
+def tokmap_offsets(module: Any, path: str) -> Contender:
     tokenizer = module.Tokenizer.open(path)
 
     def encode(text: str) -> Any:
         encoding = tokenizer.encode_full(text, False)
         return encoding.ids, encoding.offsets
 
-    return Engine(encode, tokenizer.decode, lambda result: result[0])
+    return Contender(encode, tokenizer.decode, lambda result: result[0])
 
 
-def tokenizers(module: Any, path: str) -> Engine:
+def tokenizers(module: Any, path: str) -> Contender:
     tokenizer = module.Tokenizer.from_file(path)
     if hasattr(tokenizer, "compile"):
         tokenizer = tokenizer.compile()
-    return Engine(
+    return Contender(
         lambda text: tokenizer.encode(text, add_special_tokens=False),
         lambda ids: tokenizer.decode(ids, skip_special_tokens=False),
         lambda result: result.ids,
     )
 
 
-def gigatoken(module: Any, path: str) -> Engine:
+def gigatoken(module: Any, path: str) -> Contender:
     tokenizer = module.Tokenizer(path)
-    return Engine(lambda text: tokenizer.encode(text), lambda ids: tokenizer.decode(ids).decode())
+    return Contender(lambda text: tokenizer.encode(text), lambda ids: tokenizer.decode(ids).decode())
 
 
-def tokie(module: Any, path: str) -> Engine:
+def tokie(module: Any, path: str) -> Contender:
     tokenizer = module.Tokenizer.from_json(path)
-    return Engine(
+    return Contender(
         lambda text: tokenizer.encode(text, False),
         lambda ids: tokenizer.decode(ids),
         lambda result: result.ids,
     )
 
 
-def nanotoken(module: Any, path: str) -> Engine:
+def nanotoken(module: Any, path: str) -> Contender:
     tokenizer = module.Tokenizer(path)
-    return Engine(lambda text: tokenizer.encode(text, add_special_tokens=False), tokenizer.decode)
+    return Contender(lambda text: tokenizer.encode(text, add_special_tokens=False), tokenizer.decode)
 
 
-def tiktoken(module: Any, path: str) -> Engine:
+def tiktoken(module: Any, path: str) -> Contender:
     """Reads a byte-level vocabulary as ranks; where that is not what it is, the ids come out wrong."""
     source = json.loads(Path(path).read_bytes())
     printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -83,13 +83,13 @@ def tiktoken(module: Any, path: str) -> Engine:
     gpt2 = importlib.import_module("tiktoken_ext.openai_public").r50k_pat_str
     pattern = steps[0]["pattern"]["Regex"] if steps else gpt2
     tokenizer = module.Encoding("bench", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special)
-    return Engine(
+    return Contender(
         lambda text: tokenizer.encode_to_numpy(text, allowed_special="all"), lambda ids: tokenizer.decode(ids)
     )
 
 
 # The module to import, and how to load a tokenizer with it.
-ENGINES: dict[str, tuple[str, Callable[[Any, str], Engine]]] = {
+ENGINES: dict[str, tuple[str, Callable[[Any, str], Contender]]] = {
     "tokmap": ("tokmap", tokmap),
     "tokmap uncached": ("tokmap", lambda module, path: tokmap(module, path, cache=False)),
     "tokmap with offsets": ("tokmap", tokmap_offsets),

@@ -19,7 +19,7 @@ import tokenizers
 
 from loadtests.bench import servers
 from loadtests.bench.servers import Command, Server, json_body, running, tokmap_serve
-from tokmap.server.container import available_cpus
+from tokmap.server.config.container import available_cpus
 
 HERE = Path(__file__).parent
 SIZES = {"256 B": 256, "4 KB": 4096, "64 KB": 65536}

@@ -60,7 +60,7 @@ def load(
 ) -> Loaded:
     """With `beside` false, a folder's model.tok is used when it is current, but never written."""
     loaded = _load(source, revision, progress, beside)
-    if loaded.model.lacks_engine_side:
+    if loaded.model.lacks_engine_pipeline:
         logger.warning(
             "%s lacks the engine's pipeline, so chats and vLLM's routes may get other ids than the engine's; "
             "compile it again from the model's folder or Hub id",

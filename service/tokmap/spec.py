@@ -13,7 +13,7 @@ MAX_MERGES = 2**22 - 1
 Ids = NDArray[np.uint32]
 
 # The further pipelines that a source may have: AutoTokenizer's, and that of Mistral's own library.
-ENGINE, MISTRAL = SIDES = "engine", "mistral"
+ENGINE, MISTRAL = PIPELINES = "engine", "mistral"
 
 # The "dialect" of a model that follows llama.cpp. Its added tokens are matched longest first, and strip only
 # ASCII whitespace. Its BPE merges tie where their tokens' scores do, and its Unigram has an "unk_score".
@@ -115,5 +115,5 @@ class Spec:
     info: ModelInfo = field(default_factory=ModelInfo)
     # Where this is false, a special token in a text is always plain text.
     parses_special_tokens: bool = True
-    # Those of SIDES that are not this pipeline. Of their `info`, only the roles are their own.
-    sides: dict[str, "Spec"] = field(default_factory=dict)
+    # Those of PIPELINES that are not this pipeline. Of their `info`, only the roles are their own.
+    pipelines: dict[str, "Spec"] = field(default_factory=dict)

@@ -28,7 +28,7 @@ class Tokenizer:
     """A compiled tokenizer, mapped from its file. Threads may share one, and it pickles as its path."""
 
     def __init__(self, model: CompiledModel, ids_of: IdsOf = None) -> None:
-        self._model, self._ids_of = model.side(ids_of), ids_of
+        self._model, self._ids_of = model.pipeline(ids_of), ids_of
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, cache: bool = True, ids_of: IdsOf = None) -> Self:
@@ -88,7 +88,7 @@ class Tokenizer:
         """docs/python.md lists the further options of truncation and padding."""
         # The usual call, spared two layers of Python.
         plain = pair is None and truncate is None and pad is None and truncate_side == "right"
-        if plain and not options and type(text) is str and self._model.has_plain_template:
+        if plain and not options and type(text) is str and self._model.kernels_add_specials:
             return self._model.kernels.encode(text, add_special_tokens, parse_special_tokens)
         return encode.ids(
             self._model,
@@ -105,7 +105,7 @@ class Tokenizer:
     def encode_full(self, text: Text, add_special_tokens: bool = True, **options: Any) -> Encoding:
         """Takes `encode`'s options."""
         if not options and type(text) is str:
-            return encode.plain_full(self._model, text, add_special_tokens)
+            return encode.full_without_options(self._model, text, add_special_tokens)
         return encode.full(self._model, text, add_special_tokens, **options)
 
     def encode_batch(

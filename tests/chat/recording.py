@@ -18,8 +18,8 @@ from pathlib import Path
 import tokmap
 from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.api.routes import TASKS
-from tokmap.server.catalog import Catalog
-from tokmap.server.settings import Settings
+from tokmap.server.config.settings import Settings
+from tokmap.server.models.catalog import Catalog
 
 CHAT = "/v1/chat/completions/render"
 COMPLETION = "/v1/completions/render"

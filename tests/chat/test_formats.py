@@ -137,7 +137,7 @@ def test_a_mistral_file_that_lacks_what_its_version_needs_is_refused(tmp_path, l
 
 
 def test_mistral_keeps_to_a_budget_where_it_parses_strings():
-    renderer = choose(open_compiled(compiled("mistral_tekken_v3")).engine_side, ChatOptions())
+    renderer = choose(open_compiled(compiled("mistral_tekken_v3")).engine_pipeline, ChatOptions())
     calls = said("assistant", None, tool_calls=[call("f", "{}", "123456789")])
     result = said("tool", json.dumps([[]] * 20_000), tool_call_id="123456789")
     for chat in (

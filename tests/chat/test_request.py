@@ -23,9 +23,9 @@ class Described:
     """A model of which only the facts are needed."""
 
     def __init__(self, info):
-        self.info, self.engine_side = info, self
+        self.info, self.engine_pipeline = info, self
 
-    def side(self, *_):
+    def pipeline(self, *_):
         return self
 
 

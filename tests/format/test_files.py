@@ -119,7 +119,7 @@ def test_a_released_file_with_two_pipelines_opens_with_both():
     engine = AutoTokenizer.from_pretrained(RELEASED / "v1-sides")
     for text in TEXTS:
         assert model.encode(text).tolist() == file.encode(text).ids
-        assert model.engine_side.encode(text).tolist() == engine.encode(text)
+        assert model.engine_pipeline.encode(text).tolist() == engine.encode(text)
 
 
 def test_the_same_source_gives_the_same_bytes_in_any_process(tmp_path):

@@ -53,7 +53,7 @@ def test_a_closed_models_words_are_not_taken_for_a_later_ones():
         first.encode(text)
     del first
     for _ in range(4200):
-        engine = _kernels.Engine(other.file.image, other.file.sections, other.plan)
+        engine = _kernels.Kernels(other.file.image, other.file.sections, other.plan)
         assert engine.encode(text[:17], False, True).tolist() == expected[:3]
 
 

@@ -7,7 +7,7 @@ import pytest
 import support
 import tokmap
 from tokmap import _kernels
-from tokmap.chat.renderer import Plain, Text, Typed
+from tokmap.chat.renderer import Text, Typed, Verbatim
 from tokmap.runtime import encode
 
 MODELS = ["smollm2", "t5", "bert", "gpt2", "mistral_v3"]
@@ -85,7 +85,7 @@ def test_plain_text_bars_the_added_tokens_that_are_not_special():
     user = "<｜User｜>"
     id = model.token_to_id(user)
     for _ in range(2):
-        for kind, count in ((str, 3), (Typed, 3), (Plain, 2)):
+        for kind, count in ((str, 3), (Typed, 3), (Verbatim, 2)):
             ids = encode.spans(model, [user, kind(f"é {user} b"), user]).tolist()
             assert (ids.count(id), model.decode(ids, False)) == (count, f"{user}é {user} b{user}")
 

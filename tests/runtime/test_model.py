@@ -1,4 +1,4 @@
-"""A compiled model's sides, and its digest."""
+"""A compiled model's pipelines, and its digest."""
 
 from pathlib import Path
 
@@ -17,24 +17,24 @@ def model_of(folder, files):
     return opened(write(folder, {"tokenizer.json": byte_level()} | files))._model
 
 
-def test_each_caller_gets_its_own_side_unless_one_is_named(tmp_path):
+def test_each_caller_gets_its_own_pipeline_unless_one_is_named(tmp_path):
     model = model_of(tmp_path, PREFIXED)
 
     def ids(view):
-        return [side.encode("the").tolist() for side in (view, view.engine_side)]
+        return [pipeline.encode("the").tolist() for pipeline in (view, view.engine_pipeline)]
 
     file, engine = model.encode("the").tolist(), model.encode(" the").tolist()
     assert file != engine
-    assert ids(model.side("file")) == [file, file]
-    assert ids(model.side("engine")) == [engine, engine]
-    assert ids(model.side(None, "hf")) == ids(model) == [file, engine]
+    assert ids(model.pipeline("file")) == [file, file]
+    assert ids(model.pipeline("engine")) == [engine, engine]
+    assert ids(model.pipeline(None, "hf")) == ids(model) == [file, engine]
     with pytest.raises(tokmap.InputError, match="ids_of"):
-        model.side("vllm")
+        model.pipeline("vllm")
 
 
 def test_a_second_pipeline_shares_the_tables(tmp_path):
     one, two = model_of(tmp_path / "one", {}), model_of(tmp_path / "two", PREFIXED)
-    assert one.engine_side is one
+    assert one.engine_pipeline is one
     assert len(two.file.image) < len(one.file.image) + 8192
 
 
@@ -45,17 +45,19 @@ def test_mistrals_own_file_is_the_engines_with_its_weights_or_in_its_mode(weight
         tmp_path, {"tokenizer.model.v7m1": spm} | ({"consolidated.safetensors": ""} if weights else {})
     )
     reference = sentencepiece.SentencePieceProcessor(model_proto=spm)
-    assert (model.info.mistral.version, model.engine_side is model) == (7, not weights)
-    assert model.side(None, "hf").engine_side.vocab_size == model.vocab_size
+    assert (model.info.mistral.version, model.engine_pipeline is model) == (7, not weights)
+    assert model.pipeline(None, "hf").engine_pipeline.vocab_size == model.vocab_size
     for text in TEXTS:
-        assert model.side("engine", "mistral").encode(text).tolist() == reference.encode(text, add_bos=True)
+        assert model.pipeline("engine", "mistral").encode(text).tolist() == reference.encode(
+            text, add_bos=True
+        )
 
 
-def test_a_mistral_file_that_cannot_be_read_refuses_only_its_own_side(tmp_path):
+def test_a_mistral_file_that_cannot_be_read_refuses_only_its_own_pipeline(tmp_path):
     model = model_of(tmp_path, {"tekken.json": tekken("next"), "consolidated.safetensors": ""})
     assert len(model.encode("a")) == 1
     with pytest.raises(tokmap.UnsupportedError, match=r"tekken\.json: .*its version, 'next'"):
-        model.side("engine")
+        model.pipeline("engine")
 
 
 def test_the_digest_follows_the_tokenizer_and_its_templates_alone(tmp_path):

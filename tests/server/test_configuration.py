@@ -3,12 +3,12 @@
 import pytest
 
 from tokmap import InputError
-from tokmap.server.budget import share_out
-from tokmap.server.catalog import Catalog
-from tokmap.server.configuration import resolve
-from tokmap.server.container import memory_limit
+from tokmap.server.config.configuration import resolve
+from tokmap.server.config.container import memory_limit
+from tokmap.server.config.settings import MIB, Settings
+from tokmap.server.config.shares import share_out
 from tokmap.server.failure import Failure
-from tokmap.server.settings import MIB, Settings
+from tokmap.server.models.catalog import Catalog
 
 CONFIG = """
 workers = 3

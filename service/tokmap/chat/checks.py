@@ -45,7 +45,7 @@ def array(value: object, param: str) -> Sequence[Any]:
     return value
 
 
-def plain(value: T, param: str) -> T:
+def json_only(value: T, param: str) -> T:
     """Refuses anything but JSON's types: a template could call the methods of any other object."""
     pending: list[Any] = [value]
     seen = set()

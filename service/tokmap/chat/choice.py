@@ -3,7 +3,7 @@
 import importlib
 
 from tokmap.chat.options import TOKENIZER_MODES, ChatOptions
-from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, ChatModel, Prompt, Renderer
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import ModelInfo
 
@@ -42,7 +42,7 @@ class Refusal(Renderer):
 
     name = "refused"
 
-    def __init__(self, model: Vocabulary, options: ChatOptions, reason: str) -> None:
+    def __init__(self, model: ChatModel, options: ChatOptions, reason: str) -> None:
         super().__init__(model, options)
         self.refusal = reason
 
@@ -50,8 +50,8 @@ class Refusal(Renderer):
         raise UnsupportedError(self.refusal)
 
 
-def choose(model: Vocabulary, options: ChatOptions) -> Renderer:
-    """`model` is the engine's side of a compiled model."""
+def choose(model: ChatModel, options: ChatOptions) -> Renderer:
+    """`model` is the engine's pipeline of a compiled model."""
     if options.tokenizer_mode not in TOKENIZER_MODES:
         raise InputError(f"tokenizer_mode must be one of {', '.join(TOKENIZER_MODES)}", "tokenizer_mode")
     mode = _mode(model.info, options)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokmap.chat import pictures, tools
-from tokmap.chat.checks import array, optional, plain, required
+from tokmap.chat.checks import array, json_only, optional, required
 from tokmap.errors import InputError, UnsupportedError
 
 Message = dict[str, Any]
@@ -166,7 +166,7 @@ def _part(given: str | Part, role: str, picture: str | None, param: str) -> Part
 
 
 def _further_keys(part: Part, param: str) -> Part:
-    return plain({key: value for key, value in part.items() if key not in _STANDARD_PART_KEYS}, param)
+    return json_only({key: value for key, value in part.items() if key not in _STANDARD_PART_KEYS}, param)
 
 
 def _not_text(part: Part, param: str) -> InputError | UnsupportedError:

@@ -23,7 +23,7 @@ class Typed(NamedTuple):
     text: str
 
 
-class Plain(Typed):
+class Verbatim(Typed):
     """As Typed, but no added token at all is read from it."""
 
     __slots__ = ()
@@ -56,7 +56,7 @@ class Chat(msgspec.Struct, kw_only=True):
     media_io_kwargs: dict[str, Any] | None = None
 
 
-class Vocabulary(Protocol):
+class ChatModel(Protocol):
     """What a renderer may know of its model."""
 
     @property
@@ -89,7 +89,7 @@ class Renderer:
     # Why an ordinary chat cannot be rendered.
     refusal: str | None = None
 
-    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+    def __init__(self, model: ChatModel, options: ChatOptions) -> None:
         """Raises UnsupportedError if the model cannot have this format."""
         self.model, self.options = model, options
 
@@ -100,7 +100,7 @@ class Renderer:
         """
         raise NotImplementedError
 
-    def render_plain(self, messages: list[dict[str, Any]], budget: Budget | None) -> Prompt:
+    def render_simple(self, messages: list[dict[str, Any]], budget: Budget | None) -> Prompt:
         """As `render`, for a chat with no other field, whose messages would not be rewritten.
 
         Each is a role and then a string: a user's, an assistant's, or a system's without a billing header.

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tokmap.chat.checks import plain
+from tokmap.chat.checks import json_only
 from tokmap.chat.renderer import Chat
 from tokmap.errors import InputError
 
@@ -22,9 +22,9 @@ def as_chat(fields: Mapping[str, Any]) -> Chat:
     except msgspec.ValidationError as error:
         named = _FIELD.search(str(error))
         raise InputError(str(error), named and (named[1] or named[2])) from None
-    plain(chat.chat_template_kwargs, "chat_template_kwargs")
-    plain(chat.tools, "tools")
+    json_only(chat.chat_template_kwargs, "chat_template_kwargs")
+    json_only(chat.tools, "tools")
     for index, message in enumerate(chat.messages):
         for key in message.keys() & _READ_WHOLE:
-            plain(message[key], f"messages[{index}].{key}")
+            json_only(message[key], f"messages[{index}].{key}")
     return chat

@@ -60,7 +60,7 @@ def open_source(source: str, revision: str | None = None) -> CompiledModel:
 def engine_ids(model: CompiledModel) -> str:
     """How the engine's ids stand to the file's, in a phrase."""
     engine, mistral = model.info.engine, model.info.mistral
-    if model.lacks_engine_side:
+    if model.lacks_engine_pipeline:
         return "not stored; compile it again from the model's folder"
     facts = mistral if mistral and mistral.weights else engine
     if facts and facts.refusal:

@@ -39,7 +39,7 @@ def corpus_options(command: _Command) -> _Command:
 
 
 def thread_count(workers: int | None) -> int:
-    from tokmap.server.container import available_cpus
+    from tokmap.server.config.container import available_cpus
 
     return workers or available_cpus()
 

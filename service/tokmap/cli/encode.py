@@ -95,7 +95,7 @@ def encode(
     ):
         if is_wrong:
             raise click.UsageError(message)
-    model = open_source(source, revision).side(ids_of)
+    model = open_source(source, revision).pipeline(ids_of)
     if not is_corpus:
         given = texts(files, by_line=lines) if text is None else [text]
         return _print(

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from tokmap.errors import InputError
-from tokmap.server.configuration import size_in_bytes
+from tokmap.server.config.configuration import size_in_bytes
 
 
 class _Port(click.Option):

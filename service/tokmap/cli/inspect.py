@@ -41,9 +41,9 @@ def _facts(model: CompiledModel) -> dict[str, Any]:
     from tokmap.chat.options import ChatOptions
     from tokmap.runtime.chats import renderer_of
 
-    spec, sides = model.read_spec(), [model]
+    spec, pipelines = model.read_spec(), [model]
     with suppress(UnsupportedError):
-        sides.append(model.engine_side)
+        pipelines.append(model.engine_pipeline)
     return {
         "path": click.format_filename(model.file.path),
         "digest": model.digest,
@@ -60,7 +60,7 @@ def _facts(model: CompiledModel) -> dict[str, Any]:
         "post_processors": _names(spec.post_processors),
         "decoders": _names(spec.decoders or []),
         **model.describe(),
-        "uses_regex": any(side.kernels.uses_regex for side in sides),
+        "uses_regex": any(pipeline.kernels.uses_regex for pipeline in pipelines),
     }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tokmap.cli.flags import flags_of, given
-from tokmap.server.settings import Settings
+from tokmap.server.config.settings import Settings
 
 
 @click.command(params=[*flags_of(Settings)])

@@ -21,7 +21,7 @@ from tokmap.cli.flags import flags_of
 from tokmap.errors import TokmapError
 from tokmap.runtime import encode
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.settings import ModelSettings
+from tokmap.server.config.settings import ModelSettings
 
 if TYPE_CHECKING:
     from tokmap.verify.libraries import Maker
@@ -83,17 +83,17 @@ def _against_source(
     checks = [] if ids_of == "engine" else [("", model, libraries.load(origin, model.read_spec()))]
     try:
         if ids_of != "file" and (maker := libraries.load_engine(origin)):
-            checks.append((" (the engine's)", model.engine_side, maker))
+            checks.append((" (the engine's)", model.engine_pipeline, maker))
     except TokmapError as error:
         if ids_of:
             raise
         say(f"The engine's ids are not checked: {printable(error)}")
-    checks = checks or [("", model.engine_side, libraries.load(origin, model.read_spec()))]
+    checks = checks or [("", model.engine_pipeline, libraries.load(origin, model.read_spec()))]
 
     compared, differing, ids, apart = 0, 0, [0] * len(checks), []
     for place, text in _samples(text_file, by_line=not checks[0][2].is_slow):
-        for at, (whose, side, maker) in enumerate(checks):
-            ids[at] += _compare(side, maker, place + whose, text)
+        for at, (whose, pipeline, maker) in enumerate(checks):
+            ids[at] += _compare(pipeline, maker, place + whose, text)
         if len(checks) > 1 and (difference := _between(model, text)):
             differing += 1
             if differing <= _PLACES_SHOWN:
@@ -110,7 +110,7 @@ def _against_source(
 
 def _between(model: CompiledModel, text: str) -> str | None:
     """Where the two pipelines part."""
-    file, engine = encode.full(model, text, True), encode.full(model.engine_side, text, True)
+    file, engine = encode.full(model, text, True), encode.full(model.engine_pipeline, text, True)
     if (ours := file.ids.tolist()) == (theirs := engine.ids.tolist()):
         return None
     shown = slice(at := first_difference(ours, theirs), at + _CONTEXT_IDS)

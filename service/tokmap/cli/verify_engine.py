@@ -16,8 +16,8 @@ from tokmap.cli.common import first_difference, say, texts, without_ending
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.api.routes import TASKS
-from tokmap.server.catalog import ANY_NAME, Catalog
-from tokmap.server.configuration import resolve
+from tokmap.server.config.configuration import resolve
+from tokmap.server.models.catalog import ANY_NAME, Catalog
 from tokmap.verify.engine_requests import CHAT, COMPLETION, Body, built_in, route_of
 
 _TIMEOUT_SECONDS = 120

@@ -33,17 +33,19 @@ def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, containe
     report = progress or (lambda _: None)
     tables = Tables()
     plans = {"": _plan(spec, tables, report)}
-    for side, other in spec.sides.items():
-        report(f"Building the {side} pipeline")
+    for pipeline, other in spec.pipelines.items():
+        report(f"Building the {pipeline} pipeline")
         shared = plans[""] if _encode_alike(spec, other) else None
         try:
-            plans[side] = _plan(other, tables, report, shared)
+            plans[pipeline] = _plan(other, tables, report, shared)
         except UnsupportedError as error:
-            # The file's ids do not depend on a side's, whose facts are in the field of its name.
-            refused = replace(getattr(spec.info, side), refusal=str(error))
-            sides = {name: kept for name, kept in spec.sides.items() if name != side}
-            spec = replace(spec, info=replace(spec.info, **{side: refused}), sides=sides)
-    documents = {container.section_name(side, "plan"): orjson.dumps(plan) for side, plan in plans.items()}
+            # The file's ids do not depend on another pipeline, whose facts are in the field of its name.
+            refused = replace(getattr(spec.info, pipeline), refusal=str(error))
+            pipelines = {name: kept for name, kept in spec.pipelines.items() if name != pipeline}
+            spec = replace(spec, info=replace(spec.info, **{pipeline: refused}), pipelines=pipelines)
+    documents = {
+        container.section_name(pipeline, "plan"): orjson.dumps(plan) for pipeline, plan in plans.items()
+    }
     return container.pack(spec_sections.to_sections(spec), documents | tables.used_by(plans))
 
 

@@ -81,9 +81,9 @@ def _checksum(image: bytearray | mmap.mmap) -> int:
     return xxh3_64_intdigest(memoryview(image)[_CHECKED_FROM:])
 
 
-def section_name(side: str, name: str) -> str:
-    """The file's own pipeline is the side with no name."""
-    return f"{side}.{name}" if side else name
+def section_name(pipeline: str, name: str) -> str:
+    """The file's own pipeline has no name."""
+    return f"{pipeline}.{name}" if pipeline else name
 
 
 class TokFile:

@@ -11,11 +11,11 @@ import xxhash
 
 from tokmap import _kernels
 from tokmap.format.container import SPEC_SECTIONS, TokFile, section_name
-from tokmap.spec import SIDES, AddedToken, ModelInfo, Spec, Step
+from tokmap.spec import PIPELINES, AddedToken, ModelInfo, Spec, Step
 
 
 @dataclasses.dataclass
-class Settings:
+class Components:
     """All of a Spec but its arrays."""
 
     model: Step
@@ -30,14 +30,14 @@ class Settings:
 
 def to_sections(spec: Spec) -> dict[str, bytes]:
     sections = _pipeline_sections(spec)
-    for side, other in spec.sides.items():
+    for pipeline, other in spec.pipelines.items():
         bare = dataclasses.replace(other, info=ModelInfo(roles=other.info.roles))
-        sections |= {section_name(side, name): data for name, data in _pipeline_sections(bare).items()}
+        sections |= {section_name(pipeline, name): data for name, data in _pipeline_sections(bare).items()}
     return sections
 
 
 def _pipeline_sections(spec: Spec) -> dict[str, bytes]:
-    settings = Settings(*(getattr(spec, field.name) for field in dataclasses.fields(Settings)))
+    settings = Components(*(getattr(spec, field.name) for field in dataclasses.fields(Components)))
     offsets, text = _kernels.pack_strings([*spec.vocab])
     return {
         "settings": json.dumps(dataclasses.asdict(settings), separators=(",", ":")).encode(),
@@ -60,25 +60,25 @@ def trusting(file: TokFile, part: str) -> Iterator[None]:
         raise file.damaged(f"its {part} cannot be used ({type(error).__name__}: {error})") from error
 
 
-def sides(file: TokFile) -> list[str]:
-    return [side for side in SIDES if section_name(side, "settings") in file.sections]
+def pipelines(file: TokFile) -> list[str]:
+    return [pipeline for pipeline in PIPELINES if section_name(pipeline, "settings") in file.sections]
 
 
-def read_settings(file: TokFile, side: str = "") -> Settings:
+def read_settings(file: TokFile, pipeline: str = "") -> Components:
     import msgspec
 
     with trusting(file, "settings"):
-        settings = msgspec.convert(json.loads(file.section(section_name(side, "settings"))), Settings)
-    if side:
+        settings = msgspec.convert(json.loads(file.section(section_name(pipeline, "settings"))), Components)
+    if pipeline:
         settings.info = dataclasses.replace(read_settings(file).info, roles=settings.info.roles)
     return settings
 
 
-def read_spec(file: TokFile, side: str = "") -> Spec:
-    """One side alone, or else the file's own pipeline with all its sides."""
+def read_spec(file: TokFile, pipeline: str = "") -> Spec:
+    """One pipeline alone, or else the file's own pipeline with the others in it."""
 
     def section(name: str) -> bytes:
-        return file.section(section_name(side, name))
+        return file.section(section_name(pipeline, name))
 
     with trusting(file, "vocabulary"):
         text, offsets = section("vocab.text"), np.frombuffer(section("vocab.offsets"), np.uint32)
@@ -93,22 +93,22 @@ def read_spec(file: TokFile, side: str = "") -> Spec:
             vocab=vocab,
             merges=np.frombuffer(section("merges"), np.uint32).reshape(-1, 2),
             scores=np.frombuffer(section("scores"), np.float64),
-            sides={} if side else {name: read_spec(file, name) for name in sides(file)},
-            **vars(read_settings(file, side)),
+            pipelines={} if pipeline else {name: read_spec(file, name) for name in pipelines(file)},
+            **vars(read_settings(file, pipeline)),
         )
 
 
-def digest(file: TokFile, settings: Settings) -> str:
+def digest(file: TokFile, settings: Components) -> str:
     """Of every pipeline, the roles and the chat templates; not of the tables or of where the source was."""
     import msgspec
 
     state = xxhash.xxh3_64()
-    for side in "", *sides(file):
-        own = read_settings(file, side) if side else settings
+    for pipeline in "", *pipelines(file):
+        own = read_settings(file, pipeline) if pipeline else settings
         templates = own.info.roles, own.info.chat_templates, own.info.processor_template
         steps = own.model, own.normalizers, own.pre_tokenizers, own.post_processors, own.decoders
         tokens = own.added_tokens, own.parses_special_tokens
-        state.update(msgspec.json.encode([side, steps, tokens, templates], order="sorted"))
+        state.update(msgspec.json.encode([pipeline, steps, tokens, templates], order="sorted"))
         for name in sorted(SPEC_SECTIONS - {"settings"}):
-            state.update(xxhash.xxh3_64_digest(file.view(section_name(side, name))))
+            state.update(xxhash.xxh3_64_digest(file.view(section_name(pipeline, name))))
     return state.hexdigest()[:12]

@@ -21,7 +21,7 @@ from tokmap.spec import Ids
 def renderer_of(model: CompiledModel, options: ChatOptions) -> Renderer:
     """A Refusal where the engine's format or pipeline cannot be reproduced."""
     try:
-        return choose(model.side(None, options.mode).engine_side, options)
+        return choose(model.pipeline(None, options.mode).engine_pipeline, options)
     except UnsupportedError as error:
         return Refusal(model, options, str(error))
 
@@ -84,7 +84,7 @@ class Chats:
 
     def _choose(self, template: str | None, mode: str) -> tuple[CompiledModel, Renderer]:
         options = ChatOptions(template, trust_request_template=True, tokenizer_mode=mode)
-        model = self._model.side(None, options.mode).engine_side
+        model = self._model.pipeline(None, options.mode).engine_pipeline
         return model, choose(model, options)
 
 

@@ -7,7 +7,7 @@ with a margin for slower machines.
 import math
 from typing import Any, NamedTuple
 
-from tokmap._kernels import Engine
+from tokmap._kernels import Kernels
 
 # What a call may need however short its text.
 FIXED_SCRATCH = 1 << 20
@@ -32,7 +32,7 @@ _TRACED_REWRITE, _LOCATED_TOKEN = 24, 42
 _SPARE = 1.5
 
 
-def worst_case(kernels: Engine, plan: dict[str, Any]) -> Costs:
+def worst_case(kernels: Kernels, plan: dict[str, Any]) -> Costs:
     size, time, scratch, traced = 1.0, 10.0, 4.0, 1.0
     for growth in kernels.step_growths():
         step_time, step_scratch = _REWRITE if growth else _SPLIT
@@ -49,7 +49,7 @@ def worst_case(kernels: Engine, plan: dict[str, Any]) -> Costs:
     return Costs(math.inf if kernels.uses_regex else time, _SPARE * scratch, _SPARE * located, size * ids)
 
 
-def _symbols(kernels: Engine, plan: dict[str, Any]) -> tuple[int, int]:
+def _symbols(kernels: Kernels, plan: dict[str, Any]) -> tuple[int, int]:
     """For a byte of a word, the room that the model makes and the symbols that it starts from."""
     marker = plan["marker"] or " "
     affixes = len(f"{plan.get('prefix') or ''}{plan.get('suffix') or ''}".encode())

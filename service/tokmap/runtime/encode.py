@@ -70,7 +70,7 @@ def full(
     return _pad([encoding], lengths.padding(pad, pad_side, pad_to_multiple_of, pad_id))[0]
 
 
-def plain_full(model: CompiledModel, text: str, add_special_tokens: bool) -> Encoding:
+def full_without_options(model: CompiledModel, text: str, add_special_tokens: bool) -> Encoding:
     """`full` with no options, which would take as long to check as a page takes to encode."""
     passage = Passage(model, text, True, model.kernels.encode(text, False, True))
     return Encoding(model, [passage], model.layout(False, bool(add_special_tokens)))
@@ -130,12 +130,12 @@ def batch_ids(
         return [encoding.ids for encoding in encodings]
     given = strings(texts, "texts")
     parse = options.get("parse_special_tokens", True)
-    is_plain = model.has_plain_template and options.keys() <= {
+    is_simple = model.kernels_add_specials and options.keys() <= {
         "parse_special_tokens",
         "truncate",
         "truncate_side",
     }
-    if not is_plain:
+    if not is_simple:
         return run_in_groups(
             lambda group: [ids(model, text, add_special_tokens, **options) for text in given[group]],
             [*map(len, given)],
@@ -191,7 +191,7 @@ def _single_ids(
     side: Side,
 ) -> Ids:
     truncation = lengths.truncation(model, False, add_special_tokens, truncate, side)
-    if not model.has_plain_template:
+    if not model.kernels_add_specials:
         return _encoded(model, [text], add_special_tokens, parse_special_tokens, truncation).ids
     room, keeps_last = truncation[:2]
     return model.kernels.encode(text, add_special_tokens, parse_special_tokens, room, keeps_last)

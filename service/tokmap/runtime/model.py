@@ -24,29 +24,29 @@ if TYPE_CHECKING:
 class CompiledModel:
     """It trusts its arguments' types. `loading` opens one, and `encoding` pairs, cuts and pads its ids."""
 
-    def __init__(self, file: TokFile, cache: bool, rebuilt: Image | None = None, side: str = "") -> None:
+    def __init__(self, file: TokFile, cache: bool, rebuilt: Image | None = None, pipeline: str = "") -> None:
         """`rebuilt` takes the place of the file's own tables, where those are of another layout."""
         self.file, self.cache, self.is_rebuilt = file, cache, rebuilt is not None
-        self._rebuilt, self._side = rebuilt, side
-        self._opened_sides: dict[str, CompiledModel] = {}
+        self._rebuilt, self._pipeline = rebuilt, pipeline
+        self._opened_pipelines: dict[str, CompiledModel] = {}
         self._tokenizer_mode = "auto"
         # Whether every caller gets this pipeline.
-        self._is_fixed = bool(side)
+        self._is_fixed = bool(pipeline)
         self._layouts: dict[tuple[bool, bool], list[postprocess.Part]] = {}
         with spec_sections.trusting(file, "tables"):
             image, sections = rebuilt or (file.image, file.sections)
-            offset, size = sections[section_name(side, "plan")]
+            offset, size = sections[section_name(pipeline, "plan")]
             self.plan: dict[str, Any] = orjson.loads(image[offset : offset + size])
-            self.kernels = _kernels.Engine(image, sections, self.plan, cache)
+            self.kernels = _kernels.Kernels(image, sections, self.plan, cache)
             # Whether the kernels can add the post-processor's ids themselves.
-            self.has_plain_template: bool = self.plan["plain_template"]
+            self.kernels_add_specials: bool = self.plan["plain_template"]
 
     @cached_property
-    def settings(self) -> spec_sections.Settings:
-        return spec_sections.read_settings(self.file, self._side)
+    def settings(self) -> spec_sections.Components:
+        return spec_sections.read_settings(self.file, self._pipeline)
 
     @cached_property
-    def engine_side(self) -> "CompiledModel":
+    def engine_pipeline(self) -> "CompiledModel":
         """The pipeline for chats and engines' routes. Raises UnsupportedError if it cannot be reproduced."""
         if self._is_fixed:
             return self
@@ -58,34 +58,34 @@ class CompiledModel:
                 f"the engine's ids are not supported for this model: {facts.refusal}. "
                 "--ids-of file gives the ids of its tokenizer file, which may differ"
             )
-        return self._open_side(MISTRAL if native else ENGINE)
+        return self._open_pipeline(MISTRAL if native else ENGINE)
 
-    def side(self, ids_of: str | None, tokenizer_mode: str = "auto") -> "CompiledModel":
+    def pipeline(self, ids_of: str | None, tokenizer_mode: str = "auto") -> "CompiledModel":
         """A model that gives every caller the "file"'s or the "engine"'s ids, or with None each its own."""
         if ids_of not in (None, "file", ENGINE):
             raise InputError(f"ids_of must be 'file' or 'engine', not {ids_of!r}", "ids_of")
         if ids_of is None and tokenizer_mode == self._tokenizer_mode:
             return self
         if ids_of == ENGINE:
-            return self.side(None, tokenizer_mode).engine_side.side("file")
+            return self.pipeline(None, tokenizer_mode).engine_pipeline.pipeline("file")
         view = copy.copy(self)
-        vars(view).pop("engine_side", None)
+        vars(view).pop("engine_pipeline", None)
         view._tokenizer_mode, view._is_fixed = tokenizer_mode, self._is_fixed or ids_of == "file"
         return view
 
     @property
-    def lacks_engine_side(self) -> bool:
-        """Whether `engine_side` is the file's pipeline only because the file does not hold the engine's."""
+    def lacks_engine_pipeline(self) -> bool:
+        """Whether the file ought to hold an engine's pipeline, and does not."""
         info = self.info
         if info.engine is None:
             return info.source_format == "tokenizer.json" and bool(info.tokenizer_config or info.model_type)
         stated = info.engine.differences and not info.engine.refusal
-        return bool(stated) and ENGINE not in spec_sections.sides(self.file)
+        return bool(stated) and ENGINE not in spec_sections.pipelines(self.file)
 
     @cached_property
     def digest(self) -> str:
         """Twelve hex digits that are equal wherever the tokenizer and the chat templates are."""
-        own = spec_sections.read_settings(self.file) if self._side else self.settings
+        own = spec_sections.read_settings(self.file) if self._pipeline else self.settings
         return spec_sections.digest(self.file, own)
 
     @property
@@ -113,7 +113,7 @@ class CompiledModel:
         return kinds if unknown is None else kinds | {unknown: "unknown"}
 
     def read_spec(self) -> Spec:
-        return spec_sections.read_spec(self.file, self._side)
+        return spec_sections.read_spec(self.file, self._pipeline)
 
     def token_to_id(self, token: str) -> int | None:
         if token in self._added_ids:
@@ -129,7 +129,7 @@ class CompiledModel:
         add_special_tokens: bool = True,
         parse_special_tokens: bool = True,
     ) -> Ids:
-        if self.has_plain_template:
+        if self.kernels_add_specials:
             return self.kernels.encode(text, add_special_tokens, parse_special_tokens)
         ids = self.kernels.encode(text, False, parse_special_tokens)
         return postprocess.joined(self.layout(False, bool(add_special_tokens)), [ids])
@@ -176,12 +176,12 @@ class CompiledModel:
                 "sections": {name: size for name, (_, size) in self.file.sections.items()},
             }
 
-    def _open_side(self, side: str) -> "CompiledModel":
-        if side not in spec_sections.sides(self.file):
+    def _open_pipeline(self, pipeline: str) -> "CompiledModel":
+        if pipeline not in spec_sections.pipelines(self.file):
             return self
-        if side not in self._opened_sides:
-            self._opened_sides[side] = CompiledModel(self.file, self.cache, self._rebuilt, side)
-        return self._opened_sides[side]
+        if pipeline not in self._opened_pipelines:
+            self._opened_pipelines[pipeline] = CompiledModel(self.file, self.cache, self._rebuilt, pipeline)
+        return self._opened_pipelines[pipeline]
 
     @cached_property
     def _added_ids(self) -> dict[str, int]:

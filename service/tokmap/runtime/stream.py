@@ -11,7 +11,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from tokmap._kernels import Engine
+from tokmap._kernels import Kernels
 from tokmap.errors import InputError
 
 _STATE_VERSION = 1
@@ -22,9 +22,9 @@ class DecodeStream:
     """Made by `Tokenizer.decode_stream`. For valid text, its pieces join to the whole decode."""
 
     def __init__(
-        self, engine: Engine, context_size: int, skip_special_tokens: bool, state: str | None
+        self, kernels: Kernels, context_size: int, skip_special_tokens: bool, state: str | None
     ) -> None:
-        self._engine, self._context_size, self._skip = engine, context_size, skip_special_tokens
+        self._kernels, self._context_size, self._skip = kernels, context_size, skip_special_tokens
         self._context = np.empty(0, np.uint32)
         self._waiting = 0
         if state:
@@ -38,10 +38,10 @@ class DecodeStream:
 
     def step(self, ids: SupportsIndex | Iterable[int]) -> str:
         """The whole characters that one id, or several, add."""
-        new = self._engine.without_skipped(ids if isinstance(ids, Iterable) else [ids], self._skip)
+        new = self._kernels.without_skipped(ids if isinstance(ids, Iterable) else [ids], self._skip)
         both = np.concatenate([self._context, new])
-        start = max(len(self._engine.decode(self._context, False, True)) - self._waiting, 0)
-        added = self._engine.decode(both, False, True)[start:]
+        start = max(len(self._kernels.decode(self._context, False, True)) - self._waiting, 0)
+        added = self._kernels.decode(both, False, True)[start:]
         text, used = codecs.utf_8_decode(added, "replace", False)
         self._context, self._waiting = both[-self._context_size :].copy(), len(added) - used
         return text
@@ -52,13 +52,13 @@ class DecodeStream:
         if not waiting:
             return ""
         # The start of a surrogate waits too, and counts as two broken sequences.
-        return self._engine.decode(self._context, False, True)[-waiting:].decode(errors="replace")
+        return self._kernels.decode(self._context, False, True)[-waiting:].decode(errors="replace")
 
     def _restore(self, state: str) -> None:
         try:
             packed = binascii.a2b_base64(state[: _LONGEST_STATE + 1], strict_mode=True)
             version, self._waiting = packed[:2]
-            self._context = self._engine.without_skipped(np.frombuffer(packed[2:], np.uint32), False)
+            self._context = self._kernels.without_skipped(np.frombuffer(packed[2:], np.uint32), False)
             if version != _STATE_VERSION or self._waiting > 3 or len(self._context) > self._context_size:
                 raise ValueError
         except (ValueError, TypeError):

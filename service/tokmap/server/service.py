@@ -8,13 +8,13 @@ from collections.abc import Callable
 from tokmap import _kernels
 from tokmap.server import allocator
 from tokmap.server.api.call import Reply
-from tokmap.server.configuration import Configuration, Flags
+from tokmap.server.config.configuration import Configuration, Flags
 from tokmap.server.dispatch.dispatcher import Dispatcher
 from tokmap.server.failure import Failure
 from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import Tally
+from tokmap.server.models.snapshot import Snapshot
 from tokmap.server.reload.reloader import Reloader
-from tokmap.server.snapshot import Snapshot
 from tokmap.server.workers.zygote import Zygote
 
 _TICK_SECONDS = 0.1

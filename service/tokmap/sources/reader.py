@@ -12,7 +12,16 @@ from msgspec import Meta
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import mistral
 from tokmap.sources.documents import checked, reading, strict_json
-from tokmap.sources.formats import detect, flat, gguf, plain, ranks, sentencepiece, tekken, tokenizer_json
+from tokmap.sources.formats import (
+    detect,
+    flat,
+    gguf,
+    ranks,
+    sentencepiece,
+    tekken,
+    tokenizer_json,
+    word_lists,
+)
 from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin, locate
 from tokmap.sources.transformers import auto, engine, length, processor, roles
@@ -152,7 +161,9 @@ def _add_mistral(spec: Spec, found: detect.Found, origin: Origin, config: Config
     try:
         with reading(name):
             file = found if name == found.name else detect.identify(name, data)
-            spec.sides[MISTRAL], spec.info.mistral = mistral.read(file, weights=origin.has_mistral_weights)
+            spec.pipelines[MISTRAL], spec.info.mistral = mistral.read(
+                file, weights=origin.has_mistral_weights
+            )
     except (SourceError, UnsupportedError) as error:
         spec.info.mistral = MistralInfo(0, origin.has_mistral_weights, refusal=str(error))
 
@@ -162,10 +173,10 @@ def _read(found: detect.Found, origin: Origin, config: Config, options: Options)
         case "sentencepiece":
             return auto.read(found.source_format, sentencepiece.parse(found.data), config)
         case "vocab.txt":
-            return auto.read(found.source_format, plain.word_list(found.data), config)
+            return auto.read(found.source_format, word_lists.word_list(found.data), config)
         case "vocab.json":
             return auto.read(
-                found.source_format, plain.merge_list(found.document, merges_file(origin)), config
+                found.source_format, word_lists.merge_list(found.document, merges_file(origin)), config
             )
         case "tiktoken":
             tokens = ranks.parse(found.data)

@@ -15,10 +15,10 @@ from tokmap.sources import vocabulary
 from tokmap.spec import AddedToken, Spec
 from tokmap.training import merging
 from tokmap.training.corpus import Corpus
-from tokmap.training.words import Characters, Splitter, open_engine, takes_bytes
+from tokmap.training.words import Characters, Splitter, open_kernels, takes_bytes
 
 
-def train(model: CompiledModel, source: Spec, corpus: Corpus, settings: merging.Settings) -> Spec:
+def train(model: CompiledModel, source: Spec, corpus: Corpus, settings: merging.MergeRules) -> Spec:
     spec = _with_added_tokens(source, settings.special_tokens)
     room = settings.vocab_size - len(spec.vocab)
     if room < 0 or settings.vocab_size <= model.vocab_size:
@@ -35,7 +35,7 @@ def train(model: CompiledModel, source: Spec, corpus: Corpus, settings: merging.
     widened = replace(spec, vocab=[*spec.vocab, *missing])
     if takes_bytes(widened if missing else source) != splitter.takes_bytes:
         raise UnsupportedError("a byte-level vocabulary that falls back to byte tokens cannot be extended")
-    symbols, sizes, counts = words.segment(open_engine(widened)[0] if missing else model.kernels)
+    symbols, sizes, counts = words.segment(open_kernels(widened)[0] if missing else model.kernels)
 
     # No text spells a lone surrogate, so one stands for each id that has no token.
     ids = {f"\ud800{id}" if token is None else token: id for id, token in enumerate(widened.vocab)}

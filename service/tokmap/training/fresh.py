@@ -18,7 +18,7 @@ from tokmap.training.words import Characters, Splitter, is_byte_level
 logger = logging.getLogger("tokmap")
 
 
-def train(source: Spec, corpus: Corpus, settings: merging.Settings) -> Spec:
+def train(source: Spec, corpus: Corpus, settings: merging.MergeRules) -> Spec:
     added = {token.content: token for token in source.added_tokens}
     added |= {token: AddedToken(token, 0) for token in settings.special_tokens if token not in added}
     processors = copy.deepcopy(source.post_processors)
@@ -57,7 +57,7 @@ def train(source: Spec, corpus: Corpus, settings: merging.Settings) -> Spec:
     )
 
 
-def _check_size(needed: int, settings: merging.Settings, what: str, otherwise: str) -> None:
+def _check_size(needed: int, settings: merging.MergeRules, what: str, otherwise: str) -> None:
     if needed > settings.vocab_size:
         raise InputError(
             f"{what} alone take {needed:,} ids; ask for a larger vocabulary{otherwise}", "vocab_size"

@@ -51,7 +51,7 @@ def write(
     ending = np.array([] if end_id is None else [end_id], np.uint32)
 
     def encode_block(documents: Documents) -> tuple[NDArray[Any], NDArray[Any]]:
-        if model.has_plain_template and truncate is None:
+        if model.kernels_add_specials and truncate is None:
             ids, starts = documents.encode(model.kernels, add_special_tokens, parse_special_tokens, end_id)
             return ids.astype(dtype, copy=False), starts
         each = [encode.ids(model, text, add_special_tokens, **options) for text in documents.texts()]

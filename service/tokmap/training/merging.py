@@ -14,7 +14,7 @@ Words = tuple[Ids, Ids, NDArray[np.uint64]]
 
 
 @dataclass(frozen=True)
-class Settings:
+class MergeRules:
     vocab_size: int
     min_frequency: int
     max_token_length: int | None
@@ -34,7 +34,7 @@ class Merge(NamedTuple):
 
 
 def learn(
-    spec: Spec, words: Words, ids: dict[str, int], settings: Settings, barred: Container[int] | None = None
+    spec: Spec, words: Words, ids: dict[str, int], settings: MergeRules, barred: Container[int] | None = None
 ) -> Iterator[Merge]:
     """Adds tokens to `ids`, whose values run from 0 in order, until it has `vocab_size`.
 

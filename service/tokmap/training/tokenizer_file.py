@@ -19,7 +19,7 @@ def portable(spec: Spec) -> Spec:
         )
     if spec.model["type"] not in ("BPE", "WordPiece"):
         raise UnsupportedError(f"a {spec.model['type']} model cannot be trained; only BPE and WordPiece can")
-    return replace(spec, pre_tokenizers=[*map(_portable_step, spec.pre_tokenizers)], sides={})
+    return replace(spec, pre_tokenizers=[*map(_portable_step, spec.pre_tokenizers)], pipelines={})
 
 
 def _portable_step(step: Step) -> Step:

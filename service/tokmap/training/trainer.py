@@ -15,8 +15,8 @@ from tokmap.spec import MAX_IDS
 from tokmap.training import extension, fresh, tokenizer_file
 from tokmap.training.corpus import Corpus, Texts, each_text
 from tokmap.training.held_out import hold_out
-from tokmap.training.merging import Settings
-from tokmap.training.words import open_engine
+from tokmap.training.merging import MergeRules
+from tokmap.training.words import open_kernels
 
 Source = str | os.PathLike[str]
 
@@ -55,7 +55,7 @@ def train(
         raise InputError(
             "an extension takes characters by their counts, and no limit on them", "limit_alphabet"
         )
-    settings = Settings(
+    settings = MergeRules(
         _bounded(vocab_size, "vocab_size", 1, MAX_IDS),
         _bounded(min_frequency, "min_frequency", 0),
         None if max_token_length is None else _bounded(max_token_length, "max_token_length", 2),
@@ -83,7 +83,7 @@ def _extend(
     revision: str | None,
     corpus: Corpus,
     given: Corpus | None,
-    settings: Settings,
+    settings: MergeRules,
     output: Source,
 ) -> Trained:
     model = loading.load(source, revision=revision, beside=False).model
@@ -96,10 +96,10 @@ def _extend(
     if not (size := sum(len(text.encode()) for text in held)):
         return Trained(len(spec.vocab))
 
-    def rate(engine: _kernels.Engine) -> float:
-        return sum(engine.count(text, True) for text in held) / size
+    def rate(kernels: _kernels.Kernels) -> float:
+        return sum(kernels.count(text, True) for text in held) / size
 
-    return Trained(len(spec.vocab), size, rate(model.kernels), rate(open_engine(spec)[0]))
+    return Trained(len(spec.vocab), size, rate(model.kernels), rate(open_kernels(spec)[0]))
 
 
 def _bounded(value: int, name: str, least: int, most: int | None = None) -> int:

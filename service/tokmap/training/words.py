@@ -18,11 +18,11 @@ from tokmap.training.corpus import Corpus
 _OWN_WORDS = 1 << 21
 
 
-def open_engine(spec: Spec) -> tuple[_kernels.Engine, Plan]:
-    image, sections = compiler.build(replace(spec, sides={}))
+def open_kernels(spec: Spec) -> tuple[_kernels.Kernels, Plan]:
+    image, sections = compiler.build(replace(spec, pipelines={}))
     offset, size = sections["plan"]
     plan = orjson.loads(image[offset : offset + size])
-    return _kernels.Engine(image, sections, plan), plan
+    return _kernels.Kernels(image, sections, plan), plan
 
 
 def is_byte_level(spec: Spec) -> bool:
@@ -42,21 +42,21 @@ class Splitter:
         model = spec.model | ({"ignore_merges": True} if spec.model["type"] == "BPE" else {})
         bare = Spec(model, vocab, normalizers=spec.normalizers, pre_tokenizers=spec.pre_tokenizers)
         bare.added_tokens = [replace(token, id=id) for id, token in enumerate(added_tokens, len(vocab))]
-        self._engine, plan = open_engine(bare)
+        self._kernels, plan = open_kernels(bare)
         self.splits: bool = plan["split"] != "none"
         if within_words and not self.splits:
             spaces = f"\\x{{{ord(_space_of(spec)):x}}}+"
             step = build.isolate(spaces) | {"behavior": "MergedWithNext"}
             bare.pre_tokenizers = [*bare.pre_tokenizers, step]
-            self._engine, self.splits = open_engine(bare)[0], True
+            self._kernels, self.splits = open_kernels(bare)[0], True
         self.takes_bytes = takes_bytes(bare)
 
     def count(self, corpus: Corpus, threads: int) -> WordCounts:
-        total, lock = WordCounts(self._engine, self.takes_bytes), threading.Lock()
+        total, lock = WordCounts(self._kernels, self.takes_bytes), threading.Lock()
         by_thread: dict[int, WordCounts] = {}
 
         def add(documents: Documents) -> None:
-            own = by_thread.setdefault(threading.get_ident(), WordCounts(self._engine, self.takes_bytes))
+            own = by_thread.setdefault(threading.get_ident(), WordCounts(self._kernels, self.takes_bytes))
             own.add(documents)
             if len(own) > _OWN_WORDS:
                 with lock:

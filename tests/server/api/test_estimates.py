@@ -12,8 +12,8 @@ from serving import SPINNING_TEMPLATE
 from tokmap.server import allocator
 from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.api.routes import ROUTES
-from tokmap.server.catalog import Catalog
-from tokmap.server.settings import Settings
+from tokmap.server.config.settings import Settings
+from tokmap.server.models.catalog import Catalog
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -12,7 +12,7 @@ import pytest
 
 import support
 from serving import COMMAND, is_gone, read_reply, request_bytes, serve, text, wait_for
-from tokmap.server.container import available_cpus
+from tokmap.server.config.container import available_cpus
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A folder's engine side is the pipeline that AutoTokenizer builds, copied as vLLM copies it."""
+"""A folder's engine pipeline is the pipeline that AutoTokenizer builds, copied as vLLM copies it."""
 
 import copy
 import functools
@@ -85,7 +85,7 @@ def assert_as_transformers(folder):
     reference = AutoTokenizer.from_pretrained(folder)
     spec = reader.read(folder)
     assert spec.info.engine.refusal is None
-    ours = spec.sides.get("engine", spec)
+    ours = spec.pipelines.get("engine", spec)
     saved = reference.backend_tokenizer.to_str().encode()
     theirs = tokenizer_json.read(saved, json.loads(saved))
     theirs.parses_special_tokens = not reference.split_special_tokens
@@ -130,13 +130,13 @@ def test_the_class_follows_from_both_configs(model_type, declared, tmp_path):
 @pytest.mark.parametrize("name", ["gpt2", "bert", "roberta", "t5", "minilm"])
 def test_most_published_models_have_one_pipeline(name):
     spec = reader.read(support.HUB_MODELS[name])
-    assert (spec.info.engine.differences, spec.info.engine.refusal, spec.sides) == ([], None, {})
+    assert (spec.info.engine.differences, spec.info.engine.refusal, spec.pipelines) == ([], None, {})
 
 
 def both(folder, text, add_special_tokens=False):
     """The file's ids and the engine's, each checked against its own library."""
     model = opened(folder)._model
-    ours = [side.encode(text, add_special_tokens).tolist() for side in (model, model.engine_side)]
+    ours = [pipeline.encode(text, add_special_tokens).tolist() for pipeline in (model, model.engine_pipeline)]
     file = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     assert ours[0] == file.encode(text, add_special_tokens=add_special_tokens).ids
     assert ours[1] == AutoTokenizer.from_pretrained(folder).encode(
@@ -259,14 +259,14 @@ def test_fix_mistral_regex_replaces_an_old_mistrals_pattern(model, sequence, fix
         ),
     ],
 )
-def test_a_refusal_is_of_the_engines_side_alone(settings, cause, tmp_path):
+def test_a_refusal_is_of_the_engines_pipeline_alone(settings, cause, tmp_path):
     model = opened(
         write(tmp_path, {"tokenizer.json": byte_level(), "tokenizer_config.json": settings})
     )._model
     expected = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode("a call").ids
-    assert model.side("file").engine_side.encode("a call").tolist() == expected
+    assert model.pipeline("file").engine_pipeline.encode("a call").tolist() == expected
     with pytest.raises(UnsupportedError, match=cause):
-        model.side("engine")
+        model.pipeline("engine")
 
 
 def test_classes_are_chosen_by_transformers_tables():

@@ -48,7 +48,7 @@ def test_texts_short_and_long(tmp_path):
     model = opened(folder_for(tmp_path))._model
     long = ["x " + "the" * 20_000, "é" + " " * 50_003 + "a", "[BOS]" + "é thing" * 57_142 + "é é the end"]
     for text in [*TEXTS, "[BOS]a<|im_end|>中文abc<|reserved_token_280|><|tool_calls_section_begin|>", *long]:
-        assert model.engine_side.encode(text).tolist() == expected(text), text[:40]
+        assert model.engine_pipeline.encode(text).tolist() == expected(text), text[:40]
     assert model.decode(expected("[BOS]<|tool_calls_section_begin|>")) == "<|tool_calls_section_begin|>"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokmap.chat.checks import required
 from tokmap.chat.pictures.families import BY_MODEL_TYPE
-from tokmap.chat.renderer import Chat, Vocabulary
+from tokmap.chat.renderer import Chat, ChatModel
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import Ids, ModelInfo
 
@@ -73,7 +73,7 @@ def is_picture(part: dict[str, Any]) -> bool:
     return kind == "image_url" or kind == "input_image" or (kind is None and "image_url" in part)
 
 
-def find(model: Vocabulary, chat: Chat) -> list[Source]:
+def find(model: ChatModel, chat: Chat) -> list[Source]:
     """The pictures of a chat that has been rendered, which refuses them for a model of any other family."""
     if model.info.model_type not in BY_MODEL_TYPE:
         return []
@@ -104,7 +104,7 @@ def _source(part: dict[str, Any], param: str) -> Source:
 class Pictures:
     """One chat's pictures, and once `expand` has run, their places in its prompt."""
 
-    def __init__(self, model: Vocabulary, found: Sequence[Source]) -> None:
+    def __init__(self, model: ChatModel, found: Sequence[Source]) -> None:
         from tokmap.chat.pictures import files
 
         self._family = family = BY_MODEL_TYPE[model.info.model_type](model)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tokmap.chat.renderer import Vocabulary
+from tokmap.chat.renderer import ChatModel
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import Ids
 
@@ -22,7 +22,7 @@ class Family:
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
 
-    def __init__(self, model: Vocabulary) -> None:
+    def __init__(self, model: ChatModel) -> None:
         self._model = model
         self._settings: Mapping[str, Any] = model.info.processor.get("image_processor") or {}
         if not self._settings or not isinstance(self._settings, dict):
@@ -67,7 +67,7 @@ class Qwen(Family):
     placeholder = "<|vision_start|><|image_pad|><|vision_end|>"
     _MOST_ASPECT = 200
 
-    def __init__(self, model: Vocabulary) -> None:
+    def __init__(self, model: ChatModel) -> None:
         super().__init__(model)
         self._refuse("do_resize", False)
         settings = self._settings
@@ -99,7 +99,7 @@ class Gemma3(Family):
 
     placeholder = "<start_of_image>"
 
-    def __init__(self, model: Vocabulary) -> None:
+    def __init__(self, model: ChatModel) -> None:
         super().__init__(model)
         self._refuse("do_pan_and_scan", True)
         self._cells = _positive(model.info.processor, "image_seq_length", 256)
@@ -131,7 +131,7 @@ class Gemma4(Family):
 
     placeholder = "<|image|>"
 
-    def __init__(self, model: Vocabulary) -> None:
+    def __init__(self, model: ChatModel) -> None:
         super().__init__(model)
         self._refuse("do_resize", False)
         config = model.info.vision

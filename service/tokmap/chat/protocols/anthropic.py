@@ -68,8 +68,8 @@ def convert(request: MessagesRequest, renderer: Renderer, chat: Chat) -> None:
         chat.reasoning_effort = probes.effort_without_thinking(renderer)
 
 
-def is_plain(request: MessagesRequest, chat: Chat) -> bool:
-    """Whether the chat that was made of it is one for `Renderer.render_plain`."""
+def is_simple(request: MessagesRequest, chat: Chat) -> bool:
+    """Whether the chat that was made of it is one for `Renderer.render_simple`."""
     if request.tool_choice or request.output_config or chat.reasoning_effort or not chat.messages:
         return False
     if chat.tools is not None or chat.chat_template_kwargs is not None:

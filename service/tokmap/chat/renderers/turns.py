@@ -18,13 +18,13 @@ _VLLM_KEYS = frozenset({"name", "tool_call_id", "tool_calls", "reasoning", "tool
 _PART_TYPES = ("text", "refusal", "thinking", "image_url", "input_audio", "audio_url", "video_url", "file")
 
 
-class Call(msgspec.Struct):
+class ToolCall(msgspec.Struct):
     id: str
     name: str
     arguments: str
 
 
-def calls(message: dict[str, Any]) -> list[Call]:
+def calls(message: dict[str, Any]) -> list[ToolCall]:
     results = []
     for sent in array(message.get("tool_calls") or (), "messages: tool_calls"):
         if (
@@ -34,7 +34,7 @@ def calls(message: dict[str, Any]) -> list[Call]:
         ):
             call_id, name, arguments = sent.get("id"), function.get("name"), function.get("arguments")
             if type(call_id) is str and type(name) is str and type(arguments) is str:
-                results.append(Call(call_id, name, arguments))
+                results.append(ToolCall(call_id, name, arguments))
                 continue
         raise InputError(
             'a tool call needs an id, the type "function", and a name and arguments that are strings',

@@ -7,9 +7,9 @@ import msgspec
 from tokmap.chat.protocols import anthropic
 from tokmap.chat.protocols.anthropic_schema import MessagesRequest
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import lax, plain, render, tokenize
-from tokmap.server.catalog import Model
+from tokmap.server.api.vllm import lax, render, simple, tokenize
 from tokmap.server.failure import Failure, Malformed
+from tokmap.server.models.catalog import Model
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -82,8 +82,8 @@ def _render(call: Call) -> Reply:
         kv_transfer_params=transfer,
     )
     model = _convert(call, request, chat)
-    is_plain = not transfer and anthropic.is_plain(request, chat)
-    return (is_plain and plain.answer(call, model, chat, chat.messages)) or render.render_chat(
+    is_simple = not transfer and anthropic.is_simple(request, chat)
+    return (is_simple and simple.answer(call, model, chat, chat.messages)) or render.render_chat(
         call, model, chat
     )
 

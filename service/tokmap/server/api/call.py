@@ -15,9 +15,9 @@ from tokmap.errors import InputError, TokmapError, UnsupportedError
 from tokmap.runtime import costs
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.bodies import TOO_DEEP, parse
-from tokmap.server.catalog import Catalog, Model
+from tokmap.server.config.settings import Settings
 from tokmap.server.failure import Failure
-from tokmap.server.settings import Settings
+from tokmap.server.models.catalog import Catalog, Model
 
 log = logging.getLogger("tokmap")
 

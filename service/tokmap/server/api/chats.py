@@ -13,8 +13,8 @@ from tokmap.runtime import encode, prompts
 from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
 from tokmap.server.api.call import Call, Exceeded
 from tokmap.server.api.pictures import read_pictures
-from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure
+from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
 # What any format may spend on each JSON value of a chat, besides running a template.

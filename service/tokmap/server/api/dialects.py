@@ -7,7 +7,7 @@ import msgspec
 
 from tokmap.server.api import llama_cpp, parts, sglang, tei
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import lax, plain, render, tokenize
+from tokmap.server.api.vllm import lax, render, simple, tokenize
 from tokmap.server.failure import Malformed
 
 
@@ -120,7 +120,7 @@ ROUTES = [
     Route(
         "POST",
         "/v1/chat/completions/render",
-        plain.chat,
+        simple.chat,
         "The ids that a vLLM engine would run for a chat request",
         request=render.RenderChat,
         reply=render.Rendered,

@@ -21,8 +21,8 @@ from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.chats import chat_prompt, check_unparsed
 from tokmap.server.api.native.decoding import expect_decoding
 from tokmap.server.api.native.limits import check_batch, check_details
-from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure
+from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
 _ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "unavailable_error"}

@@ -4,7 +4,7 @@ from tokmap.chat import pictures
 from tokmap.chat.pictures.containers import MOST_METADATA
 from tokmap.chat.renderer import Chat
 from tokmap.server.api.call import Call
-from tokmap.server.catalog import Model
+from tokmap.server.models.catalog import Model
 
 # Text in a PNG is compressed, and each of its three kinds can come to a megabyte.
 _SECONDS_PER_PICTURE = 10e-3

@@ -11,8 +11,8 @@ from tokmap.chat.renderer import Prompt
 from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.chats import count_values
 from tokmap.server.api.vllm import lax, render, tokenize
-from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure
+from tokmap.server.models.catalog import Model
 
 _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 # What converting, or rendering in Harmony, may spend on each JSON value, and on each byte of the body.

@@ -2,13 +2,13 @@
 
 from tokmap.server.api import anthropic, dialects, responses
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
-from tokmap.server.api.native import about, decoding, encoding, jobs, pieces, plain, schemas
+from tokmap.server.api.native import about, decoding, encoding, jobs, pieces, schemas, simple
 
 ROUTES = [
     Route(
         "POST",
         "/encode",
-        plain.encode,
+        simple.encode,
         "Encode a text or a chat",
         schemas.EncodeRequest,
         schemas.EncodeReply,

@@ -21,8 +21,8 @@ from tokmap.server.api.native import limits
 from tokmap.server.api.native.schemas import TokenId
 from tokmap.server.api.vllm import lax
 from tokmap.server.api.vllm.tokenize import NO_MAXIMUM, decoded_parts
-from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
+from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
 _ITEM_SECONDS, _ITEM_MEMORY, _ITEM_REPLY = 15e-6, 1024, 64

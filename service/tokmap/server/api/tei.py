@@ -15,8 +15,8 @@ from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import about
 from tokmap.server.api.native.limits import check_details
 from tokmap.server.api.vllm.tokenize import NO_MAXIMUM
-from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
+from tokmap.server.models.catalog import Model
 
 # TEI's own limits. They matter here too, as a reply is some twenty times the size of its request.
 _MAX_BODY_BYTES = 2_000_000

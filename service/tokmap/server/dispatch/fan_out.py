@@ -14,8 +14,8 @@ from time import monotonic
 
 from tokmap.server.api.call import Headers, Operation, Reply
 from tokmap.server.api.native import encoding, limits, pieces
+from tokmap.server.config.settings import Settings
 from tokmap.server.failure import Failure, Overdue
-from tokmap.server.settings import Settings
 from tokmap.server.workers.jobs import Answer
 from tokmap.server.workers.ledger import Ledger
 from tokmap.server.workers.pool import Pool

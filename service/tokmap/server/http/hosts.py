@@ -8,12 +8,12 @@ from typing import Protocol, TypeVar
 
 import uvloop
 
-from tokmap.server.configuration import Flags, resolve
+from tokmap.server.config.configuration import Flags, resolve
+from tokmap.server.config.settings import Settings
 from tokmap.server.http.journal import Journal
 from tokmap.server.metrics import processes
+from tokmap.server.models.snapshot import Snapshot, first_snapshot
 from tokmap.server.service import Service
-from tokmap.server.settings import Settings
-from tokmap.server.snapshot import Snapshot, first_snapshot
 from tokmap.server.workers import worker
 from tokmap.server.workers.zygote import Zygote
 

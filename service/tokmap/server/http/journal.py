@@ -6,9 +6,9 @@ import os
 from time import monotonic
 
 from tokmap.server.api.call import Reply
+from tokmap.server.config.settings import Settings
 from tokmap.server.http.head import Head
 from tokmap.server.metrics.tally import Tally
-from tokmap.server.settings import Settings
 
 log = logging.getLogger("tokmap.access")
 

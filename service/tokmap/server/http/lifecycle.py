@@ -14,7 +14,7 @@ from typing import Any, cast
 import uvicorn
 
 from tokmap.server import allocator, background
-from tokmap.server.configuration import Configuration, Flags
+from tokmap.server.config.configuration import Configuration, Flags
 from tokmap.server.http.hosts import SameLoop
 from tokmap.server.http.shortcut.backlog import Backlog
 from tokmap.server.http.shortcut.connection import Connection

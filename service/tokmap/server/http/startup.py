@@ -4,11 +4,11 @@ import gc
 import signal
 import sys
 
-from tokmap.server import logs
-from tokmap.server.configuration import Flags, resolve
-from tokmap.server.file_guard import explain_sigbus
+from tokmap.server.config import logs
+from tokmap.server.config.configuration import Flags, resolve
 from tokmap.server.http.shortcut import lane
-from tokmap.server.snapshot import first_snapshot
+from tokmap.server.models.file_guard import explain_sigbus
+from tokmap.server.models.snapshot import first_snapshot
 from tokmap.server.workers import worker
 from tokmap.server.workers.zygote import Zygote
 

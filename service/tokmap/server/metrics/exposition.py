@@ -10,9 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from tokmap.server.api.native.about import build
-from tokmap.server.catalog import Catalog
 from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import REASONS, SECONDS, TOKENS, Series, Tally
+from tokmap.server.models.catalog import Catalog
 
 _GAUGES = {
     "startup_seconds": "Time from the start of the process to listening",

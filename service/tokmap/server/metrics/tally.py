@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable
 import msgspec
 
 from tokmap.server.api.call import Reply
-from tokmap.server.catalog import Model
+from tokmap.server.models.catalog import Model
 
 SECONDS = (
     0.0001,

@@ -11,10 +11,10 @@ from tokmap import loading
 from tokmap.errors import TokmapError
 from tokmap.format.container import LAYOUT_VERSION, TokFile
 from tokmap.server import background
-from tokmap.server.catalog import Catalog, Entry, Model
+from tokmap.server.config.settings import ModelSettings, Settings
+from tokmap.server.models.catalog import Catalog, Entry, Model
+from tokmap.server.models.snapshot import Snapshot, prepare
 from tokmap.server.reload import child
-from tokmap.server.settings import ModelSettings, Settings
-from tokmap.server.snapshot import Snapshot, prepare
 
 log = logging.getLogger("tokmap")
 

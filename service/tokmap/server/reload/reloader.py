@@ -8,12 +8,12 @@ from pathlib import Path
 
 from tokmap.errors import TokmapError
 from tokmap.server import background
-from tokmap.server.catalog import entries
-from tokmap.server.configuration import Configuration, Flags, resolve
+from tokmap.server.config.configuration import Configuration, Flags, resolve
 from tokmap.server.metrics.tally import Tally
+from tokmap.server.models.catalog import entries
+from tokmap.server.models.snapshot import Snapshot
 from tokmap.server.reload import stamps
 from tokmap.server.reload.next_snapshot import NextSnapshot
-from tokmap.server.snapshot import Snapshot
 
 log = logging.getLogger("tokmap")
 

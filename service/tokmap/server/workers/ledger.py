@@ -1,6 +1,6 @@
 """The memory that requests hold, as bytes in the front process and as grants to large jobs."""
 
-from tokmap.server.snapshot import Snapshot
+from tokmap.server.models.snapshot import Snapshot
 
 # Of the queue, what large requests may fill. The rest is kept for small ones.
 LARGE_SHARE = 0.75
@@ -11,9 +11,9 @@ _STARTING_SHARE = 0.85
 class Ledger:
     def __init__(self, snapshot: Snapshot) -> None:
         self._queue_bytes = snapshot.settings.max_queue_bytes
-        self._large_jobs = snapshot.budget.large_jobs
+        self._large_jobs = snapshot.shares.large_jobs
         self._fair_grant = self._large_jobs // snapshot.settings.workers
-        self.least_grant = min(snapshot.budget.small_job, self._fair_grant)
+        self.least_grant = min(snapshot.shares.small_job, self._fair_grant)
         self.bodies = 0
         self.replies = 0
         # Replies to the pieces of batches that are still running.

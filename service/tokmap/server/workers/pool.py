@@ -38,7 +38,7 @@ class Pool:
     def __init__(self, zygote: Zygote, ledger: Ledger, tally: Tally) -> None:
         self._zygote = zygote
         self._settings = zygote.snapshot.settings
-        self._held_reply = zygote.snapshot.budget.held_reply
+        self._held_reply = zygote.snapshot.shares.held_reply
         self._ledger = ledger
         self._tally = tally
         self._loop = asyncio.get_running_loop()

@@ -8,7 +8,7 @@ from time import perf_counter
 from tokmap.server import allocator
 from tokmap.server.api.call import Allowance, Call, Exceeded, Reply, run
 from tokmap.server.api.routes import TASKS
-from tokmap.server.snapshot import Snapshot
+from tokmap.server.models.snapshot import Snapshot
 from tokmap.server.workers import wire
 from tokmap.server.workers.memory_cap import MemoryCap
 from tokmap.server.workers.wire import Outcome
@@ -34,7 +34,7 @@ class _Worker:
         self._orders = channel.makefile("rb")
         self._snapshot = snapshot
         self._pid = os.getpid()
-        self._cap = MemoryCap(snapshot.budget.word_cache)
+        self._cap = MemoryCap(snapshot.shares.word_cache)
         self._pending = bytearray()
 
     def work(self) -> None:
@@ -51,7 +51,7 @@ class _Worker:
         started = perf_counter()
         snapshot = self._snapshot
         # The body must be read whatever the grant, to find the next order.
-        self._cap.grant(max(order.grant, snapshot.budget.small_job, 2 * body_size))
+        self._cap.grant(max(order.grant, snapshot.shares.small_job, 2 * body_size))
         allowance = _LARGE_JOB if order.grant else SMALL_JOB
         call = Call(
             self._orders.read(body_size),
@@ -73,7 +73,7 @@ class _Worker:
         body, report.reply.body, report.reply.model = report.reply.body, b"", call.model_name
         if report.outcome or report.reply.status != 200:
             self._pending.clear()
-        elif self._pending or len(body) > snapshot.budget.held_reply:
+        elif self._pending or len(body) > snapshot.shares.held_reply:
             self._write(call, body, report.reply.content_type)
             body, self._pending = bytes(self._pending), bytearray()
         if call.model_name:

@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 from tokmap.server import allocator
-from tokmap.server.snapshot import Snapshot
+from tokmap.server.models.snapshot import Snapshot
 
 log = logging.getLogger("tokmap")
 

@@ -8,7 +8,7 @@ from typing import Any
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import build, vocabulary
 from tokmap.sources.documents import show
-from tokmap.sources.formats import plain, ranks
+from tokmap.sources.formats import ranks, word_lists
 from tokmap.sources.formats.sentencepiece import Kind, Model
 from tokmap.sources.transformers import class_names, kimi, roles
 from tokmap.sources.transformers.classes import CLASSES, GENERIC, Ends
@@ -32,7 +32,7 @@ def read(source_format: str, parsed: Any, config: Config) -> Spec:
     if file.source_format != source_format:
         raise SourceError(f"is in the {source_format} format, but the config's {name} reads {file.file}")
     if only_known:
-        ids = parsed.ids if isinstance(parsed, plain.Merges) else parsed
+        ids = parsed.ids if isinstance(parsed, word_lists.Merges) else parsed
         chosen = replace(
             chosen, roles={role: t for role, t in chosen.roles.items() if t and content(t) in ids}
         )
@@ -113,7 +113,7 @@ def _presumed_class(source_format: str, parsed: Any, config: Config) -> str:
     if source_format == "vocab.txt":
         ids = parsed
         name = "MPNetTokenizer" if "<s>" in ids and ids["<s>"] == 0 else "BertTokenizer"
-        config.settings.setdefault("do_lower_case", not plain.is_cased(ids))
+        config.settings.setdefault("do_lower_case", not word_lists.is_cased(ids))
         manner = "lowercasing" if config.settings["do_lower_case"] else "keeping case"
     else:
         ids = parsed.ids

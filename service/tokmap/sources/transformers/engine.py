@@ -27,7 +27,7 @@ _SMALL_VOCABULARY = 100_000
 
 
 def attach(spec: Spec, bare: Spec | None, found: Found, config: Config, hub_id: str | None) -> None:
-    """Gives `spec` its engine's side. `bare` is the file without the configs, unless `spec` follows them."""
+    """Adds the engine's pipeline. `bare` is the file without the configs, unless `spec` follows them."""
     is_pipeline = found.source_format == "tokenizer.json"
     name = (
         class_names.pipeline_class(config, found.data, hub_id)
@@ -48,7 +48,7 @@ def attach(spec: Spec, bare: Spec | None, found: Found, config: Config, hub_id: 
     except (SourceError, UnsupportedError) as error:
         facts.refusal = str(error)
     if facts.differences:
-        spec.sides[ENGINE] = replace(engine, sides={})
+        spec.pipelines[ENGINE] = replace(engine, pipelines={})
 
 
 def _rebuilt(bare: Spec, found: Found, config: Config, name: str) -> Spec:

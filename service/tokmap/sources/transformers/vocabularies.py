@@ -17,7 +17,7 @@ Scored = list[tuple[str, float]]
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class VocabularyReader:
     source_format: str
     file: str
     read: Callable[[Any, Config, Roles], Spec]
@@ -42,12 +42,12 @@ def _merged_by_id(model: Model, *_: object) -> Spec:
 
 def _unigram(
     file: str, arrange: Callable[[Scored, Config, Roles], Scored] = lambda own, *_: own
-) -> Vocabulary:
+) -> VocabularyReader:
     def read(model: Model, config: Config, roles: Roles) -> Spec:
         scored = arrange(list(zip(model.pieces, model.scores, strict=True)), config, roles)
         return sentencepiece.unigram([piece for piece, _ in scored], [score for _, score in scored], 0)
 
-    return Vocabulary("sentencepiece", file, read)
+    return VocabularyReader("sentencepiece", file, read)
 
 
 def _unscored(roles: Roles, *names: str) -> Scored:
@@ -67,17 +67,17 @@ def _camembert(own: Scored, _: Config, roles: Roles) -> Scored:
     return [("<s>NOTUSED", 0.0), pad, ("</s>NOTUSED", 0.0), unk, ("<unk>NOTUSED", -100.0), *own[1:], mask]
 
 
-def _for(names: str, reader: Vocabulary) -> dict[str, Vocabulary]:
+def _for(names: str, reader: VocabularyReader) -> dict[str, VocabularyReader]:
     return {f"{name}Tokenizer": reader for name in names.split()}
 
 
-_WORDS = Vocabulary(
+_WORDS = VocabularyReader(
     "vocab.txt", file_names.WORD_LIST, lambda ids, *_: Spec(build.step("WordPiece"), vocabulary.by_id(ids))
 )
-_MERGES = Vocabulary("vocab.json", file_names.VOCAB, lambda files, *_: files.spec())
+_MERGES = VocabularyReader("vocab.json", file_names.VOCAB, lambda files, *_: files.spec())
 VOCABULARIES = {
-    GENERIC: Vocabulary("sentencepiece", file_names.MODEL, _generic),
-    **_for("Gemma Llama", Vocabulary("sentencepiece", file_names.MODEL, _merged_by_id)),
+    GENERIC: VocabularyReader("sentencepiece", file_names.MODEL, _generic),
+    **_for("Gemma Llama", VocabularyReader("sentencepiece", file_names.MODEL, _merged_by_id)),
     **_for("Bert ConvBert MPNet", _WORDS),
     **_for("CLIP Deberta GPT2 GPTNeoX Qwen2 Roberta", _MERGES),
     "AlbertTokenizer": _unigram(file_names.SPIECE),

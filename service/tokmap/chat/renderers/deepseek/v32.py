@@ -4,7 +4,7 @@ from typing import Any
 
 from tokmap.chat import messages, request
 from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Budget, Chat, Plain, Prompt, Renderer
+from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Verbatim
 from tokmap.chat.renderers.deepseek.markup import (
     ASSISTANT,
     BOS,
@@ -55,7 +55,7 @@ class V32Renderer(Renderer):
         turns = messages.conversation(chat.messages, as_parts=False, knows_developer=True)
         thinks = bool(arguments.get("thinking") or arguments.get("enable_thinking"))
         _check(turns, chat, thinks)
-        quote: Quote = Plain if untrusted else str
+        quote: Quote = Verbatim if untrusted else str
         asked = max(
             (at for at, turn in enumerate(turns) if turn["role"] in ("user", "developer")), default=-1
         )

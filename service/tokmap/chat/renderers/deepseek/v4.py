@@ -5,7 +5,7 @@ from typing import Any
 
 from tokmap.chat import messages, request
 from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Budget, Chat, Plain, Prompt, Renderer
+from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Verbatim
 from tokmap.chat.renderers.deepseek.markup import (
     ASSISTANT,
     BOS,
@@ -87,7 +87,7 @@ class V4Renderer(Renderer):
         return ["<｜fim▁begin｜>", prompt, "<｜fim▁hole｜>", suffix, "<｜fim▁end｜>"]
 
     def quote(self, untrusted: bool) -> Quote:
-        return Plain if untrusted else str
+        return Verbatim if untrusted else str
 
     def read(self, chat: Chat, tools: list[dict[str, Any]] | None, untrusted: bool) -> list[Turn]:
         quote = self.quote(untrusted)

@@ -6,7 +6,7 @@ from typing import Any
 from tokmap.chat import messages, tools
 from tokmap.chat.checks import optional
 from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Chat, Plain, Prompt
+from tokmap.chat.renderer import Chat, Prompt, Verbatim
 from tokmap.chat.renderers.deepseek.markup import Dsml, Quote, as_json, schemas
 from tokmap.chat.renderers.deepseek.turns import Turn
 from tokmap.chat.renderers.deepseek.v4 import V4Renderer, with_tools
@@ -28,7 +28,7 @@ class V41Renderer(V4Renderer):
     system_token = "<｜System｜>"
 
     def quote(self, untrusted: bool) -> Quote:
-        return Plain
+        return Verbatim
 
     def read(self, chat: Chat, tools: Tools | None, untrusted: bool) -> list[Turn]:
         checked = messages.conversation(chat.messages, as_parts=False, knows_developer=True)
@@ -94,7 +94,7 @@ def _turn(sent: Message, rewritten: Message, is_counted: bool, untrusted: bool) 
     if sent.get("tools") and role != "tool":
         turn.tools = tools.developer_definitions(sent["tools"], "messages.tools")
     if sent.get("response_format"):
-        turn.appendix = [_BEFORE_FORMAT, Plain(as_json(sent["response_format"]))]
+        turn.appendix = [_BEFORE_FORMAT, Verbatim(as_json(sent["response_format"]))]
     return turn
 
 
@@ -109,7 +109,7 @@ def _spans(text: str | None, grounds: bool) -> Prompt:
     if not text:
         return []
     pieces = _GROUNDING.split(text) if grounds else [text]
-    return [piece if at % 2 else Plain(piece) for at, piece in enumerate(pieces)]
+    return [piece if at % 2 else Verbatim(piece) for at, piece in enumerate(pieces)]
 
 
 def _is_deferred(tool: dict[str, Any]) -> bool:
@@ -135,6 +135,6 @@ def _updates(sent: list[Message], known: Tools) -> dict[int, list[Turn]]:
                     raise InputError(f"the tool_reference {part['name'][:100]!r} is not a tool", "messages")
                 pending.append(_schema(by_name[part["name"]]))
         if pending and (at + 1 == len(sent) or sent[at + 1]["role"] not in ("user", "tool")):
-            appendix: Prompt = ["\n\n### Updated Tool Schemas\n\n", Plain(schemas(pending))]
+            appendix: Prompt = ["\n\n### Updated Tool Schemas\n\n", Verbatim(schemas(pending))]
             updates[at], pending = [Turn("system", [], appendix=appendix)], []
     return updates

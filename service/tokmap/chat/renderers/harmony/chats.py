@@ -67,7 +67,9 @@ def _content(message: Message, route: str) -> object:
     return given
 
 
-def _assistant(writer: Writer, given: object, reasoning: str | None, calls: list[turns.Call] | None) -> None:
+def _assistant(
+    writer: Writer, given: object, reasoning: str | None, calls: list[turns.ToolCall] | None
+) -> None:
     if calls and (preamble := content.joined(given, "messages")):
         writer.message("assistant", [preamble], channel="commentary")
     if reasoning:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokmap.chat import request
 from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, ChatModel, Prompt, Renderer
 from tokmap.chat.renderers.harmony import chats, responses, typescript
 from tokmap.chat.renderers.harmony.writer import CONTROL_IDS, WORD_IDS
 from tokmap.chat.renderers.tool_texts import ToolTexts
@@ -16,7 +16,7 @@ class HarmonyRenderer(Renderer):
     name = "harmony"
     truncates_chats = False
 
-    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+    def __init__(self, model: ChatModel, options: ChatOptions) -> None:
         super().__init__(model, options)
         for token, token_id in (CONTROL_IDS | WORD_IDS).items():
             if model.token_to_id(token) != token_id:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokmap.chat import messages, pictures, request
 from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, ChatModel, OverBudget, Prompt, Renderer
 from tokmap.chat.renderers.jinja import selection
 from tokmap.errors import TokmapError, UnsupportedError
 
@@ -17,13 +17,13 @@ class JinjaRenderer(Renderer):
     name = "jinja"
     makes_text = True
 
-    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+    def __init__(self, model: ChatModel, options: ChatOptions) -> None:
         super().__init__(model, options)
         tokens = {f"{role}_token": token for role, token in model.info.roles.items()}
         self._variables = {**tokens, "tools": None, "documents": None}
         plain = self._variables | request.template_arguments(Chat(messages=[]), options)
         del plain["continue_final_message"]
-        self._plain_variables = plain if plain["tools"] is None else None
+        self._simple_variables = plain if plain["tools"] is None else None
         self._picture = pictures.placeholder(model.info)
         # Moonshot's class is written in Python, and such a class gives no offsets.
         self._is_kimi = ".TikTokenTokenizer" in str(model.info.tokenizer_config.get("auto_map"))
@@ -70,9 +70,9 @@ class JinjaRenderer(Renderer):
         render = compiled.render_open_ended if open_ended else compiled.render
         return render(conversation, variables, budget)  # type: ignore[return-value]
 
-    def render_plain(self, messages: list[dict[str, Any]], budget: Budget | None) -> Prompt:
-        if self._plain_variables is None:
-            return super().render_plain(messages, budget)
+    def render_simple(self, messages: list[dict[str, Any]], budget: Budget | None) -> Prompt:
+        if self._simple_variables is None:
+            return super().render_simple(messages, budget)
         compiled, content_format = (
             self._templates.get(False) or self._configured(False),
             self.options.content_format,
@@ -82,7 +82,7 @@ class JinjaRenderer(Renderer):
                 {"role": message["role"], "content": [{"type": "text", "text": message["content"]}]}
                 for message in messages
             ]
-        return compiled.render(messages, self._plain_variables, budget)  # type: ignore[return-value]
+        return compiled.render(messages, self._simple_variables, budget)  # type: ignore[return-value]
 
     def _kimi_tools(self, tools: Any, sent: str | None) -> Any:
         if "tools_ts_str" in (sent or selection.configured(self.model.info, self.options, has_tools=True)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tokmap.chat import request
 from tokmap.chat.messages import Message
 from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer, Typed, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, ChatModel, OverBudget, Prompt, Renderer, Typed
 from tokmap.chat.renderers.jinja import selection
 from tokmap.chat.renderers.llama_cpp import abilities, conversation, families
 from tokmap.errors import InputError, TokmapError, UnsupportedError
@@ -32,7 +32,7 @@ class _Prepared(NamedTuple):
 class LlamaCppRenderer(Renderer):
     name = "llama.cpp"
 
-    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+    def __init__(self, model: ChatModel, options: ChatOptions) -> None:
         super().__init__(model, options)
         self._tokens = {f"{role}_token": model.info.roles.get(role, "") for role in ("bos", "eos")}
         # By whether a chat has tools.

@@ -11,7 +11,7 @@ import msgspec
 from tokmap.chat import pictures
 from tokmap.chat.checks import optional, required
 from tokmap.chat.renderers import turns
-from tokmap.chat.renderers.turns import Call
+from tokmap.chat.renderers.turns import ToolCall
 from tokmap.errors import InputError
 
 # On these, vLLM cuts the ids of calls and refuses a template's arguments.
@@ -36,7 +36,7 @@ class Thought(NamedTuple):
 class Turn(msgspec.Struct):
     role: str
     content: str | list[str | Thought]
-    calls: Sequence[Call] = ()
+    calls: Sequence[ToolCall] = ()
     # Of a tool's result.
     call_id: str = ""
     name: str | None = None

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from tokmap.chat import request, tools
-from tokmap.chat.checks import optional, plain
+from tokmap.chat.checks import json_only, optional
 from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer, Vocabulary
+from tokmap.chat.renderer import Budget, Chat, ChatModel, OverBudget, Prompt, Renderer
 from tokmap.chat.renderers.mistral import conversation, schemas
 from tokmap.chat.renderers.mistral.writer import CONTROL_TOKENS, THINKING_TOKENS, Writer, dumps
 from tokmap.chat.renderers.tool_texts import ToolTexts
@@ -24,7 +24,7 @@ class MistralRenderer(Renderer):
     name = "mistral"
     has_offsets = False
 
-    def __init__(self, model: Vocabulary, options: ChatOptions) -> None:
+    def __init__(self, model: ChatModel, options: ChatOptions) -> None:
         super().__init__(model, options)
         if (facts := model.info.mistral) is None:
             raise UnsupportedError(
@@ -136,7 +136,7 @@ def _reply_schema(response_format: dict[str, Any] | None, budget: Budget | None)
         return None
     named = optional(response_format, "json_schema", dict, "response_format.") or {}
     if (schema := optional(named, "schema", dict, "response_format.json_schema.")) is not None:
-        schemas.check([plain(schema, "response_format")], "response_format", budget)
+        schemas.check([json_only(schema, "response_format")], "response_format", budget)
     kind = response_format.get("type")
     if kind not in _REPLY_FORMATS or (kind == "json_schema" and not named):
         raise InputError(f"response_format must be a valid {' or '.join(_REPLY_FORMATS)}", "response_format")

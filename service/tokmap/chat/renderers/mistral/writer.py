@@ -7,7 +7,7 @@ from typing import Any
 
 from tokmap.chat.renderer import Prompt, Text
 from tokmap.chat.renderers.mistral.conversation import Thought, Turn
-from tokmap.chat.renderers.turns import Call
+from tokmap.chat.renderers.turns import ToolCall
 from tokmap.errors import InputError
 
 # By the version that brings them. A file of version 13 or later need not have the last two.
@@ -144,7 +144,7 @@ def _without_earlier_calls(turns: list[Turn], last_user: int) -> list[Turn]:
     return earlier + turns[last_user:]
 
 
-def _arguments(call: Call) -> dict[str, Any]:
+def _arguments(call: ToolCall) -> dict[str, Any]:
     arguments = _parsed(call.arguments)
     return arguments if isinstance(arguments, dict) else {}
 

@@ -17,8 +17,8 @@ from tokmap.server.api.call import BINARY, Call, Reply
 from tokmap.server.api.chats import chat_ids, chat_prompt, check_pair, check_unparsed
 from tokmap.server.api.native import limits, schemas
 from tokmap.server.api.pictures import read_pictures
-from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
+from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
 RESULTS_START = b'{"results":['

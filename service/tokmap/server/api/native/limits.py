@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from tokmap.server.api.bodies import has_more_items
 from tokmap.server.api.call import Call
+from tokmap.server.config.settings import Settings
 from tokmap.server.failure import Failure
-from tokmap.server.settings import Settings
 
 _ITEMS_WORTH_COUNTING = 200_000
 

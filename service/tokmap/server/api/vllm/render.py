@@ -15,8 +15,8 @@ from tokmap.server.api.chats import chat_prompt
 from tokmap.server.api.pictures import read_pictures
 from tokmap.server.api.vllm import lax
 from tokmap.server.api.vllm.cutting import Cut, encode_and_cut
-from tokmap.server.catalog import Model
 from tokmap.server.failure import Failure, Malformed
+from tokmap.server.models.catalog import Model
 from tokmap.spec import MAX_IDS, Ids
 
 _MAX_PROMPTS = 1024

@@ -20,8 +20,8 @@ from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native.decoding import expect_decoding
 from tokmap.server.api.native.limits import check_details
 from tokmap.server.api.vllm import lax
-from tokmap.server.catalog import Model, is_glob
 from tokmap.server.failure import Failure, Malformed
+from tokmap.server.models.catalog import Model, is_glob
 
 # Routers need an integer here, even from a model that states no maximum.
 NO_MAXIMUM = 2**31 - 1

@@ -8,8 +8,8 @@ from tokmap.chat import choice
 from tokmap.server.api.call import ErrorReply, Route
 from tokmap.server.api.native import schemas
 from tokmap.server.api.routes import ROUTES
-from tokmap.server.settings import Settings
-from tokmap.server.snapshot import Snapshot
+from tokmap.server.config.settings import Settings
+from tokmap.server.models.snapshot import Snapshot
 
 _ERRORS = {
     "4XX": "The request is bad, too large or unauthorized, its model is unknown, or the server is overloaded",

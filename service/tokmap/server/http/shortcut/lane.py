@@ -17,7 +17,7 @@ import msgspec
 from tokmap.server.api.call import Call, Exceeded, run
 from tokmap.server.http.head import Head
 from tokmap.server.metrics.tally import Tally
-from tokmap.server.snapshot import Snapshot
+from tokmap.server.models.snapshot import Snapshot
 from tokmap.server.workers import wire
 from tokmap.server.workers.memory_cap import MemoryCap
 from tokmap.server.workers.worker import SMALL_JOB, SMALL_REPLY_BYTES
@@ -96,7 +96,7 @@ class _Lane:
         self._held_until = 0.0
         self._poll = select.epoll()
         self._poll.register(channel, select.EPOLLIN)
-        MemoryCap(snapshot.budget.word_cache).grant(snapshot.budget.small_job)
+        MemoryCap(snapshot.shares.word_cache).grant(snapshot.shares.small_job)
 
     def work(self) -> None:
         lent, poll, reports_at = self._lent, self._poll.poll, 0.0

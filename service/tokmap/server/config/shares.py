@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from tokmap.server.settings import MIB, Settings
+from tokmap.server.config.settings import MIB, Settings
 
 _FRONT_BYTES = 48 * MIB
 # What a forked process writes of the pages that it inherits, and the modules that it imports later.
 _PROCESS_BYTES = 6 * MIB
 
 
-class Budget(NamedTuple):
+class Shares(NamedTuple):
     # For each process, over all models.
     word_cache: int
     # For one small job, in a worker or a lane.
@@ -22,7 +22,7 @@ class Budget(NamedTuple):
     total: int
 
 
-def share_out(settings: Settings) -> Budget:
+def share_out(settings: Settings) -> Shares:
     memory = settings.max_memory
     # The workers, as many lanes, and the spare worker.
     forked = 2 * settings.workers + 1
@@ -32,7 +32,7 @@ def share_out(settings: Settings) -> Budget:
     fixed += settings.passage_cache_bytes + settings.max_queue_bytes
     large_jobs = max(memory - fixed, memory // 8)
     held_reply = _within(settings.max_queue_bytes // 8, 4 * MIB, 16 * MIB)
-    return Budget(word_cache, small_job, large_jobs, held_reply, fixed + large_jobs)
+    return Shares(word_cache, small_job, large_jobs, held_reply, fixed + large_jobs)
 
 
 def _within(size: int, least: int, most: int) -> int:

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import NoReturn
 
 from tokmap.errors import FileError
-from tokmap.server.catalog import Catalog, Model
+from tokmap.server.models.catalog import Catalog, Model
 
 log = logging.getLogger("tokmap")
 

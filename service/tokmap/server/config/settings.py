@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from tokmap.chat.options import TokenizerMode
-from tokmap.server.container import available_cpus, memory_limit
+from tokmap.server.config.container import available_cpus, memory_limit
 
 MIB = 1 << 20
 

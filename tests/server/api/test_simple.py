@@ -1,4 +1,4 @@
-"""The short ways for plain texts and chats give the bytes of the general ones."""
+"""The short ways for simple texts and chats give the bytes of the general ones."""
 
 import json
 import random
@@ -11,10 +11,10 @@ from chat.samples import said
 from tokmap.server.api import anthropic
 from tokmap.server.api.call import Call, Headers, error_reply, run
 from tokmap.server.api.native import encoding
-from tokmap.server.api.native import plain as native_plain
-from tokmap.server.api.vllm import plain, render
-from tokmap.server.catalog import Catalog
-from tokmap.server.settings import Settings
+from tokmap.server.api.native import simple as native_simple
+from tokmap.server.api.vllm import render, simple
+from tokmap.server.config.settings import Settings
+from tokmap.server.models.catalog import Catalog
 
 SHOW = "{{ [messages, tools, documents, add_generation_prompt, continue_final_message, a] }}"
 FIELDS = {
@@ -73,7 +73,7 @@ def test_the_same_bytes(flags, monkeypatch):
         if draw.random() < 0.15:
             request["messages"].append(draw.choice(OTHER_MESSAGES))
         body = json.dumps(request).encode() + b" " * draw.choice([0, 0, 5000])
-        assert run(plain.chat, error_reply, Call(body, *served)) == run(
+        assert run(simple.chat, error_reply, Call(body, *served)) == run(
             general, error_reply, Call(body, *served)
         )
     assert len(handed_on) < 150 or flags.get("tokenizer_mode") == "cohere"
@@ -109,7 +109,7 @@ def test_a_text_gets_the_same_bytes(served):
             draw.choice(endings),
         )
         short, general = (
-            run(way, error_reply, Call(body, *served)) for way in (native_plain.encode, encoding.encode_one)
+            run(way, error_reply, Call(body, *served)) for way in (native_simple.encode, encoding.encode_one)
         )
         assert short == general, body
         statuses.add(short.status)
@@ -130,6 +130,6 @@ def test_messages_get_the_same_bytes(served, monkeypatch):
         ]
 
     short = replies()
-    monkeypatch.setattr(plain, "answer", lambda *_: taken.append(1))
+    monkeypatch.setattr(simple, "answer", lambda *_: taken.append(1))
     assert short == replies()
     assert len(taken) > 50

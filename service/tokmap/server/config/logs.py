@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from tokmap.server.settings import Settings
+from tokmap.server.config.settings import Settings
 
 
 class _JsonFormatter(logging.Formatter):

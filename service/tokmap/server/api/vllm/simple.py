@@ -19,7 +19,7 @@ from tokmap.server.api import chats
 from tokmap.server.api.call import Call, Exceeded, Reply
 from tokmap.server.api.vllm import render
 from tokmap.server.api.vllm.render import RenderChat, Rendered, SamplingParams
-from tokmap.server.catalog import Model
+from tokmap.server.models.catalog import Model
 
 _LONGEST_BODY = 1 << 20
 # For each byte of the body: parsing it, and the copies of its text, at up to four bytes a character.
@@ -46,8 +46,8 @@ class _System(_User, tag="system"):
 
 _KEPT = {"model", "request_id", "cache_salt", "ignore_eos", "priority", "stream", "return_token_ids"}
 # Any other field of a chat must be left out, so one that is added later cannot be overlooked.
-_PlainChat: Any = msgspec.defstruct(
-    "PlainChat",
+_SimpleChat: Any = msgspec.defstruct(
+    "SimpleChat",
     [
         ("messages", Annotated[list[_User | _Assistant | _System], msgspec.Meta(min_length=1)]),
         *(
@@ -60,7 +60,7 @@ _PlainChat: Any = msgspec.defstruct(
     ],
     gc=False,
 )
-_read = msgspec.json.Decoder(_PlainChat).decode
+_read = msgspec.json.Decoder(_SimpleChat).decode
 _write = msgspec.json.Encoder().encode
 
 
@@ -79,7 +79,7 @@ def chat(call: Call) -> Reply:
 
 
 def answer(call: Call, model: Model, request: RenderChat, messages: list[dict[str, Any]]) -> Reply | None:
-    """For plain messages, and no other fields than those kept. None if this way does not suit."""
+    """For simple messages, and no other fields than those kept. None if this way does not suit."""
     wanted, most, renderer = (
         request.max_completion_tokens or request.max_tokens,
         model.max_length,
@@ -100,7 +100,7 @@ def answer(call: Call, model: Model, request: RenderChat, messages: list[dict[st
         budget = Budget(left, chats.TEMPLATE_BYTES + 16 * size)
     started = perf_counter()
     try:
-        prompt = renderer.render_plain(messages, budget)
+        prompt = renderer.render_simple(messages, budget)
     except OverBudget:
         raise Exceeded from None
     prompt_size = spans_size(prompt)

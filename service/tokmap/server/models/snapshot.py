@@ -10,10 +10,10 @@ from tokmap import _kernels
 from tokmap.chat.choice import describe, format_passed_over
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.server import allocator
-from tokmap.server.budget import share_out
-from tokmap.server.catalog import Catalog, Model
-from tokmap.server.file_guard import FileGuard
-from tokmap.server.settings import Settings
+from tokmap.server.config.settings import Settings
+from tokmap.server.config.shares import share_out
+from tokmap.server.models.catalog import Catalog, Model
+from tokmap.server.models.file_guard import FileGuard
 
 log = logging.getLogger("tokmap")
 
@@ -25,7 +25,7 @@ class Snapshot:
         self.settings = settings
         self.models = models
         self.number = number
-        self.budget = share_out(settings)
+        self.shares = share_out(settings)
         self.guard = FileGuard(models)
         self.keys = [key.encode() for key in settings.api_key]
 
@@ -37,12 +37,12 @@ def prepare(model: Model) -> None:
     """Checks a model's flags, does ahead what its first chat would, and says what it cannot do well."""
     _check_chat_template(model)
     model.renderer.warm_up()
-    sides = [model.for_file]
+    pipelines = [model.for_file]
     with contextlib.suppress(UnsupportedError):
-        sides.append(model.for_engine)
-    for side in sides:
-        side.costs  # noqa: B018 - worked out once, before the workers are forked
-        side.encode("", add_special_tokens=False)
+        pipelines.append(model.for_engine)
+    for pipeline in pipelines:
+        pipeline.costs  # noqa: B018 - worked out once, before the workers are forked
+        pipeline.encode("", add_special_tokens=False)
     if (renderer := describe(model.renderer)).startswith("refused"):
         log.warning("Chats for %s are %s", model.name, renderer)
     if passed_over := format_passed_over(model.compiled.info, model.chat):
@@ -77,14 +77,14 @@ def _check_chat_template(model: Model) -> None:
 def first_snapshot(settings: Settings) -> Snapshot:
     """Also sets up the caches, which every later process inherits."""
     snapshot = Snapshot(settings, Catalog(settings))
-    if snapshot.budget.total > settings.max_memory:
+    if snapshot.shares.total > settings.max_memory:
         log.warning(
             "With %d worker(s) and these limits the server may need %d MiB, more than --max-memory",
             settings.workers,
-            snapshot.budget.total >> 20,
+            snapshot.shares.total >> 20,
         )
     _kernels.share_passages(mmap.mmap(-1, max(settings.passage_cache_bytes, _LEAST_PASSAGE_BYTES)))
-    _kernels.size_word_cache(snapshot.budget.word_cache)
+    _kernels.size_word_cache(snapshot.shares.word_cache)
     for model in snapshot.models:
         prepare(model)
     if any(model.load_path == "fallback" for model in snapshot.models):

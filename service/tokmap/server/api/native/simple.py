@@ -15,14 +15,14 @@ from tokmap.server.failure import Failure
 _LONGEST_BODY = 128 << 10
 
 
-class _PlainText(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class _SimpleText(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     text: msgspec.Raw
     model: str | None = None
     add_special_tokens: bool = True
     parse_special_tokens: bool = True
 
 
-_read = msgspec.json.Decoder(_PlainText).decode
+_read = msgspec.json.Decoder(_SimpleText).decode
 
 
 def encode(call: Call) -> Reply:

@@ -18,8 +18,8 @@ from tokmap.errors import InputError
 from tokmap.loading import load
 from tokmap.runtime.chats import renderer_of
 from tokmap.runtime.model import CompiledModel
+from tokmap.server.config.settings import ModelSettings, Settings
 from tokmap.server.failure import Failure
-from tokmap.server.settings import ModelSettings, Settings
 
 log = logging.getLogger("tokmap")
 
@@ -43,12 +43,12 @@ class Model:
         self.max_length = self.settings.max_model_len or self.compiled.info.max_length
         self.default_max_tokens: int | None = self.compiled.info.generation.get("max_new_tokens")
         # The pipeline for callers that stand in for the tokenizer's file.
-        self.for_file = self.compiled.side(self.settings.ids_of, self.chat.mode)
+        self.for_file = self.compiled.pipeline(self.settings.ids_of, self.chat.mode)
 
     @cached_property
     def for_engine(self) -> CompiledModel:
         """Raises UnsupportedError if the engine's pipeline cannot be reproduced."""
-        return self.for_file.engine_side
+        return self.for_file.engine_pipeline
 
     @cached_property
     def chat(self) -> ChatOptions:
@@ -84,7 +84,9 @@ class Model:
     def take_cache_counts(self) -> tuple[int, int]:
         """This process's hits and misses since the last call."""
         before = self._cache_counted
-        engines = {side.kernels for side in (self.for_file, vars(self).get("for_engine", self.for_file))}
+        engines = {
+            pipeline.kernels for pipeline in (self.for_file, vars(self).get("for_engine", self.for_file))
+        }
         hits, misses = map(sum, zip(*(engine.cache_stats() for engine in engines), strict=True))
         self._cache_counted = hits, misses
         return hits - before[0], misses - before[1]

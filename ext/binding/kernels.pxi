@@ -61,7 +61,7 @@ cdef class JsonText:
 
 
 @cython.final
-cdef class Engine:
+cdef class Kernels:
     """A tokenizer over a mapped file. Safe to call from many threads.
 
     A text is a str, a list of spans, a JsonText or a buffer of UTF-8.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from tokmap.errors import InputError
-from tokmap.server.settings import ConfiguredModel, ModelSettings, Settings
+from tokmap.server.config.settings import ConfiguredModel, ModelSettings, Settings
 
 Flags = Mapping[str, Any]
 _Settings = TypeVar("_Settings", bound=ModelSettings)

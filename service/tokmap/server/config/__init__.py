@@ -1,0 +1,1 @@
+"""What the operator sets: flags, the config file, the log and the container's limits."""
