@@ -44,6 +44,8 @@ class Headers(msgspec.Struct, array_like=True):
     wants_binary: bool = False
     request_id: str | None = None
     query: bytes = b""
+    # A digest of the API key that the request was accepted with.
+    tenant: bytes = b""
 
     def model_in_query(self) -> str | None:
         return dict(parse_qsl(self.query.decode(errors="replace"))).get("model")

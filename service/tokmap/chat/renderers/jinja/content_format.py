@@ -51,13 +51,13 @@ def _assignments(tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
             yield f"{target.name}.{target.attr}", value
         elif isinstance(target, nodes.Name):
             yield target.name, value
-            if isinstance(value, nodes.ToolCall) and _path(value.node) == "namespace":
+            if isinstance(value, nodes.Call) and _path(value.node) == "namespace":
                 yield from ((f"{target.name}.{keyword.key}", keyword.value) for keyword in value.kwargs)
 
 
 def _arguments_to(macro: nodes.Macro, tree: nodes.Template) -> Iterator[tuple[str, nodes.Node]]:
     parameters = [parameter.name for parameter in macro.args]
-    for call in tree.find_all(nodes.ToolCall):
+    for call in tree.find_all(nodes.Call):
         if _path(call.node) == macro.name:
             yield from zip(parameters, call.args, strict=False)
             yield from ((keyword.key, keyword.value) for keyword in call.kwargs if keyword.key in parameters)

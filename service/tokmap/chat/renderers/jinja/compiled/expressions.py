@@ -320,7 +320,7 @@ class Expressions:
             return Code(f"({tick} or {left.source} {symbol} {right.source})", Kind.NUMBER)
         return Code(f"({left.source} {symbol} {right.source})", Kind.NUMBER)
 
-    def _keywords(self, node: nodes.ToolCall | nodes.Filter | nodes.Test, scope: Scope) -> dict[str, str]:
+    def _keywords(self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope) -> dict[str, str]:
         keywords = {str(each.key): self.source(each.value, scope) for each in node.kwargs}
         if node.dyn_args or node.dyn_kwargs or len(keywords) < len(node.kwargs):
             raise NotCompilable
@@ -328,13 +328,13 @@ class Expressions:
             raise NotCompilable
         return keywords
 
-    def _arguments(self, node: nodes.ToolCall | nodes.Filter | nodes.Test, scope: Scope) -> str:
+    def _arguments(self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope) -> str:
         """Each after a comma."""
         arguments = "".join(f", {self.source(argument, scope)}" for argument in node.args)
         keywords = self._keywords(node, scope)
         return f"{arguments}, **{_dictionary(keywords)}" if keywords else arguments
 
-    def _call(self, node: nodes.ToolCall, scope: Scope) -> Code:
+    def _call(self, node: nodes.Call, scope: Scope) -> Code:
         callee = node.node
         if isinstance(callee, nodes.Getattr):
             return self._method(node, callee, scope)
@@ -346,7 +346,7 @@ class Expressions:
             return Code(f"calls.namespace(m, {function}, {_dictionary(self._keywords(node, scope))})")
         return Code(f"calls.function(m, {function}{self._arguments(node, scope)})")
 
-    def _macro_call(self, node: nodes.ToolCall, name: str, scope: Scope) -> Code:
+    def _macro_call(self, node: nodes.Call, name: str, scope: Scope) -> Code:
         arguments = [self.source(argument, scope) for argument in node.args]
         positions = {parameter: f"p{index}" for index, parameter in enumerate(self.macros[name])}
         # Python refuses the same surplus and repeated arguments as Jinja.
@@ -355,7 +355,7 @@ class Expressions:
         )
         return Code(f"{scope.symbols.ref(name)}({', '.join(arguments)})", Kind.TEXT)
 
-    def _method(self, node: nodes.ToolCall, callee: nodes.Getattr, scope: Scope) -> Code:
+    def _method(self, node: nodes.Call, callee: nodes.Getattr, scope: Scope) -> Code:
         name, owner, arguments = callee.attr, self.source(callee.node, scope), self._arguments(node, scope)
         if name in calls.STRIPS and not node.kwargs:
             return Code(f"calls.strip(m, {owner}, {name!r}{arguments})", Kind.TEXT)

@@ -69,7 +69,7 @@ def _indented(lines: Iterable[str]) -> list[str]:
 
 def _is_refusal(node: nodes.Expr) -> bool:
     match node:
-        case nodes.ToolCall(
+        case nodes.Call(
             node=nodes.Name(name="raise_exception"), args=[_], kwargs=[], dyn_args=None, dyn_kwargs=None
         ):
             return True
@@ -123,7 +123,7 @@ class _Statements:
                     raise NotCompilable
                 yield from write(node, scope)
 
-    def _call(self, node: nodes.ToolCall, scope: Scope) -> Lines:
+    def _call(self, node: nodes.Call, scope: Scope) -> Lines:
         yield f"calls.refuse(m, {self._source(node.node, scope)}, {self._source(node.args[0], scope)})"
 
     def _if(self, node: nodes.If, scope: Scope) -> Lines:
