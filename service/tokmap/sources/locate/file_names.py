@@ -1,6 +1,10 @@
 """The names of the files that a source may have."""
 
 import re
+from fnmatch import fnmatchcase
+
+# Where `tokmap compile` puts a folder's result.
+COMPILED = "model.tok"
 
 MODEL_CONFIG = "config.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
@@ -60,10 +64,11 @@ CUSTOMARY = (SPM, SPIECE, SENTENCEPIECE_BPE, VOCAB, WORD_LIST, FLAT)
 # vLLM uses Mistral's own library where a model has one of these and such weights.
 MISTRAL = (TEKKEN, f"{MODEL}.v[0-9]*")
 MISTRAL_WEIGHTS = "consolidated*.safetensors"
+WEIGHTS = ("*.safetensors", "pytorch_model*.bin", "*.pt", "*.pth")
 
 # The two halves of a GPT-2 style vocabulary, under their usual and their original names.
 _HALVES = {VOCAB: MERGES, "encoder.json": "vocab.bpe"}
-PARTNERS = _HALVES | {merges: vocab for vocab, merges in _HALVES.items()}
+_PARTNERS = _HALVES | {merges: vocab for vocab, merges in _HALVES.items()}
 # A source that ends in one of these is a file, and never a Hub id.
 SUFFIXES = {".bin", ".json", MODEL_SUFFIX, ".tiktoken", ".tok", ".txt"}
 
@@ -72,6 +77,19 @@ def mistral_version(name: str) -> int | None:
     """Only its name tells the version of Mistral's SentencePiece model."""
     found = re.search(r"\.model\.v([0-9]{1,4})(m[0-9]+)?$", name)
     return int(found[1]) if found else None
+
+
+def is_customary(name: str) -> bool:
+    """Whether a model's folder keeps its tokenizer under this name, so that the configs there are its own."""
+    names = (*PREFERRED, *CUSTOMARY, MERGES, *MISTRAL)
+    return name != FLAT and any(fnmatchcase(name, pattern) for pattern in names)
+
+
+def partner(name: str) -> str | None:
+    """The name of the other half, if this is one half of a GPT-2 style vocabulary."""
+    return next(
+        (name.removesuffix(end) + other for end, other in _PARTNERS.items() if name.endswith(end)), None
+    )
 
 
 def is_merges(name: str) -> bool:

@@ -6,7 +6,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import HfApi, cached_assets_path, errors, snapshot_download
+from huggingface_hub import HfApi, cached_assets_path, constants, errors, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from tokmap.errors import FileError, SourceError
@@ -35,6 +35,13 @@ def download(repo_id: str, revision: str | None, subfolder: str = "") -> Path:
     except Exception as error:  # The HTTP client's errors share no base with the library's own.
         meant = f"cannot read {repo_id}/{subfolder} here or as a subfolder of " if subfolder else ""
         raise SourceError(f"{meant}{repo_id}: {cause_of(error, revision)}") from error
+
+
+def cached_files(repo_id: str) -> list[Path]:
+    """The paths in all the model's snapshots."""
+    return list(
+        Path(constants.HF_HUB_CACHE, f"models--{repo_id.replace('/', '--')}").glob("snapshots/*/**/*")
+    )
 
 
 def listing(repo_id: str, snapshot: Path, subfolder: str = "") -> list[str]:

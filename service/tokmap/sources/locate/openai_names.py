@@ -43,24 +43,31 @@ def encoding_of(source: object) -> str | None:
     return next((name for name, models in _MODELS.items() if re.fullmatch(f"{name}|{models}", source)), None)
 
 
-def rank_file(encoding: str) -> bytes:
-    name = VARIANTS.get(encoding, encoding)
-    url = f"{PUBLISHER}/{name}.tiktoken"
+def cached_path(encoding: str) -> Path | None:
+    """Where tiktoken keeps the rank file. As there, an empty setting turns the cache off."""
     usual = Path(tempfile.gettempdir(), "data-gym-cache")
-    # As in tiktoken, an empty setting turns the cache off.
     folder = os.environ.get("TIKTOKEN_CACHE_DIR", os.environ.get("DATA_GYM_CACHE_DIR", usual))
-    kept = Path(folder, hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest())
+    name = hashlib.sha1(_url(encoding).encode(), usedforsecurity=False).hexdigest()
+    return Path(folder, name) if folder else None
+
+
+def rank_file(encoding: str) -> bytes:
+    name, url, kept = VARIANTS.get(encoding, encoding), _url(encoding), cached_path(encoding)
     with contextlib.suppress(OSError):
-        if folder and _is_published(name, data := kept.read_bytes()):
+        if kept and _is_published(name, data := kept.read_bytes()):
             return data
-    data = _download(url, f"put it at {kept}, or name the file itself" if folder else "name the file itself")
+    data = _download(url, f"put it at {kept}, or name the file itself" if kept else "name the file itself")
     if not _is_published(name, data):
         raise SourceError(f"{url} does not have the SHA-256 of {name}")
     with contextlib.suppress(OSError, FileError):
-        if folder:
+        if kept:
             kept.parent.mkdir(parents=True, exist_ok=True)
             container.write(kept, data)
     return data
+
+
+def _url(encoding: str) -> str:
+    return f"{PUBLISHER}/{VARIANTS.get(encoding, encoding)}.tiktoken"
 
 
 def _is_published(name: str, data: bytes) -> bool:

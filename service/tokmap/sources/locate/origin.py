@@ -118,10 +118,8 @@ def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origi
             return origin
         path /= gguf_choice.choose(label, models)
     files = {path.name: read_file(path)}
-    for ending, other in file_names.PARTNERS.items():
-        partner = path.with_name(path.name.removesuffix(ending) + other)
-        if path.name.endswith(ending) and partner.is_file():
-            files[partner.name] = read_file(partner)
+    if (partner := file_names.partner(path.name)) and path.with_name(partner).is_file():
+        files[partner] = read_file(path.with_name(partner))
     return Origin(label, files)
 
 
