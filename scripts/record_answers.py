@@ -136,9 +136,7 @@ def compare(suite, options):
         if status >= 500 and not any(re.search(known.encode(), body) for known in suite.crashes)
     )
     for message, count in crashes.items():
-        print(
-            f"{suite.name}: the engine crashed {count} times, in a way that the suite does not list: {message}"
-        )
+        print(f"{suite.name}: {count} crashes of the engine that the suite does not list: {message}")
     if not options.fresh and not crashes:
         write_record(suite, folder, requests, words, answers)
 
