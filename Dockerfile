@@ -17,7 +17,9 @@ RUN apt-get update \
 # The `ca` secret, if there is one, takes this file's place.
 ENV PIP_CERT=/etc/ssl/certs/ca-certificates.crt SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml README.md LICENSE deploy/constraints.txt ./
+# Both the packages and the tools that build the kernels have the locked versions.
+ENV PIP_CONSTRAINT=/source/constraints.txt PIP_BUILD_CONSTRAINT=/source/constraints.txt
 COPY ext ext
 COPY service service
 # A read-only root cannot cache bytecode. Unchecked, it stays valid when a builder rewrites timestamps.

@@ -65,7 +65,7 @@ spec:
               drop: [ALL]
       containers:
         - name: vllm
-          image: vllm/vllm-openai:v0.35.0
+          image: vllm/vllm-openai:v0.36.0
           command: [vllm, serve, Qwen/Qwen3-8B, --max-model-len=32768]
           env:
             # The image has no account for this user, so it is told a name and a home.

@@ -52,7 +52,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of requests get a 4xx. Check the callers' model name and key."
 
       - alert: TokmapRefusingPrompts
-        # Routers carry on without tokens when they are refused, so nothing else shows this.
+        # llm-d then routes without tokens, which nothing else shows. AIBrix answers its user with 503.
         expr: |
           sum by (namespace, job, model, reason) (
             rate(tokmap_failures_total{reason=~"template|too_long|unsupported_part|unknown_model"}[5m])
@@ -60,7 +60,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of requests are refused ({{ $labels.reason }}). A router may be falling back."
+          summary: "{{ $value | humanizePercentage }} of requests are refused ({{ $labels.reason }}). A router then fails them, or routes without ids."
 
       - alert: TokmapReplicasDisagree
         # The wait outlasts a rollout.

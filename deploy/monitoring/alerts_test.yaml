@@ -110,7 +110,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, job: refusing, model: qwen, reason: template}
-            exp_annotations: {summary: 2% of requests are refused (template). A router may be falling back.}
+            exp_annotations: {summary: "2% of requests are refused (template). A router then fails them, or routes without ids."}
       - alertname: TokmapReplicasDisagree
         eval_time: 20m
         exp_alerts:

@@ -1,9 +1,15 @@
 # Required: an image built from the Dockerfile. It holds the tokenizer.
-image: ""
+# Write example.com/tokmap:1, or {repository: example.com/tokmap, tag: "1"} with an optional `digest`.
+image:
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# The alerts look for "tokmap" in the name, which becomes Prometheus's job label.
+nameOverride: ""
+fullnameOverride: ""
+
 # Without a CPU limit, the server would otherwise start a worker for each of the node's cores.
+# A config's own `workers` wins.
 workers: 2
 # Further flags of `tokmap serve`, such as ["--alias=*", "--max-model-len=32768"].
 args: []
@@ -38,6 +44,15 @@ resources:
 service:
   type: ClusterIP
   port: 8000
+  annotations: {}
+
+serviceAccount:
+  create: false
+  # One that exists, or the name for the one that is created, which by default is the Deployment's.
+  name: ""
+  annotations: {}
+  # The server never calls the Kubernetes API.
+  automount: false
 
 autoscaling:
   enabled: true
@@ -64,6 +79,14 @@ networkPolicy:
   from: []
   # Egress rules. The server needs none unless a source is on the Hub.
   egress: []
+
+# These are laid over contexts that meet the `restricted` Pod Security level, with a read-only root.
+podSecurityContext: {}
+securityContext: {}
+# The drain delay, then a request that waits and runs for the default deadline.
+terminationGracePeriodSeconds: 70
+# Such as one that copies a model into a volume.
+initContainers: []
 
 podAnnotations: {}
 podLabels: {}

@@ -102,6 +102,9 @@ def test_a_hub_model_is_served_without_root_on_a_read_only_file_system(build):
         assert "TOKMAP_HOST=0.0.0.0" in config["Env"]
         assert "Read-only file system" in attempt(*confined(root, config, "touch", "/tmp/file")).stderr
         assert not [path for path in root.glob("**/bin/*") if re.fullmatch(r"g?cc|pip3?|cython", path.name)]
+        locked = (ROOT / "deploy/constraints.txt").read_text().replace("-", "_")
+        installed = {path.stem.lower().replace("-", "==") for path in root.glob("opt/**/*.dist-info")}
+        assert {each.partition("==")[0] for each in installed - set(locked.split())} == {"tokmap"}
         imports = "import tokmap.cli.serve, tokmap.server.http.application, tokmap.server.http.lifecycle"
         loaded = attempt(*confined(root, config, "python", "-v", "-c", imports)).stderr
         assert re.search(r"code object from '.*lifecycle.*\.pyc'", loaded)

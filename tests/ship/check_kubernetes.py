@@ -14,10 +14,9 @@ import yaml
 import tokmap
 from serving import serve, wait_for
 from ship.programs import ROOT, attempt, background, run
+from ship.test_chart import CHART, IMAGE
 from source_samples import byte_level
 
-CHART = ROOT / "deploy/tokmap"
-IMAGE = "example.com/tokmap:1"
 EVERY_OPTION = {
     "workers": 3,
     "args": ["--alias=*", '--default-chat-template-kwargs={"enable_thinking": false}'],
@@ -37,6 +36,9 @@ EVERY_OPTION = {
     "topologySpreadConstraints": [
         {"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
     ],
+    "serviceAccount": {"create": True, "annotations": {"role": "reader"}},
+    "service": {"annotations": {"internal": "true"}},
+    "podSecurityContext": {"fsGroup": 2000000},
     "envFrom": [{"secretRef": {"name": "hub"}}],
     "networkPolicy": {
         "enabled": True,
@@ -167,7 +169,7 @@ def test_the_chart_with_its_defaults(tmp_path):
 
 def test_the_chart_with_every_option(tmp_path):
     objects = dry_run(rendered(CHART, image=IMAGE, **EVERY_OPTION))
-    assert objects.keys() == {"Deployment", "Service", "ServiceMonitor", "NetworkPolicy"}
+    assert objects.keys() == {"Deployment", "Service", "ServiceAccount", "ServiceMonitor", "NetworkPolicy"}
     monitor = objects["ServiceMonitor"]
     assert selects(EVERY_OPTION["serviceMonitor"]["labels"], monitor["metadata"])
     assert selects(monitor["spec"]["selector"]["matchLabels"], objects["Service"]["metadata"])

@@ -5,9 +5,6 @@
 {{- fail "`configFiles` needs `config`" }}
 {{- end }}
 {{- with .Values.config }}
-{{- if not (kindIs "string" .) }}
-{{- fail "`config` is TOML text: write `config: |`, or use --set-file config=tokmap.toml" }}
-{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

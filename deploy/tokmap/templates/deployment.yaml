@@ -1,5 +1,10 @@
 {{- $config := .Values.existingConfigMap | default (and .Values.config (include "tokmap.name" .)) }}
 {{- $keys := (.Values.apiKeys | default dict).existingSecret }}
+{{- /* Time for the Service to stop sending requests to a pod that is shutting down. */}}
+{{- $drainDelay := 5 }}
+{{- /* The `restricted` level. These are not in values.yaml, since --reuse-values would drop new defaults. */}}
+{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -26,41 +31,49 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      automountServiceAccountToken: false
+      {{- with include "tokmap.serviceAccount" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      automountServiceAccountToken: {{ (.Values.serviceAccount).automount | default false }}
       # Service links are variables named after Services, and would read as TOKMAP_* settings.
       enableServiceLinks: false
-      # The drain delay, then a request that waits and runs for the default deadline.
-      terminationGracePeriodSeconds: 70
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds | default 70 | int }}
+      securityContext: {{ mergeOverwrite $podSecurity (.Values.podSecurityContext | default dict) | toJson }}
       containers:
         - name: tokmap
-          image: {{ required "set `image` to an image built from tokmap's Dockerfile" .Values.image | quote }}
+          image: {{ include "tokmap.image" . | quote }}
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           args:
-            - --workers={{ .Values.workers }}
-            - --log-format=json
-            # Time for the Service to stop sending requests to a pod that is shutting down.
-            - --drain-delay=5
             {{- if $config }}
             - --config=/etc/tokmap/config/tokmap.toml
+            # Flags would win over the config.
+            {{- $defaults := dict "workers" .Values.workers "log_format" "json" "drain_delay" $drainDelay "watch" true }}
+            - {{ print "--defaults=" (toJson $defaults) | quote }}
+            {{- else }}
+            - --workers={{ .Values.workers }}
+            - --log-format=json
+            - --drain-delay={{ $drainDelay }}
             {{- end }}
             {{- if $keys }}
             - --api-key-file=/etc/tokmap/keys/{{ .Values.apiKeys.key }}
-            {{- end }}
-            {{- if or $config $keys }}
+            {{- if not $config }}
             - --watch
             {{- end }}
-            {{- range .Values.args }}
-            - {{ quote . }}
             {{- end }}
-          {{- if or $config .Values.apiKeySecret .Values.env }}
+            {{- range .Values.args }}
+            - {{ include "tokmap.text" . | quote }}
+            {{- end }}
           env:
+            {{- /* The Hub client and its Xet library write under HOME, or beside a cache that may be read-only. */}}
+            {{- $variables := dict "HOME" "/tmp" "HF_XET_CACHE" "/tmp/xet" }}
             {{- if $config }}
-            - name: TOKMAP_SOURCES
-              value: ""
+            {{- $_ := set $variables "TOKMAP_SOURCES" "" }}
+            {{- end }}
+            {{- range .Values.env }}
+            {{- $_ := unset $variables .name }}
+            {{- end }}
+            {{- range $name, $value := $variables }}
+            - {name: {{ $name }}, value: {{ quote $value }}}
             {{- end }}
             {{- with .Values.apiKeySecret }}
             - name: TOKMAP_API_KEY
@@ -69,10 +82,13 @@ spec:
                   name: {{ quote . }}
                   key: api-key
             {{- end }}
-            {{- with .Values.env }}
-            {{- toYaml . | nindent 12 }}
+            {{- range .Values.env }}
+            {{- if hasKey . "value" }}
+            - {name: {{ quote .name }}, value: {{ include "tokmap.text" .value | quote }}}
+            {{- else }}
+            - {{ toJson . }}
             {{- end }}
-          {{- end }}
+            {{- end }}
           {{- with .Values.envFrom }}
           envFrom:
             {{- toYaml . | nindent 12 }}
@@ -104,11 +120,7 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          securityContext: {{ mergeOverwrite $security (.Values.securityContext | default dict) | toJson }}
       volumes:
         # A source that is not a .tok file is fetched and compiled here.
         - {name: scratch, emptyDir: {}}
@@ -130,7 +142,7 @@ spec:
             matchLabels:
               {{- include "tokmap.selector" . | nindent 14 }}
       {{- end }}
-      {{- $passed := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" "schedulerName" "topologySpreadConstraints" }}
+      {{- $passed := pick .Values "initContainers" "affinity" "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" "schedulerName" "topologySpreadConstraints" }}
       {{- range $field, $value := $passed }}
       {{- if $value }}
       {{ $field }}:

@@ -2,6 +2,9 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "tokmap.metadata" . | nindent 2 }}
+  {{- with .Values.service.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
   type: {{ .Values.service.type }}
   selector:
