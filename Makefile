@@ -45,6 +45,16 @@ load-test: $(VENV)/.test $(VENV)/.ship
 sizing: $(VENV)/.test $(VENV)/.ship
 	@$(BIN)/python -m loadtests.sizing $(FLAGS)
 
+# The versions in the image. FLAGS=--upgrade takes the newest; without it, only what must change does.
+.PHONY: lock
+lock: build/uv/bin/uv
+	$(PYTHON) scripts/requirements.py image | build/uv/bin/uv pip compile - --quiet --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make lock' --output-file deploy/constraints.txt $(FLAGS)
+
+build/uv/bin/uv:
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install --quiet uv
+
 $(VENV)/.created:
 	@echo "Creating a Python environment in $(VENV)"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

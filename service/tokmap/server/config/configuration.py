@@ -18,7 +18,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT])?(i)?B?", re.IGNORECASE)
 _SIZES = {"max_memory", "passage_cache_bytes", "max_body_bytes", "max_queue_bytes", "inline_below"}
 _LISTS = {"sources", "alias", "aliases", "api_key"}
 _PATHS = {"api_key_file", "ssl_certfile", "ssl_keyfile", "uds"}
-_FILE_KEYS = [name for name in Settings.__struct_fields__ if name not in ("config", "sources")]
+_FILE_KEYS = [name for name in Settings.__struct_fields__ if name not in ("config", "defaults", "sources")]
 
 
 class Configuration(NamedTuple):
@@ -38,7 +38,8 @@ def resolve(flags: Flags) -> Configuration:
         files.append(os.fspath(flags["config"]))
         shared = _read_file(Path(flags["config"]))
     tables = shared.pop("models", {})
-    shared |= flags
+    _check_keys(defaults := flags.get("defaults", {}), _FILE_KEYS, "--defaults")
+    shared = defaults | shared | flags
 
     sources = []
     for argument in _listed(shared.pop("sources", ())):

@@ -63,6 +63,9 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     config: Annotated[
         str | None, _flag("A TOML file of flags and models. SIGHUP reads it again.", metavar="FILE")
     ] = None
+    defaults: Annotated[
+        dict[str, Any], _flag("Settings for what neither a flag nor the config file sets.", metavar="JSON")
+    ] = {}
     watch: Annotated[bool, _flag("Reload when the config, a source or the keys' file changes.")] = False
     alias: Annotated[
         tuple[str, ...],
