@@ -31,6 +31,7 @@ cdef enum Wanted:
     WANTS_IDS
     WANTS_IDS_IN_TEMPLATE
     WANTS_OFFSETS
+    WANTS_WORDS
     WANTS_COUNT
 
 cdef struct Listed:
@@ -43,6 +44,27 @@ cdef u64 engines_opened = 0
 
 cdef size_t as_limit(limit) except? 0:
     return SIZE_MAX if limit is None or limit >> 62 else limit
+
+
+cdef Listed* list_strings(Job* job, tuple strings) except NULL:
+    cdef Listed* listed = <Listed*>reserve(&job.buffers.listed, len(strings) * sizeof(Listed))
+    cdef Py_ssize_t index
+    for index in range(len(strings)):
+        listed[index].chars = chars_of(strings[index])
+    return listed
+
+
+cdef int encode_split(Job* job, tuple words) except -1:
+    """Each word is encoded as a text of its own, and its offsets count from its own start."""
+    cdef Listed* listed = list_strings(job, words)
+    cdef size_t index, count = len(words)
+    with nogil:
+        for index in range(count):
+            job.chars, job.output.word, job.output.word_step = 0, index, 0
+            encode_chars(job, listed[index].chars)
+            if job.chain.stopped:
+                break
+    return 0
 
 
 def spans_size(list spans not None):
@@ -64,7 +86,7 @@ cdef class JsonText:
 cdef class Kernels:
     """A tokenizer over a mapped file. Safe to call from many threads.
 
-    A text is a str, a list of spans, a JsonText or a buffer of UTF-8.
+    A text is a str, a list of spans, a tuple of words, a JsonText or a buffer of UTF-8.
     `limit` keeps only a text's first tokens, or with `keep_last` its last.
     """
 
@@ -148,7 +170,7 @@ cdef class Kernels:
     cdef Scratch begin(
         self, Job* job, PassageMemory memory, Wanted wanted, bint parse_special, size_t limit, bint keep_last
     ):
-        cdef bint has_passages = self.cache and wanted != WANTS_OFFSETS
+        cdef bint has_passages = self.cache and wanted != WANTS_OFFSETS and wanted != WANTS_WORDS
         if has_passages and memory.is_shared and not self.has_digest:
             self.take_digest()
         if wanted == WANTS_OFFSETS and not self.has_widths:
@@ -163,6 +185,10 @@ cdef class Kernels:
         job.output.buffers, job.output.ids.buffer = &job.buffers.output, &job.buffers.output.ids
         job.output.limit, job.output.keeps_last = limit, keep_last and limit != SIZE_MAX
         job.output.wants_offsets = wanted == WANTS_OFFSETS
+        if wanted == WANTS_WORDS:
+            job.output.wants_words, job.output.word_step = True, 1
+            # Cuts that only serve the cache make no words.
+            job.chain.count -= job.chain.count and job.chain.steps[job.chain.count - 1].cuts != NULL
         job.batch.words_seen = job.batch.words_missed = 0
         return scratch
 
@@ -192,6 +218,8 @@ cdef class Kernels:
                 encode_string(&job, exact_string(text))
             elif isinstance(text, list):
                 encode_spans(&job, tuple(<list>text))
+            elif type(text) is tuple:
+                encode_split(&job, tuple([exact_string(word) for word in <tuple>text]))
             elif type(text) is JsonText:
                 encode_bytes(&job, (<JsonText>text).literal, True)
             else:
@@ -211,9 +239,7 @@ cdef class Kernels:
         cdef Job job
         scratch = self.begin(&job, memory, WANTS_IDS, parse_special, as_limit(limit), keep_last)
         try:
-            listed = <Listed*>reserve(&job.buffers.listed, count * sizeof(Listed))
-            for index in range(count):
-                listed[index].chars = chars_of(strings[index])
+            listed = list_strings(&job, strings)
             with nogil:
                 for index in range(count):
                     listed[index].start = job.output.ids.count
@@ -253,6 +279,10 @@ cdef class Kernels:
     def locate(self, text, bint parse_special, limit=None, bint keep_last=False):
         """The tokens' offsets as one flat array, and by index the text of those that differ from their names."""
         return self.run(text, WANTS_OFFSETS, parse_special, as_limit(limit), keep_last)
+
+    def word_ids(self, text, bint parse_special, limit=None, bint keep_last=False):
+        """For each token, the number of the word that it is part of. An added token is a word too."""
+        return self.run(text, WANTS_WORDS, parse_special, as_limit(limit), keep_last)
 
     @property
     def places_ids(self):

@@ -50,6 +50,7 @@ cdef struct Batch:
     u64 missed[WORDS_PER_BATCH >> 6]
     u32 numbers[WORDS_PER_BATCH + 8]
     Misses misses
+    size_t miss_count
 
 
 cdef inline size_t take_hits(Batch* batch, const Cache* cache, const u8* text, Words words) noexcept nogil:
@@ -115,6 +116,16 @@ cdef inline int splice(Batch* batch, size_t word_count, size_t miss_count, Ids* 
     return 0
 
 
+cdef inline void count_word_ids(Batch* batch, size_t word_count, u32* counts) noexcept nogil:
+    """How many ids each word of the last batch got."""
+    cdef const Miss* misses = batch.misses.all
+    cdef size_t index
+    for index in range(word_count):
+        counts[index] = batch.id_starts[index + 1] - batch.id_starts[index]
+    for index in range(batch.miss_count):
+        counts[misses[index].number] = misses[misses[index].original].ids.count
+
+
 cdef inline void replace_cache(Batch* batch, size_t size) noexcept nogil:
     """A process that encodes one short text should not pay for the cache's pages, so it starts at rest."""
     free_cache(&batch.cache)
@@ -144,6 +155,7 @@ cdef inline int encode_words(const Model* model, Batch* batch, const u8* text, W
         if cache.memory != NULL:
             remember_misses(batch, cache, text)
     splice(batch, words.count, count, ids)
+    batch.miss_count = count
     batch.words_seen += words.count
     batch.words_missed += missed
     if model.salt:

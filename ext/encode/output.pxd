@@ -35,6 +35,11 @@ cdef struct Output:
     size_t dropped
     bint wants_offsets
     size_t spellings_size
+    # In place of each token's id, the number of its word. That goes up by the step with each word, and the step is 0
+    # where the caller has split the text and does the counting.
+    bint wants_words
+    u32 word
+    u32 word_step
 
 
 cdef inline size_t room_left(const Output* output) noexcept nogil:
@@ -58,7 +63,8 @@ cdef inline int add_spelling(Output* output, Text text) except -1 nogil:
 
 
 cdef inline int add_id(Output* output, u32 id, Span source) except -1 nogil:
-    more_ids(&output.ids, 1)[0] = id
+    more_ids(&output.ids, 1)[0] = output.word if output.wants_words else id
+    output.word += output.word_step
     if output.wants_offsets:
         add_span(&output.buffers.offsets, output.ids.count, source.start, source.end)
     output.ids.count += 1

@@ -7,7 +7,7 @@ from core.text cimport Span, Text, part, trace_input
 from core.types cimport u8, u32, u64
 from core.words cimport Words
 from core.writer cimport TextBuffer
-from encode.batches cimport Batch, encode_words
+from encode.batches cimport Batch, count_word_ids, encode_words
 from encode.misses cimport WORDS_PER_BATCH
 from encode.offsets cimport locate_word, place_tokens, words_with_widths
 from encode.output cimport Output, OutputBuffers, add_located, is_complete, room_left
@@ -79,6 +79,20 @@ cdef inline int locate_words(Job* job, Text text, Words words) except -1 nogil:
     return 0
 
 
+cdef inline int number_words(Job* job, Text text, Words words) except -1 nogil:
+    cdef Output* output = &job.output
+    cdef size_t index, at = output.ids.count
+    cdef u32* counts = job.batch.numbers
+    encode_words(&job.pipeline.model, job.batch, text.data, words, &output.ids)
+    count_word_ids(job.batch, words.count, counts)
+    for index in range(words.count):
+        for _ in range(counts[index]):
+            (<u32*>output.buffers.ids.data)[at] = output.word
+            at += 1
+        output.word += output.word_step
+    return 0
+
+
 cdef inline int take_words(void* taker, Text text, Words words) except -1 nogil:
     cdef Job* job = <Job*>taker
     cdef size_t left = words.count
@@ -86,6 +100,8 @@ cdef inline int take_words(void* taker, Text text, Words words) except -1 nogil:
         words.count = min(left, <size_t>WORDS_PER_BATCH, room_left(&job.output))
         if job.output.wants_offsets:
             locate_words(job, text, words)
+        elif job.output.wants_words:
+            number_words(job, text, words)
         else:
             encode_words(&job.pipeline.model, job.batch, text.data, words, &job.output.ids)
         job.chain.stopped = is_complete(&job.output)

@@ -76,6 +76,9 @@ def check_encode(ours, reference, text, *, pad=None, **options):
     for field in "ids", "type_ids", "attention_mask", "special_tokens_mask":
         assert_same(getattr(actual, field).tolist(), getattr(expected, field), f"{field} {context}")
     assert_same(actual.tokens, expected.tokens, f"tokens {context}")
+    assert_same(actual.word_ids, expected.word_ids, f"word_ids {context}")
+    if not known_bugs.misplaces_sequences(reference):
+        assert_same(actual.sequence_ids, expected.sequence_ids, f"sequence_ids {context}")
     offsets, texts = list(map(tuple, actual.offsets.tolist())), [text, options.get("pair") or ""]
     if offsets != expected.offsets and not any(known_bugs.shifts_offsets(reference, t) for t in texts):
         assert_same(offsets, expected.offsets, f"offsets {context}")
@@ -93,13 +96,15 @@ def check_decode(ours, reference, ids, skip_special_tokens):
 
 
 def check_stream(ours, reference, ids, skip_special_tokens, rng):
-    """The steps add up to the whole text, however the ids arrive and wherever the stream is resumed."""
+    """The steps add up to the whole text, however the ids arrive and wherever it starts or resumes."""
     expected = check_decode(ours, reference, ids, skip_special_tokens)
     # Only a lone ByteLevel decoder streams broken bytes exactly: ByteFallback replaces a whole run for one
     # bad byte, when a stream has already given a part of it.
     if "\ufffd" in expected and re.search("ByteFallback|Sequence.*ByteLevel", str(reference.decoder)):
         return
-    stream, parts, start = ours.decode_stream(skip_special_tokens), [], 0
+    start = rng.choice([0, rng.randint(0, len(ids))])
+    parts = [ours.decode_stream(skip_special_tokens).step(ids[:start])]
+    stream = ours.decode_stream(skip_special_tokens, prompt=ids[:start])
     while start < len(ids):
         end = start + rng.choice([1, 1, 1, 2, 5])
         parts.append(stream.step(ids[start:end]))

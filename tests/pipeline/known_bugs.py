@@ -1,4 +1,4 @@
-"""Recognises the texts on which the reference's offsets are wrong. docs/compatibility.md lists the bugs."""
+"""Recognises where the reference's offsets or sequence ids are wrong, as docs/compatibility.md lists."""
 
 import functools
 import json
@@ -57,6 +57,24 @@ def charsmap_deletes_a_start(reference, text):
             return True
         segments = list(map(normalize, segments))
     return False
+
+
+@functools.lru_cache(maxsize=1)
+def misplaces_sequences(reference):
+    """A post-processor follows one that adds tokens, or a template has a text twice or not at all."""
+    steps = [json.loads(reference.post_processor.__getstate__())] if reference.post_processor else []
+    while any(step["type"] == "Sequence" for step in steps):
+        steps = [inner for step in steps for inner in step.get("processors", [step])]
+    if not steps:
+        return reference.post_processor is not None
+    texts = [
+        sorted(piece["Sequence"]["id"] for piece in steps[-1].get(name, ()) if "Sequence" in piece)
+        for name in ("single", "pair")
+    ]
+    return any(step["type"] != "ByteLevel" for step in steps[:-1]) or texts not in (
+        [[], []],
+        [["A"], ["A", "B"]],
+    )
 
 
 def shifts_offsets(reference, text):

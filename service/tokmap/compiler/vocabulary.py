@@ -1,7 +1,5 @@
 """A Spec's tokens and merges as arrays, which the stages that need them share."""
 
-import functools
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +7,7 @@ from tokmap import _kernels
 from tokmap._kernels import NO_ID
 from tokmap.compiler.strings import Strings
 from tokmap.errors import SourceError
+from tokmap.lazy import cached_property
 from tokmap.spec import Spec
 
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -43,7 +42,7 @@ class Vocabulary:
         ids = self.word_ids if longest is None else self.word_ids[self.words.sizes[self.word_ids] <= longest]
         return dict(zip(self.words.pick(ids), ids.tolist(), strict=True))
 
-    @functools.cached_property
+    @cached_property
     def merged(self) -> NDArray[np.uint32]:
         """The token that each of the Spec's merges gives."""
         merges = np.ascontiguousarray(self.spec.merges, np.uint32)
@@ -58,7 +57,7 @@ class Vocabulary:
             raise SourceError(f"a merge gives {token!r}, which is not in the vocabulary")
         return results
 
-    @functools.cached_property
+    @cached_property
     def merges_only_text(self) -> bool:
         """Whether every merged token stands for exactly its own spelling, wherever it is in a word."""
         model = self.spec.model

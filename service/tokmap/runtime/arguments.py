@@ -1,12 +1,13 @@
 """Checks on what a Python caller passes, with errors that name the argument."""
 
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from tokmap.errors import InputError
 
 Text = str | bytes
+_Result = TypeVar("_Result")
 
 
 def string(text: object, param: str) -> str:
@@ -35,4 +36,32 @@ def integer(value: Any, param: str) -> int:
 
 def strings(texts: Iterable[Text], param: str) -> list[str]:
     given = items(texts, param)
-    return given if set(map(type, given)) <= {str} else [string(text, param) for text in given]
+    return (
+        given if set(map(type, given)) <= {str} else each_row(given, param, lambda text: string(text, param))
+    )
+
+
+def text_or_words(text: object, param: str, is_split: bool) -> str | tuple[str, ...]:
+    return tuple(strings(items(text, param), param)) if is_split else string(text, param)
+
+
+def texts_or_words(texts: Iterable[Any], param: str, is_split: bool) -> Sequence[str | tuple[str, ...]]:
+    if not is_split:
+        return strings(texts, param)
+    return each_row(items(texts, param), param, lambda words: text_or_words(words, param, True))
+
+
+def in_row(error: InputError, name: str, row: int) -> InputError:
+    """The same error, for a batch in the argument of that name."""
+    return InputError(f"{name}[{row}]: {error}", error.param)
+
+
+def each_row(rows: Iterable[Any], name: str, work: Callable[[Any], _Result]) -> list[_Result]:
+    """An error names its row."""
+    results = []
+    try:
+        for row in rows:
+            results.append(work(row))
+    except InputError as error:
+        raise in_row(error, name, len(results)) from None
+    return results

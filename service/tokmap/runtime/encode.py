@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokmap.errors import InputError
 from tokmap.runtime import lengths
-from tokmap.runtime.arguments import Text, items, string, strings
-from tokmap.runtime.encoding import Encoding, Overflow, Passage, padded
+from tokmap.runtime.arguments import Text, items, string, strings, text_or_words, texts_or_words
+from tokmap.runtime.encoding import Encoding, Overflow, padded
 from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
 from tokmap.runtime.model import CompiledModel
+from tokmap.runtime.passage import Input, Passage
 from tokmap.runtime.threads import run_in_groups
 from tokmap.spec import Ids
 
@@ -16,14 +17,15 @@ if TYPE_CHECKING:
     from tokmap.chat.renderer import Prompt
 
 _Result = TypeVar("_Result")
+_TRUNCATION_OPTIONS = {"truncate", "truncate_side", "truncate_strategy", "stride"}
 
 
 def ids(
     model: CompiledModel,
-    text: Text,
+    text: Text | Iterable[Text],
     add_special_tokens: bool = True,
     *,
-    pair: Text | None = None,
+    pair: Text | Iterable[Text] | None = None,
     parse_special_tokens: bool = True,
     truncate: int | bool | None = None,
     truncate_side: Side = "right",
@@ -48,10 +50,11 @@ def ids(
 
 def full(
     model: CompiledModel,
-    text: Text,
+    text: Text | Iterable[Text],
     add_special_tokens: bool = True,
     *,
-    pair: Text | None = None,
+    pair: Text | Iterable[Text] | None = None,
+    is_split_into_words: bool = False,
     parse_special_tokens: bool = True,
     truncate: int | bool | None = None,
     truncate_side: Side = "right",
@@ -62,7 +65,8 @@ def full(
     pad_to_multiple_of: int | None = None,
     pad_id: int | None = None,
 ) -> Encoding:
-    texts: list[str | Prompt] = [string(text, "text"), *([] if pair is None else [string(pair, "pair")])]
+    texts: list[Input] = [text_or_words(text, "text", is_split_into_words)]
+    texts += [] if pair is None else [text_or_words(pair, "pair", is_split_into_words)]
     truncation = lengths.truncation(
         model, pair is not None, add_special_tokens, truncate, truncate_side, truncate_strategy, stride
     )
@@ -105,7 +109,7 @@ def count(
     limit: int | None = None,
 ) -> int:
     """The number of ids, or `limit` as soon as there are that many."""
-    texts: list[str | Prompt] = [text if isinstance(text, list) else string(text, "text")]
+    texts: list[Input] = [text if isinstance(text, list) else string(text, "text")]
     texts += [] if pair is None else [string(pair, "pair")]
     counts = _each_text(texts, lambda each: model.kernels.count(each, parse_special_tokens, limit))
     parts = model.layout(pair is not None, bool(add_special_tokens))
@@ -123,7 +127,7 @@ def batch_ids(
     threads: int | None = None,
     **options: Any,
 ) -> list[Ids]:
-    if pairs is not None or pad is not None or "pad_to_multiple_of" in options:
+    if pairs is not None or pad is not None or options.keys() & {"pad_to_multiple_of", "is_split_into_words"}:
         encodings = batch_full(
             model, texts, add_special_tokens, pairs=pairs, pad=pad, threads=threads, **options
         )
@@ -135,15 +139,13 @@ def batch_ids(
         "truncate",
         "truncate_side",
     }
+    cut = _batch_truncation(model, False, add_special_tokens, options)
     if not is_simple:
         return run_in_groups(
             lambda group: [ids(model, text, add_special_tokens, **options) for text in given[group]],
             [*map(len, given)],
             threads,
         )
-    cut = lengths.truncation(
-        model, False, add_special_tokens, options.get("truncate"), options.get("truncate_side", "right")
-    )
     return run_in_groups(
         lambda group: model.kernels.encode_each(
             given[group], add_special_tokens, parse, cut.room, cut.keeps_last
@@ -155,10 +157,10 @@ def batch_ids(
 
 def batch_full(
     model: CompiledModel,
-    texts: Iterable[Text],
+    texts: Iterable[Text | Iterable[Text]],
     add_special_tokens: bool = True,
     *,
-    pairs: Iterable[Text | None] | None = None,
+    pairs: Iterable[Text | Iterable[Text] | None] | None = None,
     pad: int | bool | None = None,
     pad_side: Side = "right",
     pad_to_multiple_of: int | None = None,
@@ -167,10 +169,11 @@ def batch_full(
     **options: Any,
 ) -> list[Encoding]:
     padding = lengths.padding(pad, pad_side, pad_to_multiple_of, pad_id)
-    given = strings(texts, "texts")
+    given = texts_or_words(texts, "texts", options.get("is_split_into_words", False))
     seconds = [None] * len(given) if pairs is None else items(pairs, "pairs")
     if len(seconds) != len(given):
         raise InputError(f"there are {len(seconds)} pairs for {len(given)} texts", "pairs")
+    _batch_truncation(model, any(pair is not None for pair in seconds), add_special_tokens, options)
     encodings = run_in_groups(
         lambda group: [
             full(model, text, add_special_tokens, pair=pair, **options)
@@ -180,6 +183,14 @@ def batch_full(
         threads,
     )
     return _pad(encodings, padding)
+
+
+def _batch_truncation(
+    model: CompiledModel, pair: bool, add_special_tokens: bool, options: dict[str, Any]
+) -> Truncation:
+    """A wrong option is refused here, before it could be taken for the fault of the first row."""
+    given = {name: options[name] for name in options.keys() & _TRUNCATION_OPTIONS}
+    return lengths.truncation(model, pair, add_special_tokens, **given)
 
 
 def _single_ids(
@@ -199,7 +210,7 @@ def _single_ids(
 
 def _encoded(
     model: CompiledModel,
-    texts: list["str | Prompt"],
+    texts: list[Input],
     add_special_tokens: bool,
     parse: bool,
     truncation: Truncation,
@@ -225,7 +236,7 @@ def _encoded(
     return Encoding(model, passages, parts, Overflow(model, passages, parts, truncation) if is_cut else None)
 
 
-def _each_text(texts: list["str | Prompt"], work: Callable[["str | Prompt"], _Result]) -> list[_Result]:
+def _each_text(texts: list[Input], work: Callable[[Input], _Result]) -> list[_Result]:
     """An error names the text or the pair."""
     results = []
     for name, text in zip(("text", "pair"), texts, strict=False):

@@ -4,61 +4,20 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tokmap.lazy import cached_property
 from tokmap.runtime import lengths
 from tokmap.runtime.arguments import integer
-from tokmap.runtime.lengths import Padding, Side, Truncation
+from tokmap.runtime.lengths import Padding, PadTokens, Side, Truncation
 from tokmap.runtime.model import CompiledModel
+from tokmap.runtime.passage import Passage, PickledPassage, Window
 from tokmap.runtime.postprocess import Part, check_windows, joined
 from tokmap.spec import Ids
 
-if TYPE_CHECKING:
-    from tokmap.chat.renderer import Prompt
-
 _Window = TypeVar("_Window")
-
-
-class Passage:
-    """One encoded text, and the ids that truncation keeps: its first or its last."""
-
-    def __init__(
-        self, model: CompiledModel, text: "str | Prompt", parse: bool, ids: Ids, keeps_last: bool = False
-    ) -> None:
-        self.model, self.text, self.parse, self.ids, self.keeps_last = model, text, parse, ids, keeps_last
-
-    @cached_property
-    def located(self) -> tuple[Ids, dict[int, str]]:
-        """The offsets, and by index the tokens whose text is not their name."""
-        if type(self.text) is str and (placed := self.model.kernels.place(self.text, self.ids)) is not None:
-            return placed.reshape(-1, 2), {}
-        offsets, spellings = self.model.kernels.locate(self.text, self.parse, len(self.ids), self.keeps_last)
-        if len(offsets) != 2 * len(self.ids):
-            raise self.model.file.damaged("its tables contradict one another")
-        return offsets.reshape(-1, 2), spellings
-
-    @cached_property
-    def whole(self) -> "Passage":
-        return Passage(
-            self.model, self.text, self.parse, self.model.kernels.encode(self.text, False, self.parse)
-        )
-
-
-class _LaterWindow(Passage):
-    def __init__(self, whole: Passage, start: int, size: int) -> None:
-        self._of, self._places = whole, range(max(start, 0), min(start + size, len(whole.ids)))
-        super().__init__(
-            whole.model, whole.text, whole.parse, whole.ids[self._places.start : self._places.stop]
-        )
-
-    @cached_property
-    def located(self) -> tuple[Ids, dict[int, str]]:
-        (offsets, spellings), places = self._of.located, self._places
-        own = {at - places.start: spellings[at] for at in places if at in spellings} if spellings else {}
-        return offsets[places.start : places.stop], own
 
 
 def window_order(windows: Sequence[Sequence[_Window]]) -> Iterator[tuple[_Window, ...]]:
@@ -100,11 +59,12 @@ class Overflow(NamedTuple):
 
     def _windows(self, part: Part, number: int) -> list[tuple[Part, Passage]]:
         assert part.text is not None
-        first, later = self.passages[part.text], replace(part, text=number, type_id=part.overflow_type_id)
+        first = self.passages[part.text]
+        later = replace(part, text=number, type_id=part.overflow_type_id, sequence=part.overflow_sequence)
         size = len(first.ids) or len(first.whole.ids)
         return [
             (replace(part, text=number), first),
-            *((later, _LaterWindow(first.whole, start, size)) for start in self._starts(first)),
+            *((later, Window(first.whole, start, size)) for start in self._starts(first)),
         ]
 
 
@@ -113,10 +73,10 @@ class Encoding:
 
     def __init__(
         self,
-        model: CompiledModel,
-        passages: list[Passage],
+        model: CompiledModel | PadTokens,
+        passages: Sequence[Passage | PickledPassage],
         parts: list[Part],
-        overflow: Overflow | None = None,
+        overflow: "Overflow | list[Encoding] | None" = None,
         paddings: tuple[tuple[Padding, int], ...] = (),
     ) -> None:
         self._model, self._passages, self._parts = model, passages, parts
@@ -128,6 +88,18 @@ class Encoding:
 
     def __repr__(self) -> str:
         return f"<Encoding of {len(self)} tokens>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Every field is computed now, so that the copy needs neither the text nor the tokenizer's file."""
+        parts, passages = self._parts.copy(), list[PickledPassage]()
+        for at, part in enumerate(parts):
+            if part.text is not None:
+                each, parts[at] = self._passages[part.text], replace(part, text=len(passages))
+                passages.append(
+                    PickledPassage(each.ids, each.word_ids, each.tokens(), each.offsets(part.trims))
+                )
+        pad_tokens = self._model if isinstance(self._model, PadTokens) else PadTokens.of(self._model)
+        return Encoding, (pad_tokens, passages, parts, self.overflowing)
 
     def padded(self, length: int, *, pad_side: Side = "right", pad_id: int | None = None) -> "Encoding":
         """The same with pad tokens beside it, up to `length`."""
@@ -153,41 +125,52 @@ class Encoding:
     def tokens(self) -> list[str]:
         tokens = []
         for part in self._parts:
-            tokens += [part.token] * part.copies if part.text is None else self._tokens(part.text)
+            tokens += [part.token] * part.copies if part.text is None else self._passages[part.text].tokens()
         return tokens
 
     @cached_property
     def offsets(self) -> Ids:
         """A row of start and end for each token, in code points of its own text; zeros for added ones."""
         rows = [
-            np.zeros((part.copies, 2), np.uint32) if part.text is None else self._offsets(part, part.text)
+            np.zeros((part.copies, 2), np.uint32)
+            if part.text is None
+            else self._passages[part.text].offsets(part.trims)
             for part in self._parts
         ]
         return np.concatenate(rows) if rows else np.zeros((0, 2), np.uint32)
+
+    @cached_property
+    def word_ids(self) -> list[int | None]:
+        """Which word of its own text each token is part of; None for what the template and padding added."""
+        words: list[int | None] = []
+        for part in self._parts:
+            words += (
+                [None] * part.copies if part.text is None else self._passages[part.text].word_ids.tolist()
+            )
+        return words
+
+    @cached_property
+    def sequence_ids(self) -> list[int | None]:
+        """0 for a token of the text, 1 for one of its pair, and None for the others."""
+        if all(part.sequence != 0 for part in self._parts):
+            # With no record of where the text is, the reference takes every token for part of it.
+            return [0] * len(self)
+        sequences: list[int | None] = []
+        for part, size in zip(self._parts, self._sizes(), strict=True):
+            sequences += [part.sequence] * size
+        return sequences
 
     @cached_property
     def overflowing(self) -> list["Encoding"]:
         """What truncation cut off, in windows that each repeat `stride` tokens of the one before."""
         return list(windows_after(self))
 
-    def _repeated(self, values: list[int]) -> Ids:
+    def _sizes(self) -> list[int]:
         passages = self._passages
-        sizes = [part.copies if part.text is None else len(passages[part.text].ids) for part in self._parts]
-        return np.repeat(np.array(values, np.uint32), np.array(sizes, np.intp))
+        return [part.copies if part.text is None else len(passages[part.text].ids) for part in self._parts]
 
-    def _tokens(self, text: int) -> list[str]:
-        passage = self._passages[text]
-        tokens = self._model.kernels.ids_to_tokens(passage.ids)
-        for index, spelling in passage.located[1].items():
-            tokens[index] = spelling
-        return tokens
-
-    def _offsets(self, part: Part, text: int) -> Ids:
-        offsets, spellings = self._passages[text].located
-        offsets = offsets.copy() if part.trims else offsets
-        for trim in part.trims:
-            self._model.kernels.trim_offsets(self._passages[text].ids, offsets, spellings, *trim)
-        return offsets
+    def _repeated(self, values: list[int]) -> Ids:
+        return np.repeat(np.array(values, np.uint32), np.array(self._sizes(), np.intp))
 
 
 def padded(encoding: Encoding, padding: Padding, width: int) -> Encoding:
@@ -199,12 +182,14 @@ def padded(encoding: Encoding, padding: Padding, width: int) -> Encoding:
 
 
 def kinds(encoding: Encoding) -> list[str]:
+    assert isinstance(encoding._model, CompiledModel)
     known = encoding._model.unusual_kinds
     return [known.get(id, "plain") for id in encoding.ids.tolist()]
 
 
 def first_text(encoding: Encoding) -> str:
     """Of a chat's prompt, without its control ids."""
+    assert isinstance(encoding._passages[0], Passage)
     text = encoding._passages[0].text
     if isinstance(text, str):
         return text
@@ -213,11 +198,12 @@ def first_text(encoding: Encoding) -> str:
 
 def overflow_size(encoding: Encoding) -> tuple[int, int]:
     """As Overflow.size, before padding."""
-    return encoding._overflow.size() if encoding._overflow else (0, 0)
+    return encoding._overflow.size() if isinstance(encoding._overflow, Overflow) else (0, 0)
 
 
 def windows_after(encoding: Encoding) -> Iterator[Encoding]:
-    for window in encoding._overflow.encodings() if encoding._overflow else ():
+    overflow = encoding._overflow
+    for window in overflow.encodings() if isinstance(overflow, Overflow) else overflow or ():
         for padding in encoding._paddings:
             window = padded(window, *padding)
         yield window

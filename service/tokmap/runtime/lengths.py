@@ -88,6 +88,23 @@ def truncation(
     return Truncation(limit - reserved, keeps_last, truncate_strategy, stride)
 
 
+class PadTokens(NamedTuple):
+    """What a pickled encoding keeps of its tokenizer, so that it can still be padded."""
+
+    own: tuple[int, str] | None
+    # The tokens that have a role.
+    by_id: dict[int, str]
+
+    @classmethod
+    def of(cls, model: CompiledModel) -> "PadTokens":
+        return cls(
+            _own_pad_token(model), {id: model.id_to_token(id) or "" for id in model.role_to_id.values()}
+        )
+
+    def id_to_token(self, id: int) -> str | None:
+        return self.by_id.get(id)
+
+
 class Padding(NamedTuple):
     # None for the longest.
     length: int | None
@@ -99,12 +116,13 @@ class Padding(NamedTuple):
     def width(self, longest: int) -> int:
         return -((longest if self.length is None else self.length) // -self.multiple) * self.multiple
 
-    def token(self, model: CompiledModel) -> tuple[int, str]:
+    def token(self, model: CompiledModel | PadTokens) -> tuple[int, str]:
         if self.id is not None:
             return self.id, model.id_to_token(self.id) or ""
-        if "pad" not in model.role_to_id:
+        own = model.own if isinstance(model, PadTokens) else _own_pad_token(model)
+        if own is None:
             raise InputError("this tokenizer has no pad token; give a pad_id, such as that of its eos", "pad")
-        return model.role_to_id["pad"], model.info.roles["pad"]
+        return own
 
 
 def padding(
@@ -125,6 +143,10 @@ def padding(
         is_left,
         None if pad_id is None else _within(pad_id, 0, MAX_IDS - 1, "pad_id"),
     )
+
+
+def _own_pad_token(model: CompiledModel) -> tuple[int, str] | None:
+    return (model.role_to_id["pad"], model.info.roles["pad"]) if "pad" in model.role_to_id else None
 
 
 def _longest_first(lengths: list[int], room: int) -> list[int]:

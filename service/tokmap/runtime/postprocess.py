@@ -8,6 +8,10 @@ import numpy as np
 from tokmap.errors import UnsupportedError
 from tokmap.spec import MAX_IDS, Ids, Step
 
+# For each time that spaces are trimmed from a text's offsets: whether a prefix space is spared, and
+# whether the text's first token then comes first.
+Trims = tuple[tuple[bool, bool], ...]
+
 
 @dataclass(frozen=True)
 class Part:
@@ -19,13 +23,14 @@ class Part:
     id: int = 0
     token: str = ""
     special: bool = False
-    # Each time spaces are trimmed from its offsets: whether a prefix space is spared, and whether the
-    # text's first token then comes first.
-    trims: tuple[tuple[bool, bool], ...] = ()
+    trims: Trims = ()
     # Most processors of the reference forget to give a text's type to its overflowing windows.
     overflow_type_id: int = 0
     pads: bool = False
     copies: int = 1
+    # What `Encoding.sequence_ids` says of a text, in its first window and in the later ones.
+    sequence: int | None = None
+    overflow_sequence: int | None = None
 
     def __post_init__(self) -> None:
         in_range = operator.index(self.id) in range(MAX_IDS) and operator.index(self.type_id) in range(2**32)
@@ -38,7 +43,7 @@ _Groups = list[list[Part]]
 
 
 def layout(steps: list[Step], pair: bool, add_special_tokens: bool) -> list[Part]:
-    groups = [[Part(text, text, overflow_type_id=text)] for text in range(1 + pair)]
+    groups = [[_text_part(text, bool(steps), pair)] for text in range(1 + pair)]
     for step in steps:
         if step.get("trim_offsets"):
             groups = [
@@ -71,6 +76,12 @@ def check_windows(parts: list[Part]) -> None:
 def reserved_length(steps: list[Step], pair: bool) -> int:
     """The room that truncation leaves for template tokens: each processor's own count, added up."""
     return sum(part.text is None for step in steps for part in layout([step], pair, True))
+
+
+def _text_part(text: int, is_processed: bool, pair: bool) -> Part:
+    """Without a post-processor, the reference notes where a text is only in the first window of a pair."""
+    first, later = text if is_processed or pair else None, text if is_processed else None
+    return Part(text, text, overflow_type_id=text, sequence=first, overflow_sequence=later)
 
 
 def _added_ids(part: Part) -> Ids:

@@ -22,13 +22,22 @@ class DecodeStream:
     """Made by `Tokenizer.decode_stream`. For valid text, its pieces join to the whole decode."""
 
     def __init__(
-        self, kernels: Kernels, context_size: int, skip_special_tokens: bool, state: str | None
+        self,
+        kernels: Kernels,
+        context_size: int,
+        skip_special_tokens: bool,
+        state: str | None,
+        prompt: Iterable[int] | None = None,
     ) -> None:
         self._kernels, self._context_size, self._skip = kernels, context_size, skip_special_tokens
         self._context = np.empty(0, np.uint32)
         self._waiting = 0
+        if state and prompt is not None:
+            raise InputError("give prompt to start a stream, or state to go on with one, not both", "prompt")
         if state:
             self._restore(state)
+        elif prompt is not None:
+            self._start_after(prompt)
 
     @property
     def state(self) -> str:
@@ -53,6 +62,14 @@ class DecodeStream:
             return ""
         # The start of a surrogate waits too, and counts as two broken sequences.
         return self._kernels.decode(self._context, False, True)[-waiting:].decode(errors="replace")
+
+    def _start_after(self, prompt: Iterable[int]) -> None:
+        """Has a new stream give what later ids add to the prompt's text, such as the space before a word."""
+        try:
+            ids = self._kernels.without_skipped(prompt, self._skip)
+        except InputError as error:
+            raise InputError(f"prompt: {error}", "prompt") from None
+        self.step(ids[-self._context_size :])
 
     def _restore(self, state: str) -> None:
         try:

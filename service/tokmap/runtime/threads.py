@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from tokmap.errors import InputError
+from tokmap.runtime.arguments import in_row
 
 _Result = TypeVar("_Result")
 
@@ -25,16 +26,19 @@ def allowed_cpus() -> int:
 
 
 def run_in_groups(
-    work: Callable[[slice], list[_Result]], sizes: list[int], threads: int | None
+    work: Callable[[slice], list[_Result]], sizes: list[int], threads: int | None, name: str = "texts"
 ) -> list[_Result]:
-    """The results of `work` for neighbouring items, in order. A thread that is free takes the next group."""
+    """The results of `work` for neighbouring items, in order. A thread that is free takes the next group.
+
+    An InputError says which row of the argument `name` is at fault, so check the batch's options beforehand.
+    """
     total = sum(sizes)
     if threads is None:
         threads = min(allowed_cpus(), _DEFAULT_THREADS) if total >= _CHARS_PER_ITEM * len(sizes) else 1
     elif type(threads) is not int or threads < 1:
         raise InputError("threads must be a positive integer", "threads")
     if total <= _CHARS_PER_GROUP:
-        return work(slice(None))
+        return _naming_row(work, slice(0, len(sizes)), name)
     groups = _groups(sizes)
     count = min(threads, len(groups), total // _CHARS_PER_THREAD)
     results: list[list[_Result]] = [[]] * len(groups)
@@ -44,7 +48,7 @@ def run_in_groups(
     def take_groups() -> None:
         for index, group in waiting:
             try:
-                results[index] = work(group)
+                results[index] = _naming_row(work, group, name)
             except BaseException as failure:
                 failures[index] = failure
             if failures:
@@ -57,6 +61,18 @@ def run_in_groups(
     if failures:
         raise failures[min(failures)]
     return [*itertools.chain.from_iterable(results)]
+
+
+def _naming_row(work: Callable[[slice], list[_Result]], group: slice, name: str) -> list[_Result]:
+    try:
+        return work(group)
+    except InputError:
+        for row in range(group.start, group.stop):
+            try:
+                work(slice(row, row + 1))
+            except InputError as error:
+                raise in_row(error, "pairs" if error.param == "pair" else name, row) from None
+        raise
 
 
 def _groups(sizes: list[int]) -> list[slice]:

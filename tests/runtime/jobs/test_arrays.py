@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import pickle
 import random
 
 import numpy as np
@@ -12,7 +13,9 @@ import tokmap
 from pipeline import compare, generate, known_bugs
 
 FIELDS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-ROUNDS = 2000 if support.FULL else 100
+ALL_FIELDS = [*FIELDS.values(), "special_tokens_mask", "tokens", "offsets", "word_ids", "sequence_ids"]
+QUICK_NAMES = ["bert", "roberta", "t5", "gpt2", "mistral_v1"]
+ROUNDS = 500 if support.FULL else 60
 
 
 def draw_options(rng, has_pairs):
@@ -50,41 +53,63 @@ def ask(reference, texts, pairs, adds, options):
     )
     with compare.asking_reference():
         return reference.encode_batch(
-            [*zip(texts, pairs, strict=True)] if pairs else texts, add_special_tokens=adds
+            [*zip(texts, pairs, strict=True)] if pairs else texts,
+            is_pretokenized=options["is_split_into_words"],
+            add_special_tokens=adds,
         )
 
 
-def lists(encoding, names=("ids", "type_ids", "attention_mask", "special_tokens_mask")):
-    return [np.asarray(getattr(encoding, name)).tolist() for name in names]
+def lists(encoding, names):
+    return {name: np.asarray(getattr(encoding, name)).tolist() for name in names}
 
 
 def check(ours, reference, rng, texts, pairs):
     options, adds = draw_options(rng, bool(pairs)), rng.random() < 0.8
+    pieces = texts + (pairs or [])
+    options["is_split_into_words"] = rng.random() < 0.4
+    if options["is_split_into_words"]:
+        texts, pairs = (each and [text.split(" ")[:12] for text in each] for each in (texts, pairs))
+        pieces = [word for words in texts + (pairs or []) for word in words]
     expected = ask(reference, texts, pairs, adds, options)
     actual = ours.encode_full_batch(texts, adds, pairs=pairs, **options)
-    assert [*map(lists, actual)] == [*map(lists, expected)], options
-    assert [[*map(lists, each.overflowing)] for each in actual] == [
-        [*map(lists, each.overflowing)] for each in expected
-    ], options
+    rows = [(at, row) for at, each in enumerate(expected) for row in (each, *each.overflowing)]
+    names = [
+        name for name in ALL_FIELDS if name != "sequence_ids" or not known_bugs.misplaces_sequences(reference)
+    ]
+    mine = [row for each in actual for row in (each, *each.overflowing)]
+    if [lists(row, ["offsets"]) for row in mine] != [lists(row, ["offsets"]) for _, row in rows]:
+        assert any(known_bugs.shifts_offsets(reference, piece) for piece in pieces), options
+        names.remove("offsets")
+    for encodings in actual, pickle.loads(pickle.dumps(actual)):
+        found = [
+            (at, lists(row, names)) for at, each in enumerate(encodings) for row in (each, *each.overflowing)
+        ]
+        compare.assert_same(found, [(at, lists(row, names)) for at, row in rows], str(options))
     batch = ours.encode_batch(texts, adds, pairs=pairs, **options)
     assert [ids.tolist() for ids in batch] == [each.ids for each in expected]
 
-    rows = [(at, row) for at, each in enumerate(expected) for row in (each, *each.overflowing)]
     if len({len(row) for _, row in rows}) == 1:
-        matrices = ours.encode_arrays(texts, adds, pairs=pairs, **options)
+        matrices = ours.encode_arrays(texts, adds, pairs=pairs, offsets=True, **options)
         assert {matrix.dtype for matrix in matrices.values()} == {np.dtype(np.int64)}
         if "stride" in options:
             assert matrices.pop("overflow_to_sample_mapping").tolist() == [at for at, _ in rows]
+        assert matrices.pop("offset_mapping").tolist() == [row.offsets.tolist() for row in mine], options
         assert {name: matrix.tolist() for name, matrix in matrices.items()} == {
             name: [getattr(row, field) for _, row in rows] for name, field in FIELDS.items()
         }, options
         options.pop("stride", None)
-        firsts = ours.encode_arrays(texts, adds, pairs=pairs, **options)["input_ids"]
-        assert firsts.tolist() == [each.ids for each in expected]
-    return actual, expected
+        firsts = ours.encode_arrays(texts, adds, pairs=pairs, offsets=True, **options)
+        assert firsts["input_ids"].tolist() == [each.ids for each in expected]
+        assert firsts["offset_mapping"].tolist() == [each.offsets.tolist() for each in actual]
 
 
-@pytest.mark.parametrize("name", ["bert", "roberta", "t5", "gpt2"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *QUICK_NAMES,
+        *support.only_in_full(sorted({*support.HUB_MODELS, *support.DATA_MODELS} - {*QUICK_NAMES})),
+    ],
+)
 def test_real_tokenizers(name):
     ours, reference = tokmap.Tokenizer.open(support.compiled(name)), support.reference(name)
     compared = 0
@@ -92,11 +117,7 @@ def test_real_tokenizers(name):
         rng = random.Random(seed)
         texts, pairs = ([generate.text(rng, ["word ", " two"], 24) for _ in range(3)] for _ in range(2))
         with contextlib.suppress(compare.ReferenceFailure):
-            actual, expected = check(ours, reference, rng, texts, pairs if seed % 2 else None)
-            for mine, theirs in zip(actual[0].overflowing, expected[0].overflowing, strict=True):
-                assert mine.tokens == theirs.tokens
-                if lists(mine, ["offsets"]) != lists(theirs, ["offsets"]):
-                    assert any(known_bugs.shifts_offsets(reference, text) for text in (texts[0], pairs[0]))
+            check(ours, reference, rng, texts, pairs if seed % 2 else None)
             compared += 1
     assert compared > ROUNDS / 2
 
@@ -111,6 +132,27 @@ def test_random_tokenizers(tmp_path):
             check(ours, reference, rng, short[:2], short[2:] if seed % 2 else None)
             compared += 1
     assert compared > ROUNDS / 5
+
+
+@pytest.mark.parametrize("method", ["encode_batch", "encode_full_batch", "encode_arrays"])
+def test_an_error_names_its_row(method):
+    encode = getattr(tokmap.Tokenizer.open(support.compiled("bert")), method)
+    many = ["word " * 100] * 300
+    for texts, options, start in [
+        (["a", None], {}, r"texts\[1\]: "),
+        ([*many, "\ud800", "a", "\ud800"], {}, r"texts\[300\]: .*surrogate"),
+        (["a", "b"], {"pairs": ["c", b"\xff"]}, r"pairs\[1\]: "),
+        (["a", "b"], {"pairs": ["c", "\ud800"]}, r"pairs\[1\]: "),
+        (
+            ["a", many[0]],
+            {"pairs": many[:2], "truncate": 20, "truncate_strategy": "only_second"},
+            r"texts\[1\]: ",
+        ),
+        ([["a"], "b"], {"is_split_into_words": True}, r"texts\[1\]: .*must be a list"),
+        (["a", "b"], {"truncate": 1}, "truncate must be"),
+    ]:
+        with pytest.raises(tokmap.InputError, match=f"^{start}"):
+            encode(texts, **options)
 
 
 @pytest.mark.parametrize("options", [{}, {"truncate": 300}, {"truncate": 40, "truncate_side": "left"}])

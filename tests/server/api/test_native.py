@@ -9,7 +9,15 @@ import support
 from serving import read_reply, request_bytes, text
 
 MODELS = {"gpt2": "gpt2", "bert": "bert", "text2text": "t5"}
-DETAILS = ["tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask"]
+DETAILS = [
+    "tokens",
+    "offsets",
+    "type_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "word_ids",
+    "sequence_ids",
+]
 
 
 def as_reply(encoding, details=DETAILS):
@@ -118,6 +126,34 @@ def test_stream_pieces_join_to_the_whole(server, model):
         pieces.append(reply["text"])
         state = reply["state"]
     assert "".join(pieces) == reference.decode(ids)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_stream_starts_after_a_prompt(server, model):
+    reference = support.reference(MODELS[model])
+    ids = reference.encode("The capital is Paris.", add_special_tokens=False).ids
+    first = server.ask("/decode/stream", model=model, prompt=ids[:3], ids=ids[3:])
+    assert reference.decode(ids[:3]) + first["text"] == reference.decode(ids)
+    for wrong in {"prompt": [1 << 20]}, {"prompt": ids, "state": first["state"]}:
+        error = server.post("/decode/stream", json={"model": model, **wrong}).json()["error"]
+        assert (error["code"], error["param"]) == (400, "prompt")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_words_take_the_place_of_text(server, model):
+    words, pair = ["Tokenizing", "", "New York", "naïve"], ["isn't", "hard"]
+    expected = support.reference(MODELS[model]).encode(words, pair, is_pretokenized=True)
+    assert server.ask("/encode", model=model, words=words, pair=pair, **{"return": DETAILS}) == as_reply(
+        expected
+    )
+    assert server.ask("/encode", model=model, words=words, pair=pair) == as_reply(expected, [])
+    for wrong, param in [
+        ({"words": words, "text": "a"}, "words"),
+        ({"words": words, "pair": "a"}, "pair"),
+        ({"text": "a", "pair": pair}, "pair"),
+        ({"words": words, "return": ["prompt"]}, "return"),
+    ]:
+        assert server.post("/encode", json={"model": model, **wrong}).json()["error"]["param"] == param
 
 
 def test_the_end_of_a_stream_flushes_a_broken_character(server, ids_of):

@@ -1,18 +1,19 @@
 """A batch as the matrices that a model takes. All rows are filled together, a template part at a time."""
 
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tokmap.errors import InputError
 from tokmap.runtime import lengths
-from tokmap.runtime.arguments import Text, strings
+from tokmap.runtime.arguments import Text, in_row, texts_or_words
 from tokmap.runtime.encoding import window_order
 from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
 from tokmap.runtime.model import CompiledModel
+from tokmap.runtime.passage import Passage, Window
 from tokmap.runtime.postprocess import Part, check_windows
 from tokmap.runtime.threads import run_in_groups
 from tokmap.spec import Ids
@@ -26,6 +27,8 @@ class _Column(NamedTuple):
     ids: Ids
     starts: Matrix
     sizes: Matrix
+    # Each text by itself, where offsets are wanted.
+    passages: list[Passage]
 
 
 class _Rows(NamedTuple):
@@ -38,10 +41,12 @@ class _Rows(NamedTuple):
 
 def encode(
     model: CompiledModel,
-    texts: Iterable[Text],
+    texts: Iterable[Text | Iterable[Text]],
     add_special_tokens: bool = True,
     *,
-    pairs: Iterable[Text] | None = None,
+    pairs: Iterable[Text | Iterable[Text]] | None = None,
+    is_split_into_words: bool = False,
+    offsets: bool = False,
     parse_special_tokens: bool = True,
     truncate: int | bool | None = None,
     truncate_side: Side | None = None,
@@ -60,7 +65,9 @@ def encode(
     padding = lengths.padding(pad, pad_side or _configured(model, "padding_side"), pad_to_multiple_of, pad_id)
     if padding is None:
         raise InputError("a matrix needs padding: pad must be True or a length", "pad")
-    given = {"texts": strings(texts, "texts")} | ({} if pairs is None else {"pairs": strings(pairs, "pairs")})
+    given = {"texts": texts_or_words(texts, "texts", is_split_into_words)}
+    if pairs is not None:
+        given["pairs"] = texts_or_words(pairs, "pairs", is_split_into_words)
     count = len(given["texts"])
     if pairs is not None and len(given["pairs"]) != count:
         raise InputError(f"there are {len(given['pairs'])} pairs for {count} texts", "pairs")
@@ -68,16 +75,22 @@ def encode(
     # Of a pair, which text is the longer may decide; a text alone is encoded only as far as it is kept.
     is_simple = pairs is None and stride is None and truncate_strategy != "only_second"
     cut = truncation if is_simple else truncation._replace(room=None)
-    columns = [_column(model, each, parse_special_tokens, cut, threads, name) for name, each in given.items()]
+    columns = [
+        _column(model, each, parse_special_tokens, cut, offsets, threads, name)
+        for name, each in given.items()
+    ]
     parts = model.layout(pairs is not None, bool(add_special_tokens))
     kept = _kept(columns, truncation)
     if stride is None:
-        return _matrices(
-            model, parts, columns, _first_windows(parts, columns, kept, truncation), count, padding
-        )
-    rows, samples = _all_windows(parts, columns, kept, truncation)
+        rows, samples = _first_windows(parts, columns, kept, truncation), np.arange(count)
+    else:
+        rows, samples = _all_windows(parts, columns, kept, truncation)
     matrices = _matrices(model, parts, columns, rows, len(samples), padding)
-    return matrices | {"overflow_to_sample_mapping": samples}
+    if offsets:
+        matrices["offset_mapping"] = _offset_mapping(
+            parts, columns, rows, samples, matrices["attention_mask"]
+        )
+    return matrices if stride is None else matrices | {"overflow_to_sample_mapping": samples}
 
 
 def _configured(model: CompiledModel, key: str) -> Side:
@@ -85,24 +98,42 @@ def _configured(model: CompiledModel, key: str) -> Side:
 
 
 def _column(
-    model: CompiledModel, texts: list[str], parse: bool, cut: Truncation, threads: int | None, param: str
+    model: CompiledModel,
+    texts: Sequence[str | tuple[str, ...]],
+    parse: bool,
+    cut: Truncation,
+    offsets: bool,
+    threads: int | None,
+    param: str,
 ) -> _Column:
     def work(group: slice) -> list[Ids]:
+        some = texts[group]
         try:
-            return model.kernels.encode_each(texts[group], False, parse, cut.room, cut.keeps_last)
+            if some and isinstance(some[0], tuple):
+                return [model.kernels.encode(words, False, parse, cut.room, cut.keeps_last) for words in some]
+            return model.kernels.encode_each(cast(list[str], some), False, parse, cut.room, cut.keeps_last)
         except InputError as error:
             raise InputError(str(error), param) from None
 
-    encoded = run_in_groups(work, [*map(len, texts)], threads)
+    encoded = run_in_groups(work, [*map(len, texts)], threads, param)
     counts = np.fromiter(map(len, encoded), np.int64, len(encoded))
-    return _Column(np.concatenate([*encoded, np.empty(0, np.uint32)]), np.cumsum(counts) - counts, counts)
+    located = zip(texts, encoded, strict=True) if offsets else ()
+    passages = [Passage(model, text, parse, ids, cut.keeps_last) for text, ids in located]
+    joined = np.concatenate([*encoded, np.empty(0, np.uint32)])
+    return _Column(joined, np.cumsum(counts) - counts, counts, passages)
 
 
 def _kept(columns: list[_Column], truncation: Truncation) -> Matrix:
     """For each text and each column."""
     kept = np.stack([column.sizes for column in columns], axis=1)
     if truncation.room is not None and (over := kept.sum(axis=1) > truncation.room).any():
-        kept[over] = [*map(truncation.kept, kept[over].tolist())]
+        shortened = []
+        try:
+            for sizes in kept[over].tolist():
+                shortened.append(truncation.kept(sizes))
+        except InputError as error:
+            raise in_row(error, "texts", np.flatnonzero(over)[len(shortened)]) from None
+        kept[over] = shortened
     return kept
 
 
@@ -179,6 +210,26 @@ def _matrices(
         "attention_mask": mask.astype(np.int64),
         "token_type_ids": type_ids.reshape(count, width),
     }
+
+
+def _offset_mapping(
+    parts: list[Part], columns: list[_Column], rows: list[_Rows], samples: Matrix, mask: Matrix
+) -> Matrix:
+    """A start and an end for each place in the other matrices; zeros for padding and the template."""
+    mapping = np.zeros((*mask.shape, 2), np.int64)
+    at, texts = mask.argmax(axis=1) if mask.size else np.zeros_like(samples), iter(rows)
+    for part in parts:
+        if part.text is None:
+            at += 1
+            continue
+        each, column = next(texts), columns[part.text]
+        places = np.stack([samples, each.starts - column.starts[samples], each.sizes, at], axis=1)
+        for row, (sample, start, size, first) in enumerate(places.tolist()):
+            whole = column.passages[sample]
+            window = whole if size == len(whole.ids) else Window(whole, start, size)
+            mapping[row, first : first + size] = window.offsets(part.trims)
+        at += each.sizes
+    return mapping
 
 
 def _ranges(starts: Matrix, sizes: Matrix) -> Matrix:

@@ -61,9 +61,9 @@ def decode_stream(call: Call) -> Reply:
     request = call.parse(schemas.DecodeStreamRequest)
     compiled = call.model(request.model).for_file
     size = compiled.kernels.decoded_size(request.ids)
-    expect_decoding(call, len(request.ids), size)
+    expect_decoding(call, len(request.ids) + len(request.prompt or ()), size)
     call.expect(memory=size * 16, reply=size * _ESCAPED)
-    stream = compiled.decode_stream(request.skip_special_tokens, request.state)
+    stream = compiled.decode_stream(request.skip_special_tokens, request.state, request.prompt)
     text = stream.step(request.ids)
     if request.final:
         text += stream.finish()

@@ -10,6 +10,7 @@ import orjson
 
 from tokmap._kernels import ids_to_json
 from tokmap.chat.renderer import Chat
+from tokmap.errors import InputError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
 from tokmap.server.api import parts
@@ -26,6 +27,7 @@ RESULTS_END = b"]}"
 # What each item of a batch costs, however short it is.
 _ITEM_SECONDS, _ITEM_BYTES = 10e-6, 512
 _DETAILED_ITEM_SECONDS, _DETAILED_ITEM_BYTES = 120e-6, 2048
+_WORD_SECONDS, _WORD_BYTES = 4e-6, 64
 _CHAT_OPTIONS = sorted({*schemas.ChatFields.__struct_fields__} & {*Chat.__struct_fields__} - {"messages"})
 _chat_options = operator.attrgetter(*_CHAT_OPTIONS)
 _NO_CHAT_OPTIONS = _chat_options(schemas.ChatFields())
@@ -40,9 +42,14 @@ def encode_one(call: Call) -> Reply:
     model = call.model(request.model)
     if request.details and call.headers.wants_binary:
         raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
-    result = (
-        _encode_text(call, model, request) if request.messages is None else _encode_chat(call, model, request)
-    )
+    if request.pair is not None and isinstance(request.pair, list) != (request.words is not None):
+        raise Malformed("`pair` is a list of words with `words`, and otherwise a string", "pair")
+    if request.words is not None:
+        result = _encode_words(call, model, request, request.words)
+    elif request.messages is not None:
+        result = _encode_chat(call, model, request)
+    else:
+        result = _encode_text(call, model, request)
     if isinstance(result, Encoding):
         _expect_details(call, _listed_tokens(call, result, 0, request.details), request.details)
         return Reply(parts.send(call, _detailed(result, request.details)), len(result))
@@ -124,10 +131,7 @@ def text_of(call: Call, request: schemas.CountRequest) -> str | bytes:
         return call.body
     if request.text is None:
         raise Malformed("Give `text` or `messages`", "text")
-    if _chat_options(request) != _NO_CHAT_OPTIONS:
-        given = zip(_CHAT_OPTIONS, _chat_options(request), _NO_CHAT_OPTIONS, strict=True)
-        name = next(name for name, value, usual in given if value != usual)
-        raise Malformed(f"`{name}` needs `messages`", name)
+    _refuse_chat_options(request)
     return request.text
 
 
@@ -136,6 +140,33 @@ def chat_of(request: schemas.ChatFields) -> Chat:
         raise Malformed("Give `text` or `messages`, not both", "messages")
     assert request.messages is not None
     return Chat(messages=request.messages, **dict(zip(_CHAT_OPTIONS, _chat_options(request), strict=True)))
+
+
+def _refuse_chat_options(request: schemas.ChatFields) -> None:
+    if _chat_options(request) != _NO_CHAT_OPTIONS:
+        given = zip(_CHAT_OPTIONS, _chat_options(request), _NO_CHAT_OPTIONS, strict=True)
+        name = next(name for name, value, usual in given if value != usual)
+        raise Malformed(f"`{name}` needs `messages`", name)
+
+
+def _encode_words(
+    call: Call, model: Model, request: schemas.EncodeRequest, words: list[str]
+) -> Ids | Encoding:
+    if request.text is not None or request.messages is not None:
+        raise Malformed("Give only one of `text`, `words` and `messages`", "words")
+    if "prompt" in request.details:
+        raise Failure(400, "`words` has no `prompt`: a token's offsets count through its own word", "return")
+    _refuse_chat_options(request)
+    count = len(words) + len(request.pair or ())
+    call.expect(count * _WORD_SECONDS, count * _WORD_BYTES)
+    call.expect_encoding(model.for_file, len(call.body), offsets=_locates(request.details))
+    options = _options(request, model)
+    options.update(pair=request.pair, is_split_into_words=True)
+    try:
+        encoding = encode.full(model.for_file, words, request.add_special_tokens is not False, **options)
+    except InputError as error:
+        raise InputError(str(error), "words" if error.param == "text" else error.param) from None
+    return encoding if request.details else encoding.ids
 
 
 def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
@@ -205,7 +236,7 @@ def _listed_tokens(call: Call, encoding: Encoding, width: int, details: Sequence
 
 
 def _locates(details: Sequence[str]) -> bool:
-    return "tokens" in details or "offsets" in details
+    return "tokens" in details or "offsets" in details or "word_ids" in details
 
 
 def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: int | None = None) -> None:

@@ -12,7 +12,16 @@ Length = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 TokenId = Annotated[int, Meta(extra_json_schema={"minimum": 0})]
 Span = Annotated[list[int], Meta(min_length=2, max_length=2, description="[start, end] in code points.")]
 Detail = Literal[
-    "tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask", "overflowing", "kinds", "prompt"
+    "tokens",
+    "offsets",
+    "type_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "overflowing",
+    "kinds",
+    "prompt",
+    "word_ids",
+    "sequence_ids",
 ]
 _Details = Annotated[list[Detail], Meta(max_length=16)]
 _Truncate = Annotated[Length | bool | None, Meta(description="A length, or true for the model's.")]
@@ -53,8 +62,10 @@ class CountRequest(ChatFields, kw_only=True):
 
 
 class EncodeRequest(CountRequest, kw_only=True):
-    """Give either `text` or `messages`."""
+    """Give one of `text`, `words` and `messages`."""
 
+    words: Annotated[list[str] | None, Meta(description="A text that is already split into words.")] = None
+    pair: Annotated[str | list[str] | None, Meta(description="A list of words, with `words`.")] = None  # type: ignore[assignment]
     truncate: _Truncate = None
     truncate_side: Side = "right"
     truncate_strategy: Strategy = "longest_first"
@@ -120,6 +131,9 @@ class DecodeBatchRequest(DecodeOptions, kw_only=True):
 class DecodeStreamRequest(DecodeOptions, kw_only=True):
     ids: Annotated[list[TokenId], Meta(description="The ids since the last request.")] = []
     state: Annotated[str | None, Meta(description="The last reply's `state`.")] = None
+    prompt: Annotated[
+        list[TokenId] | None, Meta(description="In the first request, the ids that the stream comes after.")
+    ] = None
     final: Annotated[bool, Meta(description="Flushes what is held back.")] = False
 
 
@@ -133,6 +147,8 @@ class EncodeReply(Struct):
     type_ids: list[int] = []
     attention_mask: list[int] = []
     special_tokens_mask: list[int] = []
+    word_ids: list[int | None] = []
+    sequence_ids: list[int | None] = []
     kinds: list[Literal["plain", "special", "added", "unknown"]] = []
     prompt: Annotated[str, Meta(description="The text that the offsets count through.")] = ""
     overflowing: "list[EncodeReply]" = []
