@@ -64,7 +64,7 @@ class JsonText:
     @property
     def literal(self) -> _Bytes: ...
 
-_Text = str | Prompt | JsonText | _Bytes
+_Text = str | Prompt | tuple[str, ...] | JsonText | _Bytes
 
 @final
 class Kernels:
@@ -97,6 +97,9 @@ class Kernels:
     def locate(
         self, text: _Text, parse_special: bool, limit: int | None = None, keep_last: bool = False
     ) -> tuple[_Ids, dict[int, str]]: ...
+    def word_ids(
+        self, text: _Text, parse_special: bool, limit: int | None = None, keep_last: bool = False
+    ) -> _Ids: ...
     def count(self, text: _Text, parse_special: bool, limit: int | None = None) -> int: ...
     def trim_offsets(
         self, ids: _Ids, offsets: _Ids, spellings: dict[int, str], spares_prefix: bool, is_first: bool

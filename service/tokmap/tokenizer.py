@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tokmap import loading
 from tokmap.errors import FileError, InputError
+from tokmap.lazy import cached_property
 from tokmap.runtime import encode
-from tokmap.runtime.arguments import Text, integer, items, string
+from tokmap.runtime.arguments import Text, each_row, integer, items, string
 from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.jobs import arrays
 from tokmap.runtime.jobs.chunks import Chunk, Chunking
@@ -102,8 +102,10 @@ class Tokenizer:
             **options,
         )
 
-    def encode_full(self, text: Text, add_special_tokens: bool = True, **options: Any) -> Encoding:
-        """Takes `encode`'s options."""
+    def encode_full(
+        self, text: Text | Iterable[Text], add_special_tokens: bool = True, **options: Any
+    ) -> Encoding:
+        """Takes `encode`'s options. With `is_split_into_words=True`, a text is a list of words."""
         if not options and type(text) is str:
             return encode.full_without_options(self._model, text, add_special_tokens)
         return encode.full(self._model, text, add_special_tokens, **options)
@@ -115,13 +117,13 @@ class Tokenizer:
         return encode.batch_ids(self._model, texts, add_special_tokens, **options)
 
     def encode_full_batch(
-        self, texts: Iterable[Text], add_special_tokens: bool = True, **options: Any
+        self, texts: Iterable[Text | Iterable[Text]], add_special_tokens: bool = True, **options: Any
     ) -> list[Encoding]:
         """Takes `encode_batch`'s options."""
         return encode.batch_full(self._model, texts, add_special_tokens, **options)
 
     def encode_arrays(
-        self, texts: Iterable[Text], add_special_tokens: bool = True, **options: Any
+        self, texts: Iterable[Text | Iterable[Text]], add_special_tokens: bool = True, **options: Any
     ) -> dict[str, arrays.Matrix]:
         """A model's int64 inputs, by name. Takes `encode_batch`'s options; the sides are the config's."""
         return arrays.encode(self._model, texts, add_special_tokens, **options)
@@ -156,10 +158,17 @@ class Tokenizer:
         return self._model.kernels.decode(ids, skip_special_tokens)
 
     def decode_batch(self, batch: Iterable[Iterable[int]], skip_special_tokens: bool = True) -> list[str]:
-        return [self._model.decode(ids, skip_special_tokens) for ids in items(batch, "ids")]
+        return each_row(items(batch, "ids"), "ids", lambda ids: self._model.decode(ids, skip_special_tokens))
 
-    def decode_stream(self, skip_special_tokens: bool = True, state: str | None = None) -> DecodeStream:
-        return self._model.decode_stream(skip_special_tokens, state)
+    def decode_stream(
+        self,
+        skip_special_tokens: bool = True,
+        state: str | None = None,
+        *,
+        prompt: Iterable[int] | None = None,
+    ) -> DecodeStream:
+        """After a `prompt`, the stream gives what its ids add to the prompt's text."""
+        return self._model.decode_stream(skip_special_tokens, state, prompt)
 
     def render_chat(self, messages: list[dict[str, Any]], **options: Any) -> str:
         """The prompt that vLLM would build. docs/chat.md lists the options."""

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -15,6 +14,7 @@ from xxhash import xxh3_64_hexdigest
 from tokmap.chat.options import ChatOptions
 from tokmap.chat.renderer import Renderer
 from tokmap.errors import InputError
+from tokmap.lazy import cached_property
 from tokmap.loading import load
 from tokmap.runtime.chats import renderer_of
 from tokmap.runtime.model import CompiledModel

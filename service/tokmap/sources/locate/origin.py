@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import xxhash
 
 from tokmap.errors import SourceError
+from tokmap.lazy import cached_property
 from tokmap.sources.documents import reading
 from tokmap.sources.locate import file_names, gguf_choice, gguf_header, openai_names
 

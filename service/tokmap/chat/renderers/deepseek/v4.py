@@ -1,6 +1,5 @@
 """DeepSeek V4's format."""
 
-from functools import cached_property
 from typing import Any
 
 from tokmap.chat import messages, request
@@ -19,6 +18,7 @@ from tokmap.chat.renderers.deepseek.markup import (
 )
 from tokmap.chat.renderers.deepseek.turns import Turn, merged
 from tokmap.errors import InputError
+from tokmap.lazy import cached_property
 
 _TASKS = ("action", "query", "authority", "domain", "title", "read_url")
 # These and the instructions for tools are the words that the model was trained on.

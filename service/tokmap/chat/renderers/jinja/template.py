@@ -18,6 +18,7 @@ from tokmap.chat.renderers.jinja.content_format import wants_parts
 from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS, MAX_TEMPLATE_CHARACTERS
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT
 from tokmap.errors import InputError
+from tokmap.lazy import cached_property
 
 _GLOBALS = frozenset(DEFAULT_NAMESPACE)
 # When the caller sets no budget. Past this, Jinja takes over.
@@ -50,7 +51,7 @@ class Template:
         self.knows_developer = '"developer"' in source or "'developer'" in source
         self._reads_content = "content" in source
 
-    @functools.cached_property
+    @cached_property
     def _plain(self) -> jinja2.Template:
         with _compiling():
             return ENVIRONMENT.from_string(self._source)
@@ -105,7 +106,7 @@ class Template:
 
         return traced.spans(self._open_ended(messages, render) if open_ended else render(messages))
 
-    @functools.cached_property
+    @cached_property
     def _tracing(self) -> jinja2.Template:
         from tokmap.chat.renderers.jinja.untrusted.environment import compile_tracing
 
