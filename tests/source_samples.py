@@ -43,9 +43,9 @@ def opened(source, **options):
 
 
 def contents(spec):
-    """A Spec in a form that compares with ==, without the digest of its files."""
+    """A Spec in a form that compares with ==, without what says how it was made."""
     fields = {field.name: getattr(spec, field.name) for field in dataclasses.fields(spec)}
-    info = dataclasses.replace(spec.info, source_digest="")
+    info = dataclasses.replace(spec.info, source_digest="", options=None)
     fields["pipelines"] = {pipeline: contents(other) for pipeline, other in spec.pipelines.items()}
     return fields | {"merges": spec.merges.tolist(), "scores": spec.scores.tolist(), "info": info}
 

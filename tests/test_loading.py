@@ -1,22 +1,24 @@
 """When a source is compiled, where the result is kept, and when it is used again."""
 
 import json
-import os
+import pickle
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
 import tokenizers
 
 import tokmap
-from source_samples import byte_level, write, write_file
-from tokmap import _kernels, compiler, loading
-from tokmap.format import container, spec_sections
+from source_samples import PATTERN, byte_level, flat_file, rank_file, small_ranks, write, write_file
+from tokmap import _kernels, loading
+from tokmap.format import container
+from tokmap.sources.locate import cache as cache_module
 
-TEXT = "the assignment <tool>"
+RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.fixture(autouse=True)
@@ -37,27 +39,53 @@ def load(source, **options):
     return loaded
 
 
-def test_a_folder_is_compiled_once_into_its_model_tok(folder, caplog):
+def test_a_folder_is_compiled_once_into_the_cache(folder, cache, caplog):
     with caplog.at_level("INFO", "tokmap"):
         first, second = load(folder), load(folder)
     assert (first.name, first.compiled, second.compiled) == ("my.model", True, False)
-    assert sorted(path.name for path in folder.iterdir()) == ["model.tok", "tokenizer.json"]
+    assert Path(second.model.file.path).is_relative_to(cache)
+    assert [path.name for path in folder.iterdir()] == ["tokenizer.json"]
     assert caplog.text.count("is not compiled; compiling it") == 1
 
 
-@pytest.mark.parametrize(
-    ("change", "said"),
-    [
-        ({"added_tokens.json": {"<tool>": 500}}, "made from another source"),
-        ({"model.tok": b""}, "is empty"),
-        ({"model.tok": loading.MAGIC + bytes(100)}, "is damaged"),
-    ],
-)
-def test_a_stale_or_damaged_model_tok_is_replaced_and_the_log_says_why(change, said, folder, caplog):
-    load(folder)
-    assert load(write(folder, change)).compiled
+@pytest.mark.parametrize(("content", "said"), [(b"", "is empty"), (loading.MAGIC + bytes(100), "is damaged")])
+def test_a_damaged_model_tok_is_left_alone_and_the_log_says_why(content, said, folder, caplog):
+    assert load(write(folder, {"model.tok": content})).compiled
     assert said in caplog.text
+    assert (folder / "model.tok").read_bytes() == content
+
+
+@pytest.mark.parametrize("changed", ["files", "compiler"])
+def test_a_stale_model_tok_is_left_alone_and_its_options_are_kept(changed, folder, caplog, monkeypatch):
+    tokmap.compile(folder, folder / "model.tok", max_length=77)
+    before = (folder / "model.tok").read_bytes()
+    if changed == "files":
+        write(folder, {"added_tokens.json": {"<tool>": 500}})
+    else:
+        monkeypatch.setattr(cache_module, "code_digest", lambda: "next")
+    first, second = load(folder), load(folder)
+    assert (first.compiled, second.compiled, second.model.info.max_length) == (True, False, 77)
+    assert second.model.token_to_id("<tool>") == (500 if changed == "files" else None)
+    assert "only the folder is used, with its max_length" in caplog.text
+    assert (folder / "model.tok").read_bytes() == before
+
+
+def test_a_rank_files_options_outlast_a_change_to_its_folder(tmp_path):
+    write(tmp_path, {"a.tiktoken": rank_file(small_ranks())})
+    tokmap.compile(tmp_path, tmp_path / "model.tok", pattern=PATTERN, special_tokens={"<end>": 300})
+    write(tmp_path, {"chat_template.jinja": "{{ 'the' }}<end>"})
+    assert tokmap.load(tmp_path).encode_chat([{"role": "user", "content": ""}]).tolist() == [258, 300]
+
+
+def test_a_stale_model_tok_whose_options_are_unknown_is_refused(tmp_path, caplog, monkeypatch):
+    ids = byte_level()["model"]["vocab"]
+    folder = write(tmp_path / "flat", {"tokenizer.bin": flat_file(ids, {})})
+    tokmap.compile(folder, folder / "model.tok", config=write_file(tmp_path, "a.json", byte_level()))
+    monkeypatch.setattr(cache_module, "code_digest", lambda: "next")
     assert not load(folder).compiled
+    assert "does not record its options" in caplog.text
+    with pytest.raises(tokmap.SourceError, match="run `tokmap compile`"):
+        load(write(folder, {"chat_template.jinja": "new"}))
 
 
 def test_a_model_tok_compiled_elsewhere_or_with_options_is_used(folder, tmp_path):
@@ -68,66 +96,60 @@ def test_a_model_tok_compiled_elsewhere_or_with_options_is_used(folder, tmp_path
 
 
 def test_a_model_tok_with_no_source_beside_it_is_used_or_refused(folder):
-    load(folder)
+    tokmap.compile(folder, folder / "model.tok")
     (folder / "tokenizer.json").unlink()
     assert not load(write(folder, {"config.json": {}})).compiled
     with pytest.raises(tokmap.FileError, match="is empty"):
         load(write(folder, {"model.tok": b""}))
 
 
-def with_older_tables(folder, monkeypatch):
+def test_older_tables_are_rebuilt_and_never_written_back(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(container, "LAYOUT_VERSION", container.LAYOUT_VERSION - 1)
+        for module in container, loading:
+            patch.setattr(module, "LAYOUT_VERSION", module.LAYOUT_VERSION - 1)
         tokmap.compile(folder, folder / "model.tok", max_length=7)
-
-
-@pytest.mark.parametrize("alone", [False, True])
-def test_a_model_tok_with_older_tables_is_replaced_and_keeps_its_options(alone, folder, monkeypatch):
-    with_older_tables(folder, monkeypatch)
-    if alone:
-        (folder / "tokenizer.json").unlink()
-    first, second = load(folder), load(folder)
-    assert (first.compiled, second.compiled) == (True, False)
-    assert (second.model.is_rebuilt, second.model.info.max_length) == (False, 7)
-
-
-def test_older_tables_in_a_read_only_place_are_reported_as_compiled_each_time(folder, monkeypatch):
-    with_older_tables(folder, monkeypatch)
     before = (folder / "model.tok").read_bytes()
-    monkeypatch.setattr(os, "access", lambda *_: False)  # Permissions do not bind root.
-    for source in folder, folder, folder / "model.tok":
+    (folder / "tokenizer.json").unlink()
+    for source in folder, folder / "model.tok":
         with pytest.warns(UserWarning, match="rebuilt"):
-            assert load(source).compiled
+            loaded = load(source)
+        assert (loaded.compiled, loaded.model.info.max_length) == (True, 7)
     assert (folder / "model.tok").read_bytes() == before
 
 
-@pytest.fixture
-def released(tmp_path):
-    """A folder as the first release left it after serving it."""
-    kept = Path(__file__).parent / "released"
-    folder = shutil.copytree(kept / "v1-unigram", tmp_path / "released")
-    shutil.copy(kept / "v1-unigram.tok", folder / "model.tok")
-    return folder
+def test_a_released_model_tok_keeps_its_length_while_its_folder_is_unchanged(tmp_path, caplog):
+    folder = shutil.copytree(RELEASED / "v1-chat", tmp_path / "released")
+    shutil.copy(RELEASED / "v1-chat.tok", folder / "model.tok")
+    loaded = loading.load(folder)
+    assert (loaded.compiled, loaded.model.info.max_length) == (True, 55)
+    assert "another version of tokmap" in caplog.text
+    write(folder, {"config.json": {"max_position_embeddings": 4096}})
+    assert loading.load(folder).model.info.max_length == 4096
 
 
-def test_a_released_file_is_said_to_lack_the_engines_pipeline(released, caplog):
-    with pytest.warns(UserWarning, match="rebuilt"):
-        old = loading.load(str(released / "model.tok")).model
-    assert (old.lacks_engine_pipeline, old.engine_pipeline is old) == (True, True)
-    assert "lacks the engine's pipeline" in caplog.text
-    caplog.clear()
-    new = loading.load(str(released)).model
-    assert (new.lacks_engine_pipeline, new.info.max_length) == (False, 77)
-    assert "is of an earlier release" in caplog.text and "lacks" not in caplog.text
+def test_load_takes_the_options_of_compiling_and_of_opening(folder, tmp_path):
+    write(folder, {"tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}})
+    usual, short = tokmap.load(folder), tokmap.load(str(folder), max_length=5, ids_of="engine", cache=False)
+    assert (usual.max_length, short.max_length, tokmap.load(folder).path) == (None, 5, usual.path)
+    assert short.encode("the").tolist() == usual.encode(" the").tolist() != usual.encode("the").tolist()
+    assert pickle.loads(pickle.dumps(short)).encode("the").tolist() == short.encode("the").tolist()
+    ranks = write_file(tmp_path, "a.tiktoken", rank_file(small_ranks()))
+    for id in 300, 301:
+        assert tokmap.load(ranks, pattern=PATTERN, special_tokens={"<end>": id}).encode("<end>").tolist() == [
+            id
+        ]
+    with pytest.raises(tokmap.SourceError, match="is a compiled"):
+        tokmap.load(usual.path, max_length=5)
+    with pytest.raises(tokmap.SourceError, match="No such file"):
+        tokmap.load(Path("not-a/hub-id"))
 
 
-def test_a_released_file_with_a_length_of_its_own_is_kept(released, caplog):
-    spec = spec_sections.read_spec(container.TokFile(str(released / "model.tok")))
-    spec.info.max_length = 7
-    compiler.write(spec, released / "model.tok")
-    write(released, {"generation_config.json": {}})
-    assert loading.load(str(released)).model.info.max_length == 7
-    assert "lacks the engine's pipeline" in caplog.text
+def test_a_flat_files_config_is_part_of_what_is_cached(tmp_path):
+    flat = write_file(tmp_path, "tokenizer.bin", flat_file(byte_level()["model"]["vocab"], {}))
+    plain = tokmap.load(flat, config=write_file(tmp_path, "a.json", byte_level()))
+    lowering = byte_level() | {"normalizer": {"type": "Lowercase"}}
+    lowered = tokmap.load(flat, config=write_file(tmp_path, "a.json", lowering))
+    assert lowered.encode("THE").tolist() == plain.encode("the").tolist()
 
 
 def test_the_cache_key_changes_with_every_file_that_compiling_uses(folder, tmp_path, monkeypatch):
@@ -140,10 +162,11 @@ def test_the_cache_key_changes_with_every_file_that_compiling_uses(folder, tmp_p
     assert copy / "compiler" / "tables.py" in changed
     extension = write_file(tmp_path, "kernels.so", b"")
     monkeypatch.setattr(_kernels, "__file__", str(extension))
-    keys = [loading._compiler_version(copy)]
+    monkeypatch.setattr(cache_module, "code_digest", partial(cache_module.code_digest.__wrapped__, copy))
+    keys = [cache_module.compiler_digest()]
     for path in [*changed, copy / "unicode" / "tables.txt", extension]:
         path.write_bytes(path.read_bytes() + b"#")
-        keys.append(loading._compiler_version(copy))
+        keys.append(cache_module.compiler_digest())
     assert len(set(keys)) == len(keys)
 
 
@@ -153,19 +176,13 @@ def test_a_file_is_kept_by_content_and_compiler_version(tmp_path, cache, monkeyp
     assert Path(first.model.file.path).is_relative_to(cache)
     assert not load(write_file(tmp_path, "second.json", byte_level())).compiled
     assert load(write_file(tmp_path, "first.json", byte_level() | {"normalizer": {"type": "NFC"}})).compiled
-    monkeypatch.setattr(loading, "_compiler_version", lambda: "next")
+    monkeypatch.setattr(cache_module, "compiler_digest", lambda: "next")
     assert load(tmp_path / "second.json").compiled
 
 
 def test_a_compiled_file_is_recognised_by_content(folder, tmp_path):
     tokmap.compile(folder, tmp_path / "compiled.json")
     assert not load(tmp_path / "compiled.json").compiled
-
-
-def test_a_folder_that_cannot_take_model_tok_falls_back_to_the_cache(folder, cache, caplog):
-    (folder / "model.tok").mkdir()
-    assert Path(load(folder).model.file.path).is_relative_to(cache)
-    assert "cannot keep the compiled tokenizer" in caplog.text
 
 
 def test_with_no_writable_cache_a_temporary_file_lasts_as_long_as_the_process(folder, cache):
@@ -187,7 +204,7 @@ def test_starting_together_compiles_once(folder):
 
 @pytest.mark.parametrize("name", ["", "model.tok"])
 def test_opening_a_compiled_source_imports_no_reader_or_compiler(name, folder):
-    load(folder)
+    tokmap.compile(folder, folder / "model.tok")
     script = "import sys, tokmap.loading; tokmap.loading.load(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, folder / name], text=True).split()
     assert "tokmap.loading" in modules

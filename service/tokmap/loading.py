@@ -1,35 +1,33 @@
 """Opens any source as a compiled model, compiling it only when no earlier result can be used.
 
-Opening a .tok file imports nothing of `sources` or `compiler`, and reusing one only `sources.locate`.
+It writes only to tokmap's own cache, or where `compile` is told to. Opening a .tok file imports nothing of
+`sources` or `compiler`, and reusing one imports only `sources.locate`.
 """
 
-import fcntl
 import logging
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import xxhash
 
-from tokmap.errors import FileError
-from tokmap.format import spec_sections
+from tokmap.errors import FileError, SourceError
+from tokmap.format import container, spec_sections
 from tokmap.format.container import LAYOUT_VERSION, MAGIC, TokFile
 from tokmap.runtime.model import CompiledModel
-from tokmap.spec import ModelInfo
+from tokmap.spec import COMPILED_NAME, NO_OPTIONS, CompileOptions
 
 if TYPE_CHECKING:
     from tokmap.sources.locate.origin import Origin
 
-COMPILED_NAME = "model.tok"
-# The folders above this module, which the compiler cannot import and so cannot be changed by.
-_ABOVE_COMPILER = frozenset({"cli", "server", "training", "verify", "__pycache__"})
-
 logger = logging.getLogger("tokmap")
 Progress = Callable[[str], None]
+Source = str | os.PathLike[str]
 
 
 class Loaded(NamedTuple):
@@ -39,68 +37,88 @@ class Loaded(NamedTuple):
     compiled: bool
 
 
-def open_compiled(path: str | os.PathLike[str], *, cache: bool = True) -> CompiledModel:
+def open_compiled(path: Source, *, cache: bool = True) -> CompiledModel:
     """Maps a .tok file. Tables of another layout are built again, in memory."""
-    file = _map(path)
-    if file.layout_version == LAYOUT_VERSION:
-        return CompiledModel(file, cache)
-    from tokmap import compiler
-
-    warnings.warn(
-        f"{file.path} has tables of layout {file.layout_version}, not {LAYOUT_VERSION}, so they are rebuilt "
-        "at every start; compile it again to open it at once",
-        stacklevel=3,
-    )
-    with spec_sections.trusting(file, "tables"):
-        return CompiledModel(file, cache, compiler.build(spec_sections.read_spec(file)))
+    return _opened(_map(path), cache)
 
 
 def load(
-    source: str, *, revision: str | None = None, progress: Progress | None = None, beside: bool = True
+    source: Source,
+    *,
+    revision: str | None = None,
+    options: CompileOptions = NO_OPTIONS,
+    progress: Progress | None = None,
+    cache: bool = True,
 ) -> Loaded:
-    """With `beside` false, a folder's model.tok is used when it is current, but never written."""
-    loaded = _load(source, revision, progress, beside)
-    if loaded.model.lacks_engine_pipeline:
-        logger.warning(
-            "%s lacks the engine's pipeline, so chats and vLLM's routes may get other ids than the engine's; "
-            "compile it again from the model's folder or Hub id",
-            loaded.model.file.path,
-        )
-    return loaded
-
-
-def _load(source: str, revision: str | None, progress: Progress | None, beside: bool) -> Loaded:
-    if revision is None and _is_compiled(Path(source)):
-        model = open_compiled(source)
+    """Only a `source` that is a string can be a Hub id or an OpenAI name."""
+    if revision is None and options == NO_OPTIONS and _is_compiled(Path(source)):
+        model = open_compiled(source, cache=cache)
         return Loaded(model, Path(source).stem, model.is_rebuilt)
 
-    from tokmap.sources.locate.origin import is_hub_id, locate, model_name
+    from tokmap.sources.locate.origin import locate, model_name
 
-    name = model_name(source)
-    origin = locate(source, revision)
-    own_folder = None if is_hub_id(source) else origin.folder
-    if own_folder is not None:
-        kept = own_folder / COMPILED_NAME
-        alone = not origin.vocabularies and os.path.lexists(kept)
-        if file := (_map(kept) if alone else _map_current(kept, origin, explain=True)):
-            if file.layout_version == LAYOUT_VERSION:
-                return Loaded(CompiledModel(file, True), name, compiled=False)
-            if beside:
-                _replace_tables(kept, progress)
-            return Loaded(open_compiled(kept), name, compiled=True)
+    name, origin = model_name(source), locate(source, revision)
+    if options == NO_OPTIONS and origin.folder and not origin.hub_id:
+        found = _from_folder(origin.folder / COMPILED_NAME, origin)
+        if isinstance(found, TokFile):
+            model = _opened(found, cache)
+            return Loaded(model, name, model.is_rebuilt)
+        options = found
 
-    for folder in _folders(origin, own_folder if beside else None):
-        try:
-            model, compiled = _open_or_compile(folder, origin, progress)
-        except (OSError, FileError) as error:
-            logger.warning("cannot keep the compiled tokenizer in %s: %s", folder, error)
-        else:
-            return Loaded(model, name, compiled)
-    raise FileError(f"{source} must be compiled, and no folder is writable; set TOKMAP_CACHE_DIR to one")
+    def build(path: Path) -> None:
+        from tokmap import compiler
+        from tokmap.sources import reader
+
+        logger.info("%s is not compiled; compiling it to %s", origin.label, path)
+        started = time.monotonic()
+        compiler.write(reader.read_origin(origin, options), path, progress)
+        logger.info("compiled %s in %.1f s", origin.label, time.monotonic() - started)
+
+    file, compiled = _from_cache(origin.label, _cache_key(origin, options), build)
+    return Loaded(_opened(file, cache), name, compiled)
 
 
-def _map(path: str | os.PathLike[str]) -> TokFile:
+def open_image(image: bytes, checksum: int, *, cache: bool = True) -> CompiledModel:
+    """Opens a .tok file's bytes through the cache, so that the processes of a machine share them."""
+    file, _ = _from_cache(
+        "a pickled tokenizer", f"{checksum:016x}", lambda path: container.write(path, image)
+    )
+    return _opened(file, cache)
+
+
+def compile(
+    source: Source, output: Source, revision: str | None, options: CompileOptions, progress: Progress | None
+) -> None:
+    from tokmap import compiler
+    from tokmap.sources import reader
+    from tokmap.sources.locate.origin import locate
+
+    if progress:
+        progress(f"Reading {os.fspath(source)}")
+    compiler.write(reader.read_origin(locate(source, revision), options), output, progress)
+    for problem in open_compiled(output).broken_templates():
+        logger.warning("%s", problem)
+
+
+def _map(path: Source) -> TokFile:
     return TokFile(os.fspath(Path(path).absolute()))
+
+
+def _opened(file: TokFile, cache: bool) -> CompiledModel:
+    if file.layout_version != LAYOUT_VERSION:
+        from tokmap import compiler
+        from tokmap.sources.transformers import stored
+
+        warnings.warn(
+            f"{file.path} has tables of layout {file.layout_version}, not {LAYOUT_VERSION}, so they are "
+            "rebuilt at every start; compile it again to open it at once",
+            stacklevel=4,
+        )
+        with spec_sections.trusting(file, "tables"):
+            spec = spec_sections.read_spec(file)
+            stored.restore_engine(spec)
+            file.stand_in(*compiler.build(spec))
+    return CompiledModel(file, cache)
 
 
 def _is_compiled(path: Path) -> bool:
@@ -115,100 +133,64 @@ def _is_compiled(path: Path) -> bool:
     return path.suffix == ".tok"
 
 
-def _map_current(path: Path, origin: "Origin", *, explain: bool = False) -> TokFile | None:
+def _from_folder(path: Path, origin: "Origin") -> TokFile | CompileOptions:
+    """The model.tok that the user keeps in a folder, or else the options to compile the folder with."""
+    from tokmap.sources.locate.cache import code_digest
+
+    if not os.path.lexists(path):
+        return NO_OPTIONS
+    if not origin.vocabularies:
+        return _map(path)
     try:
         file = _map(path)
         info = spec_sections.read_settings(file).info
-        if info.source_digest != (origin.digest if info.engine else origin.first_release_digest):
-            problem = f"{path} was made from another source"
-        elif info.engine is None and not _has_options(info, origin):
-            problem = f"{path} is of an earlier release, which read less of the model's configs"
-        else:
-            return file
     except FileError as error:
-        problem = str(error)
-    if explain and os.path.lexists(path):
-        logger.warning("%s; it will not be used", problem)
-    return None
+        logger.warning("%s; it will not be used", error)
+        return NO_OPTIONS
+    same_files = info.source_digest == origin.digest
+    if same_files and info.code_digest == code_digest():
+        return file
+
+    stale = f"{path} was made {'by another version of tokmap' if same_files else 'from other files'}"
+    advice = "run `tokmap compile` on the folder again, or remove the file"
+    if info.options is None:
+        if not same_files:
+            raise SourceError(f"{stale}, perhaps with options that it does not record; {advice}")
+        logger.warning("%s, and is used since it does not record its options; %s", stale, advice)
+        return file
+    # A file that does not name its compiler does not say either whether its length was given or derived.
+    options = info.options if same_files or info.code_digest else NO_OPTIONS
+    kept = " and ".join(name for name, value in asdict(options).items() if value is not None)
+    logger.warning("%s, so only the folder is used%s; %s", stale, kept and f", with its {kept}", advice)
+    return options
 
 
-def _has_options(info: ModelInfo, origin: "Origin") -> bool:
-    """Whether compiling `origin` again could lose an option that a first release's file was given."""
-    from tokmap.sources import reader
+def _cache_key(origin: "Origin", options: CompileOptions) -> str:
+    from tokmap.sources.locate.cache import compiler_digest
+    from tokmap.sources.locate.origin import locate
 
-    return info.source_format in ("tiktoken", "flat") or reader.has_own_length(info, origin)
-
-
-def _replace_tables(path: Path, progress: Progress | None) -> None:
-    """Compiles a file's own Spec again, which keeps the options that it was compiled with."""
-    from tokmap import compiler
-
-    with _turn(path.parent):
-        file = _map(path)
-        if file.layout_version != LAYOUT_VERSION and os.access(path.parent, os.W_OK):
-            logger.info("%s has tables of layout %d; replacing them", path, file.layout_version)
-            try:
-                with spec_sections.trusting(file, "tables"):
-                    compiler.write(spec_sections.read_spec(file), path, progress)
-            except FileError as error:
-                logger.warning("%s", error)
+    if options.config is not None:
+        options = replace(options, config=locate(options.config).cache_key)
+    return xxhash.xxh3_128_hexdigest(ascii((origin.cache_key, options, compiler_digest())).encode())
 
 
-def _folders(origin: "Origin", own_folder: Path | None) -> Iterator[Path]:
-    """The places for a compiled file, best first."""
-    from tokmap.sources.locate import scratch
+def _from_cache(label: str, key: str, write: Callable[[Path], None]) -> tuple[TokFile, bool]:
+    """The file that the cache has under `key`, and whether `write` had to make it first."""
+    from tokmap.sources.locate import cache
 
-    if own_folder is not None:
-        yield own_folder
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
-    cache = Path(os.environ.get("TOKMAP_CACHE_DIR") or Path(caches, "tokmap"))
-    if not str(cache).startswith("~"):
-        yield cache / f"{origin.cache_key}-{_compiler_version()}"
-    with suppress(OSError):
-        folder = scratch.folder()
-        logger.warning("using a temporary file, so the next start will compile again")
-        yield folder
-
-
-def _compiler_version(package: Path = Path(__file__).parent) -> str:
-    """A digest of the code that makes a .tok, as installs from git may differ under one number."""
-    from tokmap import _kernels
-
-    # An editable install keeps the extension apart from the Python files.
-    digest = xxhash.xxh3_64(Path(_kernels.__file__).read_bytes())
-    for folder, subfolders, names in os.walk(package):
-        subfolders[:] = sorted(set(subfolders) - _ABOVE_COMPILER)
-        for name in sorted(names):
-            digest.update(Path(folder, name).read_bytes())
-    return digest.hexdigest()
-
-
-def _open_or_compile(folder: Path, origin: "Origin", progress: Progress | None) -> tuple[CompiledModel, bool]:
-    path = folder / COMPILED_NAME
-    folder.mkdir(parents=True, exist_ok=True)
-    with _turn(folder):
-        if (file := _map_current(path, origin)) and file.layout_version == LAYOUT_VERSION:
-            logger.info("using %s, compiled earlier from %s", path, origin.label)
-            return CompiledModel(file, True), False
-        if not os.access(folder, os.W_OK):
-            raise FileError("it is read-only")
-
-        from tokmap import compiler
-        from tokmap.sources import reader
-
-        logger.info("%s is not compiled; compiling it to %s", origin.label, path)
-        started = time.monotonic()
-        compiler.write(reader.read_origin(origin), path, progress)
-        logger.info("compiled %s in %.1f s", origin.label, time.monotonic() - started)
-        return open_compiled(path), True
-
-
-@contextmanager
-def _turn(folder: Path) -> Iterator[None]:
-    """Makes processes that start together compile once. Without locks all do, safely, as each renames."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+    for folder in cache.folders(key):
+        path = folder / COMPILED_NAME
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with cache.turn(folder):
+                with suppress(FileError):
+                    file = _map(path)
+                    logger.info("using %s, compiled earlier from %s", path, label)
+                    return file, False
+                if not os.access(folder, os.W_OK):
+                    raise FileError("it is read-only")
+                write(path)
+                return _map(path), True
+        except (OSError, FileError) as error:
+            logger.warning("cannot keep the compiled tokenizer in %s: %s", folder, error)
+    raise FileError(f"{label} must be compiled, and no folder is writable; set TOKMAP_CACHE_DIR to one")

@@ -1,5 +1,6 @@
 """The one description of a tokenizer that every reader produces and the compiler consumes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 # The kernels pack two ids and a merge rank into 64 bits.
 MAX_IDS = 2**21 - 1
 MAX_MERGES = 2**22 - 1
+
+# What a compiled file is called inside a folder.
+COMPILED_NAME = "model.tok"
 
 Ids = NDArray[np.uint32]
 
@@ -35,6 +39,28 @@ class AddedToken:
     single_word: bool = False
     lstrip: bool = False
     rstrip: bool = False
+
+
+@dataclass
+class CompileOptions:
+    """The options of `compile`: what a source leaves unsaid, or what the user says otherwise."""
+
+    max_length: int | None = None
+    # Of a rank file.
+    pattern: str | None = None
+    special_tokens: Mapping[str, int] | None = None
+    # The source that has the rest of a flat file's pipeline, as a string or a path.
+    config: Any = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.special_tokens, Mapping):
+            self.special_tokens = dict(self.special_tokens)
+
+
+NO_OPTIONS = CompileOptions()
+
+# Why the engine's pipeline is refused for a file that ought to hold one and does not.
+NOT_STORED = "the file does not hold them; compile it again from the model's folder or Hub id"
 
 
 @dataclass
@@ -77,10 +103,13 @@ class ModelInfo:
     # The kind of source, such as "tokenizer.json" or "tekken", and a digest of the files read.
     source_format: str = ""
     source_digest: str = ""
-    # The first release wrote none of the fields from here on.
+    # A digest of the code that read and compiled them.
+    code_digest: str = ""
+    # None where they were not recorded.
+    options: CompileOptions | None = field(default_factory=CompileOptions)
     hub_id: str | None = None
     architectures: list[str] = field(default_factory=list)
-    engine: EngineInfo | None = None
+    engine: EngineInfo = field(default_factory=EngineInfo)
     mistral: MistralInfo | None = None
     # The sampling defaults of generation_config.json.
     generation: dict[str, Any] = field(default_factory=dict)
@@ -92,6 +121,10 @@ class ModelInfo:
     processor: dict[str, Any] = field(default_factory=dict)
     # config.json's "vision_config" and its top-level scalars, if it has the first.
     vision: dict[str, Any] = field(default_factory=dict)
+
+
+# The fields of ModelInfo that say only where a file came from. The digest covers the rest of a Spec.
+PROVENANCE = ("source_digest", "code_digest", "options", "hub_id")
 
 
 @dataclass

@@ -1,21 +1,16 @@
-"""What opening refuses, and that files of every released version still open."""
+"""What opening a file refuses."""
 
-import json
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-import tokenizers
 import xxhash
 
 import support
 import tokmap
-from tokmap import loading
 from tokmap.format import container, spec_sections
 
-RELEASED = Path(__file__).parents[1] / "released"
 TEXTS = ["", "Hello, wörld! It's 1234 <s>中文</s>\n\n  the end", "ﬁne  café\tthere"]
 
 
@@ -91,35 +86,6 @@ def test_tables_of_another_layout_are_rebuilt_with_a_warning(name, tmp_path):
     with pytest.warns(UserWarning, match="rebuilt"):
         tokenizer = opened(tmp_path, resealed(bare, 20, "<I", container.LAYOUT_VERSION + 1))
     assert tokenizer.encode(TEXTS[1]).tolist() == support.reference(name).encode(TEXTS[1]).ids
-
-
-@pytest.mark.filterwarnings("ignore:.*rebuilt")
-@pytest.mark.parametrize("name", ["v1-bpe", "v1-unigram", "v1-wordpiece"])
-def test_released_files_open_whole(name):
-    tokenizer = tokmap.Tokenizer.open(RELEASED / f"{name}.tok")
-    reference = tokenizers.Tokenizer.from_file(str(RELEASED / name / "tokenizer.json"))
-    config = json.loads((RELEASED / name / "tokenizer_config.json").read_bytes())
-    for text in TEXTS:
-        ours, expected = tokenizer.encode_full(text, pair=text), reference.encode(text, text)
-        assert (ours.ids.tolist(), ours.tokens) == (expected.ids, expected.tokens)
-        assert [*map(tuple, ours.offsets.tolist())] == expected.offsets
-        assert tokenizer.decode(expected.ids) == reference.decode(expected.ids)
-    assert tokenizer.max_length == config["model_max_length"]
-    assert tokenizer.role_to_id["eos"] == reference.token_to_id(config["eos_token"])
-    assert tokenizer.render_chat([{"role": "user", "content": "Hi"}]) == "<s>user: Hi</s>"
-
-
-@pytest.mark.filterwarnings("ignore:.*rebuilt")
-def test_a_released_file_with_two_pipelines_opens_with_both():
-    """It is kept without its tables."""
-    from transformers import AutoTokenizer
-
-    model = loading.open_compiled(RELEASED / "v1-sides.tok")
-    file = tokenizers.Tokenizer.from_file(str(RELEASED / "v1-sides" / "tokenizer.json"))
-    engine = AutoTokenizer.from_pretrained(RELEASED / "v1-sides")
-    for text in TEXTS:
-        assert model.encode(text).tolist() == file.encode(text).ids
-        assert model.engine_pipeline.encode(text).tolist() == engine.encode(text)
 
 
 def test_the_same_source_gives_the_same_bytes_in_any_process(tmp_path):

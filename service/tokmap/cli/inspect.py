@@ -31,6 +31,8 @@ def inspect(source: str, as_json: bool, revision: str | None) -> None:
         click.echo(orjson.dumps(facts, option=orjson.OPT_INDENT_2))
         return
     del facts["sections"]
+    if not facts["broken_templates"]:
+        del facts["broken_templates"]
     width = max(map(len, facts))
     for name, value in facts.items():
         click.echo(f"{name.replace('_', ' '):{width}}  {_plain(value)}")
@@ -52,8 +54,9 @@ def _facts(model: CompiledModel) -> dict[str, Any]:
         "max_length": spec.info.max_length,
         "roles": spec.info.roles,
         "chat_templates": list(spec.info.chat_templates),
+        "broken_templates": model.broken_templates(),
         "chat_renderer": choice.describe(renderer_of(model, ChatOptions())),
-        "tokenizer_class": spec.info.engine and spec.info.engine.tokenizer_class,
+        "tokenizer_class": spec.info.engine.tokenizer_class,
         "engine_ids": engine_ids(model),
         "normalizers": _names(spec.normalizers),
         "pre_tokenizers": _names(spec.pre_tokenizers),

@@ -77,7 +77,7 @@ def write(path: str | os.PathLike[str], data: bytes) -> None:
             temporary.unlink()
 
 
-def _checksum(image: bytearray | mmap.mmap) -> int:
+def _checksum(image: bytes | bytearray | mmap.mmap) -> int:
     return xxh3_64_intdigest(memoryview(image)[_CHECKED_FROM:])
 
 
@@ -89,6 +89,9 @@ def section_name(pipeline: str, name: str) -> str:
 class TokFile:
     """A mapped file whose header, checksum and section table are sound."""
 
+    image: bytes | mmap.mmap
+    # Whether `image` is not the file's own.
+    is_rebuilt = False
     _descriptor = -1
 
     def __init__(self, path: str) -> None:
@@ -110,6 +113,11 @@ class TokFile:
 
     def fileno(self) -> int:
         return self._descriptor
+
+    def stand_in(self, image: bytes, sections: Sections) -> None:
+        """Uses `image`, the same tokenizer with current tables, in place of the file's bytes."""
+        self.image, self.sections, self.is_rebuilt = image, sections, True
+        self.checksum = _checksum(image)
 
     def check(self) -> None:
         if _checksum(self.image) != self.checksum:

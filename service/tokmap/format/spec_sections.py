@@ -10,8 +10,9 @@ import numpy as np
 import xxhash
 
 from tokmap import _kernels
+from tokmap.format import migration
 from tokmap.format.container import SPEC_SECTIONS, TokFile, section_name
-from tokmap.spec import PIPELINES, AddedToken, ModelInfo, Spec, Step
+from tokmap.spec import ENGINE, PIPELINES, PROVENANCE, AddedToken, ModelInfo, Spec, Step
 
 
 @dataclasses.dataclass
@@ -68,7 +69,9 @@ def read_settings(file: TokFile, pipeline: str = "") -> Components:
     import msgspec
 
     with trusting(file, "settings"):
-        settings = msgspec.convert(json.loads(file.section(section_name(pipeline, "settings"))), Components)
+        document = json.loads(file.section(section_name(pipeline, "settings")))
+        migration.upgrade(document["info"], has_engine_pipeline=ENGINE in pipelines(file))
+        settings = msgspec.convert(document, Components)
     if pipeline:
         settings.info = dataclasses.replace(read_settings(file).info, roles=settings.info.roles)
     return settings
@@ -98,17 +101,16 @@ def read_spec(file: TokFile, pipeline: str = "") -> Spec:
         )
 
 
-def digest(file: TokFile, settings: Components) -> str:
-    """Of every pipeline, the roles and the chat templates; not of the tables or of where the source was."""
+def digest(file: TokFile) -> str:
+    """Of the whole Spec but its PROVENANCE, so that a new field is covered as soon as it is stored."""
     import msgspec
 
     state = xxhash.xxh3_64()
     for pipeline in "", *pipelines(file):
-        own = read_settings(file, pipeline) if pipeline else settings
-        templates = own.info.roles, own.info.chat_templates, own.info.processor_template
-        steps = own.model, own.normalizers, own.pre_tokenizers, own.post_processors, own.decoders
-        tokens = own.added_tokens, own.parses_special_tokens
-        state.update(msgspec.json.encode([pipeline, steps, tokens, templates], order="sorted"))
+        settings = msgspec.to_builtins(read_settings(file, pipeline))
+        for name in PROVENANCE:
+            del settings["info"][name]
+        state.update(json.dumps([pipeline, settings], sort_keys=True).encode())
         for name in sorted(SPEC_SECTIONS - {"settings"}):
             state.update(xxhash.xxh3_64_digest(file.view(section_name(pipeline, name))))
     return state.hexdigest()[:12]

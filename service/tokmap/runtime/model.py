@@ -11,7 +11,7 @@ import orjson
 from tokmap import _kernels
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.format import spec_sections
-from tokmap.format.container import Image, TokFile, section_name
+from tokmap.format.container import TokFile, section_name
 from tokmap.lazy import cached_property
 from tokmap.runtime import costs, postprocess
 from tokmap.runtime.stream import DecodeStream
@@ -24,20 +24,16 @@ if TYPE_CHECKING:
 class CompiledModel:
     """It trusts its arguments' types. `loading` opens one, and `encoding` pairs, cuts and pads its ids."""
 
-    def __init__(self, file: TokFile, cache: bool, rebuilt: Image | None = None, pipeline: str = "") -> None:
-        """`rebuilt` takes the place of the file's own tables, where those are of another layout."""
-        self.file, self.cache, self.is_rebuilt = file, cache, rebuilt is not None
-        self._rebuilt, self._pipeline = rebuilt, pipeline
+    def __init__(self, file: TokFile, cache: bool, pipeline: str = "") -> None:
+        self.file, self.cache, self.is_rebuilt, self._pipeline = file, cache, file.is_rebuilt, pipeline
         self._opened_pipelines: dict[str, CompiledModel] = {}
         self._tokenizer_mode = "auto"
         # Whether every caller gets this pipeline.
         self._is_fixed = bool(pipeline)
         self._layouts: dict[tuple[bool, bool], list[postprocess.Part]] = {}
         with spec_sections.trusting(file, "tables"):
-            image, sections = rebuilt or (file.image, file.sections)
-            offset, size = sections[section_name(pipeline, "plan")]
-            self.plan: dict[str, Any] = orjson.loads(image[offset : offset + size])
-            self.kernels = _kernels.Kernels(image, sections, self.plan, cache)
+            self.plan: dict[str, Any] = orjson.loads(file.view(section_name(pipeline, "plan")))
+            self.kernels = _kernels.Kernels(file.image, file.sections, self.plan, cache)
             # Whether the kernels can add the post-processor's ids themselves.
             self.kernels_add_specials: bool = self.plan["plain_template"]
 
@@ -73,20 +69,18 @@ class CompiledModel:
         view._tokenizer_mode, view._is_fixed = tokenizer_mode, self._is_fixed or ids_of == "file"
         return view
 
-    @property
-    def lacks_engine_pipeline(self) -> bool:
-        """Whether the file ought to hold an engine's pipeline, and does not."""
-        info = self.info
-        if info.engine is None:
-            return info.source_format == "tokenizer.json" and bool(info.tokenizer_config or info.model_type)
-        stated = info.engine.differences and not info.engine.refusal
-        return bool(stated) and ENGINE not in spec_sections.pipelines(self.file)
-
     @cached_property
     def digest(self) -> str:
-        """Twelve hex digits that are equal wherever the tokenizer and the chat templates are."""
-        own = spec_sections.read_settings(self.file) if self._pipeline else self.settings
-        return spec_sections.digest(self.file, own)
+        """Twelve hex digits. Files with equal digests give equal ids, for texts and for chats."""
+        return spec_sections.digest(self.file)
+
+    def broken_templates(self) -> list[str]:
+        """A sentence for each of the model's chat templates that no chat could go through."""
+        templates = {f"the chat template {name!r}": text for name, text in self.info.chat_templates.items()}
+        if self.info.processor_template is not None:
+            templates["the processor's chat template"] = self.info.processor_template
+        faults = {name: _fault_of(text) for name, text in templates.items()}
+        return [f"{name} is broken: {fault}" for name, fault in faults.items() if fault]
 
     @property
     def info(self) -> ModelInfo:
@@ -182,9 +176,19 @@ class CompiledModel:
         if pipeline not in spec_sections.pipelines(self.file):
             return self
         if pipeline not in self._opened_pipelines:
-            self._opened_pipelines[pipeline] = CompiledModel(self.file, self.cache, self._rebuilt, pipeline)
+            self._opened_pipelines[pipeline] = CompiledModel(self.file, self.cache, pipeline)
         return self._opened_pipelines[pipeline]
 
     @cached_property
     def _added_ids(self) -> dict[str, int]:
         return {token.content: token.id for token in self.settings.added_tokens}
+
+
+def _fault_of(template: str) -> str | None:
+    from tokmap.chat.renderers.jinja.template import configured
+
+    try:
+        configured(template)
+    except InputError as error:
+        return str(error)
+    return None if template.strip("\ufeff \t\r\n") else "it is empty"

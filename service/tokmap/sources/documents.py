@@ -34,9 +34,9 @@ def show(value: object) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def text(data: bytes) -> str:
+def text(data: bytes, *, keep_mark: bool = False) -> str:
     try:
-        return data.decode("utf-8-sig")
+        return data.decode("utf-8" if keep_mark else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise SourceError(f"is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
 

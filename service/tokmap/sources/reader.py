@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from typing import Annotated
 
 from msgspec import Meta
@@ -23,27 +23,18 @@ from tokmap.sources.formats import (
     word_lists,
 )
 from tokmap.sources.locate import file_names
+from tokmap.sources.locate.cache import code_digest
 from tokmap.sources.locate.origin import Origin, locate
-from tokmap.sources.transformers import auto, engine, length, processor, roles
+from tokmap.sources.transformers import auto, engine, length, processor, roles, stored
 from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import CLASSES
 from tokmap.sources.transformers.config import Config
 from tokmap.sources.transformers.vocabularies import VOCABULARIES
-from tokmap.spec import MISTRAL, EngineInfo, MistralInfo, ModelInfo, Spec
+from tokmap.spec import MISTRAL, NO_OPTIONS, CompileOptions, MistralInfo, ModelInfo, Spec
 
 Source = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Options:
-    """What some formats leave unsaid."""
-
-    pattern: str | None = None
-    special_tokens: Mapping[str, int] | None = None
-    config: Source | None = None
-
-
-_NO_OPTIONS = Options()
 _OPTION_FORMATS = {"pattern": "tiktoken", "special_tokens": "tiktoken", "config": "flat"}
 
 
@@ -57,14 +48,7 @@ def read(
     max_length: int | None = None,
 ) -> Spec:
     """The Spec of a file, a model folder or a Hub id. Raises SourceError or UnsupportedError."""
-    checked(Annotated[int, Meta(gt=0, lt=2**32)] | None, max_length, "max_length")
-    checked(Annotated[str, Meta(min_length=1)] | None, pattern, "pattern")
-    if special_tokens is not None:
-        given = dict(special_tokens) if isinstance(special_tokens, Mapping) else special_tokens
-        checked(dict[Annotated[str, Meta(min_length=1)], int], given, "special_tokens")
-    spec = read_origin(locate(source, revision), Options(pattern, special_tokens, config))
-    spec.info.max_length = max_length or spec.info.max_length
-    return spec
+    return read_origin(locate(source, revision), CompileOptions(max_length, pattern, special_tokens, config))
 
 
 @contextmanager
@@ -80,15 +64,17 @@ def _without_collection() -> Iterator[None]:
 
 
 @_without_collection()
-def read_origin(origin: Origin, options: Options = _NO_OPTIONS) -> Spec:
+def read_origin(origin: Origin, options: CompileOptions = NO_OPTIONS) -> Spec:
+    checked(Annotated[int, Meta(gt=0, lt=2**32)] | None, options.max_length, "max_length")
+    checked(Annotated[str, Meta(min_length=1)] | None, options.pattern, "pattern")
+    checked(dict[Annotated[str, Meta(min_length=1)], int] | None, options.special_tokens, "special_tokens")
     with reading(origin.label):
         found, config = examine(origin)
         with reading(found.name if len(origin.files) > 1 or origin.folder else None):
-            for option in fields(options):
-                needed = _OPTION_FORMATS[option.name]
-                if getattr(options, option.name) is not None and found.source_format != needed:
+            for option, needed in _OPTION_FORMATS.items():
+                if getattr(options, option) is not None and found.source_format != needed:
                     raise SourceError(
-                        f"is in the {found.source_format} format; {option.name} is for {needed} files"
+                        f"is in the {found.source_format} format; {option} is for {needed} files"
                     )
             spec = _read(found, origin, config, options)
             bare = None
@@ -99,21 +85,22 @@ def read_origin(origin: Origin, options: Options = _NO_OPTIONS) -> Spec:
             rebuilt = found.source_format in ("tokenizer.json", "tekken")
             engine.attach(spec, bare if rebuilt else None, found, config, origin.hub_id)
         else:
-            spec.info.engine = spec.info.engine or EngineInfo()
+            stored.restore_engine(spec)
         _add_mistral(spec, found, origin, config)
         if origin.folder:
             processor.describe(config, spec.info)
             derived = length.derive(config, mistral_weights=origin.has_mistral_weights)
             spec.info.max_length = derived or spec.info.max_length
-    spec.info.hub_id = origin.hub_id or spec.info.hub_id
-    spec.info.source_format, spec.info.source_digest = found.source_format, origin.digest
+    info = spec.info
+    info.max_length, info.hub_id = options.max_length or info.max_length, origin.hub_id or info.hub_id
+    info.source_format, info.source_digest, info.code_digest = (
+        found.source_format,
+        origin.digest,
+        code_digest(),
+    )
+    # A path would mean nothing on another machine.
+    info.options = replace(options) if options.config is None else None
     return spec
-
-
-def has_own_length(info: ModelInfo, origin: Origin) -> bool:
-    """Whether a file that the first release compiled from `origin` was given a length."""
-    with reading(origin.label):
-        return info.max_length != length.of_first_release(_config(origin))
 
 
 def examine(origin: Origin) -> tuple[detect.Found, Config]:
@@ -168,7 +155,7 @@ def _add_mistral(spec: Spec, found: detect.Found, origin: Origin, config: Config
         spec.info.mistral = MistralInfo(0, origin.has_mistral_weights, refusal=str(error))
 
 
-def _read(found: detect.Found, origin: Origin, config: Config, options: Options) -> Spec:
+def _read(found: detect.Found, origin: Origin, config: Config, options: CompileOptions) -> Spec:
     match found.source_format:
         case "sentencepiece":
             return auto.read(found.source_format, sentencepiece.parse(found.data), config)
@@ -197,9 +184,10 @@ def _read(found: detect.Found, origin: Origin, config: Config, options: Options)
 
 
 def _apply_configs(spec: Spec, config: Config) -> None:
-    stated = config.info()
-    for field in fields(stated):
-        setattr(spec.info, field.name, getattr(stated, field.name) or getattr(spec.info, field.name))
+    unstated = ModelInfo()
+    for name, value in vars(config.info()).items():
+        if value != getattr(unstated, name):
+            setattr(spec.info, name, value)
     chosen = CLASSES.get(class_name(config) or "")
     roles.extend(spec, config, chosen.roles if chosen else {})
 

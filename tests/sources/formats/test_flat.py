@@ -34,7 +34,8 @@ def read_sequentially(data):
 def assert_round_trip(spec, folder):
     again = reader.read(write_file(folder, "exported", flat_export.flat(spec)))
     again.info.source_format = spec.info.source_format
-    assert contents(again) == contents(spec) | {"pipelines": {}}
+    spec.pipelines.pop("mistral", None)
+    assert contents(again) == contents(spec)
 
 
 def test_an_export_holds_the_references_vocabulary_in_the_sequential_layout():

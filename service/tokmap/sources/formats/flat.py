@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokmap.errors import SourceError
+from tokmap.format import migration
 from tokmap.sources import vocabulary
 from tokmap.sources.documents import checked, show, usable_length
 from tokmap.sources.formats import tokenizer_json
@@ -77,8 +78,18 @@ def with_pipeline(flat: Flat, config: dict[str, Any]) -> Spec:
         model["vocab"] = {token: token_id for token_id, token in sorted(tokens.items())}
     spec = tokenizer_json.build(config | {"model": model, "added_tokens": []})
     vocabulary.place_tokens(spec, added)
-    spec.info = checked(ModelInfo, config.get("model_info", {}), "model_info")
+    spec.info = _info(config.get("model_info", {}))
     return completed(flat, spec)
+
+
+def _info(stored: object) -> ModelInfo:
+    """An earlier release may have exported it."""
+    info: dict[str, Any] = checked(dict, stored, "model_info")
+    try:
+        migration.upgrade(info, has_engine_pipeline=False)
+    except (AttributeError, TypeError) as error:
+        raise SourceError(f"model_info is malformed: {error}") from error
+    return checked(ModelInfo, info, "model_info")
 
 
 def completed(flat: Flat, spec: Spec) -> Spec:

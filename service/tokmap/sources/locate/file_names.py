@@ -3,9 +3,6 @@
 import re
 from fnmatch import fnmatchcase
 
-# Where `tokmap compile` puts a folder's result.
-COMPILED = "model.tok"
-
 MODEL_CONFIG = "config.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 SPECIAL_TOKENS = "special_tokens_map.json"
@@ -13,15 +10,6 @@ ADDED_TOKENS = "added_tokens.json"
 TEMPLATE = "chat_template.jinja"
 PROCESSOR_TEMPLATE = "chat_template.json"
 TEMPLATE_FOLDER = "additional_chat_templates/"
-FIRST_RELEASE_CONFIGS = (
-    MODEL_CONFIG,
-    TOKENIZER_CONFIG,
-    SPECIAL_TOKENS,
-    ADDED_TOKENS,
-    TEMPLATE,
-    PROCESSOR_TEMPLATE,
-    f"{TEMPLATE_FOLDER}*.jinja",
-)
 GENERATION_CONFIG = "generation_config.json"
 MISTRAL_CONFIG = "params.json"
 # Searched for what differs between its revisions, and never run.
@@ -34,7 +22,13 @@ SENTENCE_CONFIGS = tuple(
     for model in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 )
 CONFIGS = (
-    *FIRST_RELEASE_CONFIGS,
+    MODEL_CONFIG,
+    TOKENIZER_CONFIG,
+    SPECIAL_TOKENS,
+    ADDED_TOKENS,
+    TEMPLATE,
+    PROCESSOR_TEMPLATE,
+    f"{TEMPLATE_FOLDER}*.jinja",
     GENERATION_CONFIG,
     MISTRAL_CONFIG,
     KIMI_CODE,

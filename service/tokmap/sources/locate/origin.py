@@ -61,13 +61,6 @@ class Origin:
         return self._digest(self.files | dict([self.mistral]), ("mistral", self.has_mistral_weights))
 
     @property
-    def first_release_digest(self) -> str:
-        """The first release read fewer files."""
-        read = {name for name in self.files if _matches(name, file_names.FIRST_RELEASE_CONFIGS)}
-        files = {name: self.files[name] for name in read} | self.vocabularies
-        return self._digest(files, self.mistral is not None)
-
-    @property
     def cache_key(self) -> str:
         """The digest, and the names that bear on how the files are read."""
         versions = [file_names.mistral_version(name) for name in self.files]
@@ -90,10 +83,10 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
     return Path(source).suffix not in file_names.SUFFIXES and not os.path.lexists(local)
 
 
-def model_name(source: str) -> str:
+def model_name(source: str | os.PathLike[str]) -> str:
     """A Hub id, a folder's name, or a file's name without its suffix."""
     if is_hub_id(source) or openai_names.encoding_of(source):
-        return source
+        return os.fspath(source)
     path = Path(os.path.abspath(source))  # noqa: PTH100 - resolve() would name a link's target
     return path.name if os.path.isdir(path) else path.stem  # noqa: PTH112
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tokmap.sources.locate import file_names, openai_names
 from tokmap.sources.locate.origin import is_hub_id
+from tokmap.spec import COMPILED_NAME
 
 Source = str | os.PathLike[str]
 
@@ -31,7 +32,7 @@ def watched(source: Source) -> list[Path]:
         return []
     path = Path(source)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        return _in_folder(path, file_names.COMPILED, f"*{file_names.GGUF}", *file_names.WEIGHTS)
+        return _in_folder(path, COMPILED_NAME, f"*{file_names.GGUF}", *file_names.WEIGHTS)
     partner = file_names.partner(path.name)
     beside = _in_folder(path.parent, *file_names.WEIGHTS) if file_names.is_customary(path.name) else []
     return [path, *([path.with_name(partner)] if partner else []), *beside]
@@ -49,7 +50,7 @@ def files_read(source: Source, *, compiled: bool = True) -> list[Path]:
 
         found = hub.cached_files("/".join(os.fspath(source).partition(":")[0].split("/")[:2]))
     else:
-        kept = Path(source, file_names.COMPILED)
+        kept = Path(source, COMPILED_NAME)
         found = [path for path in watched(source) if compiled or path != kept]
     return [path for path in found if os.path.isfile(path)]  # noqa: PTH113 - as above
 

@@ -164,9 +164,9 @@ class Config:
             if name.endswith(".jinja"):
                 key = name.removeprefix(file_names.TEMPLATE_FOLDER).removesuffix(".jinja")
                 with reading(name):
-                    templates["default" if name == file_names.TEMPLATE else key] = text(data).replace(
-                        "\r\n", "\n"
-                    )
+                    # transformers leaves a byte-order mark in the template, and so in every prompt.
+                    source = text(data, keep_mark=True)
+                templates["default" if name == file_names.TEMPLATE else key] = source.replace("\r\n", "\n")
         if templates:
             return dict(sorted(templates.items()))
         # A multimodal model may keep its only template with its processor, in chat_template.json.

@@ -10,8 +10,10 @@ from tokmap.sources.transformers.model_types import DEFAULT_POSITIONS
 Section = dict[str, Any]
 
 _POSITIONS = "max_position_embeddings"
-_FIRST_KEYS = (_POSITIONS, "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
-_KEYS = (*_FIRST_KEYS, "max_target_positions", "max_seq_length", "seq_len")
+_KEYS = (
+    *(_POSITIONS, "n_positions", "max_seq_len", "max_sequence_length", "seq_length"),
+    *("max_target_positions", "max_seq_length", "seq_len"),
+)
 _TEXT_SECTIONS = ("thinker_config", "text_config", "llm_config", "language_config", "decoder")
 _PRESUMED, _PRESUMED_FOR_MISTRAL = 2048, 128_000
 # Under these kinds of RoPE the stated length is already the scaled one.
@@ -55,17 +57,6 @@ def derive(config: Config, *, mistral_weights: bool = False) -> int | None:
             factor = rope["factor"]
     caps = [_CAPS[name] for name in config.architectures[:1] if name in _CAPS]
     return usable_length(min([length * factor, *caps]))
-
-
-def of_first_release(config: Config) -> int | None:
-    """A file of that release with another length was compiled with an option."""
-    sections = [
-        section for section in (config.model.get("text_config"), config.model) if isinstance(section, dict)
-    ]
-    stated = (usable_length(section.get(key)) for section in sections for key in _FIRST_KEYS)
-    if length := next(filter(None, stated), None):
-        return length - 2 * (config.model_type in _POSITIONS_AFTER_PADDING)
-    return _of_tokenizer(config)
 
 
 def _of_tokenizer(config: Config) -> int | None:
