@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tokmap import loading
 from tokmap.errors import FileError, InputError, SourceError, TokmapError, UnsupportedError
 from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.jobs.chunks import Chunk
 from tokmap.runtime.stream import DecodeStream
-from tokmap.tokenizer import Tokenizer
+from tokmap.spec import CompileOptions
+from tokmap.tokenizer import IdsOf, Tokenizer
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -27,6 +29,7 @@ __all__ = [
     "UnsupportedError",
     "compile",
     "create_app",
+    "load",
     "train",
 ]
 
@@ -43,20 +46,24 @@ def compile(
     progress: Callable[[str], None] | None = None,
 ) -> None:
     """Compiles a Hub id, a model folder or a file. `output` is replaced whole or not at all."""
-    from tokmap import compiler
-    from tokmap.sources import reader
+    options = CompileOptions(max_length, pattern, special_tokens, config)
+    loading.compile(source, output, revision, options, progress)
 
-    if progress:
-        progress(f"Reading {os.fspath(source)}")
-    spec = reader.read(
-        source,
-        revision=revision,
-        pattern=pattern,
-        special_tokens=special_tokens,
-        config=config,
-        max_length=max_length,
-    )
-    compiler.write(spec, output, progress)
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    max_length: int | None = None,
+    cache: bool = True,
+    ids_of: IdsOf = None,
+) -> Tokenizer:
+    """Opens any source, compiling it into tokmap's cache once. Takes `compile`'s and `open`'s options."""
+    options = CompileOptions(max_length, pattern, special_tokens, config)
+    return Tokenizer(loading.load(source, revision=revision, options=options, cache=cache).model, ids_of)
 
 
 def create_app(

@@ -51,17 +51,14 @@ def show_warnings() -> None:
 
 
 def open_source(source: str, revision: str | None = None) -> CompiledModel:
-    """Only `serve` and `compile` write into a model's folder."""
     show_warnings()
     progress = say if sys.stderr.isatty() else None
-    return loading.load(source, revision=revision, progress=progress, beside=False).model
+    return loading.load(source, revision=revision, progress=progress).model
 
 
 def engine_ids(model: CompiledModel) -> str:
     """How the engine's ids stand to the file's, in a phrase."""
     engine, mistral = model.info.engine, model.info.mistral
-    if model.lacks_engine_pipeline:
-        return "not stored; compile it again from the model's folder"
     facts = mistral if mistral and mistral.weights else engine
     if facts and facts.refusal:
         return f"refused: {facts.refusal}"

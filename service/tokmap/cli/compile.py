@@ -20,8 +20,9 @@ from tokmap.cli.common import (
     say,
     show_warnings,
 )
-from tokmap.loading import COMPILED_NAME, open_compiled
+from tokmap.loading import open_compiled
 from tokmap.sources.locate.origin import model_name, read_file
+from tokmap.spec import COMPILED_NAME
 
 _QUICK_SECONDS = 1.5
 

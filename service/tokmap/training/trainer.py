@@ -86,7 +86,7 @@ def _extend(
     settings: MergeRules,
     output: Source,
 ) -> Trained:
-    model = loading.load(source, revision=revision, beside=False).model
+    model = loading.load(source, revision=revision).model
     spec = tokenizer_file.portable(model.read_spec())
     held = [] if given is None else list(each_text(given))
     if given is None:

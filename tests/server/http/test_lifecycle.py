@@ -94,7 +94,8 @@ def test_a_file_overwritten_in_place_stops_the_server(copy, ids_of, damage, size
         wait_for(lambda: all(map(is_gone, workers)))
 
 
-def test_a_source_is_compiled_once_and_the_result_kept(tmp_path, ids_of):
+def test_a_source_is_compiled_once_and_the_result_kept(tmp_path, ids_of, monkeypatch):
+    monkeypatch.setenv("TOKMAP_CACHE_DIR", str(tmp_path / "cache"))
     folder = tmp_path / "my-model"
     folder.mkdir()
     shutil.copy(support.tokenizer_json("gpt2"), folder / "tokenizer.json")
