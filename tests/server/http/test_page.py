@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+import signal
 
+import msgspec
 import pytest
 from selenium import webdriver
 from selenium.webdriver import Keys
@@ -12,12 +15,14 @@ import support
 from chat import samples
 from serving import serve, wait_for
 from ship.programs import find, free_port
+from tokmap.server.api.native.schemas import ChatFields
 
 MODELS = ["gpt2", "bert", "t5"]
 FLAGS = [
     "--headless",
     "--window-size=1200,900",
     "--disable-gpu",
+    "--disable-back-forward-cache",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
@@ -76,6 +81,12 @@ class Page:
         )
 
 
+def click(browser, selector):
+    (element, *_) = wait_for(lambda: browser.find_elements("css selector", selector))
+    browser.execute_script("arguments[0].click()", element)
+    return element
+
+
 @pytest.fixture(scope="module")
 def browser():
     options = webdriver.ChromeOptions()
@@ -90,9 +101,17 @@ def browser():
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     config = tmp_path_factory.mktemp("page") / "tokmap.toml"
-    template = support.data_folder() / "templates" / f"{samples.QWEN2}.jinja"
+    chats = {
+        "smollm2": ("smollm2", samples.QWEN2),
+        "thinker": ("smollm2", "Qwen-Qwen3-0.6B"),
+        "llama3": ("llama3", "meta-llama-Llama-3.1-8B-Instruct"),
+    }
     config.write_text(
-        f"[models.smollm2]\nsource = '{support.compiled('smollm2')}'\nchat_template = '{template}'"
+        "".join(
+            f"[models.{name}]\nsource = '{support.compiled(source)}'\n"
+            f"chat_template = '{support.data_folder()}/templates/{template}.jinja'\n"
+            for name, (source, template) in chats.items()
+        )
     )
     models = *map(support.compiled, MODELS), f"<b>  bold={support.compiled('gpt2')}"
     with serve(*models, "--config", config) as running:
@@ -177,8 +196,9 @@ def test_a_chat_shows_its_prompt_with_control_tokens_marked(page):
     page.choose("chat")
     assert "no chat template" in page.texts(".result .error")[0]
     messages = [{"role": "user", "content": "Hi <b>"}]
-    page.paste(json.dumps(messages), "smollm2", "messages")
     tools = json.loads(page["tools"].get_property("value"))
+    page.paste(json.dumps(tools), "smollm2", "tools")
+    page.paste(json.dumps(messages), "smollm2", "messages")
     reference = transformers.AutoTokenizer.from_pretrained(support.HUB_MODELS["smollm2"])
     options = {
         "tools": tools,
@@ -191,6 +211,100 @@ def test_a_chat_shows_its_prompt_with_control_tokens_marked(page):
     assert page.texts(".pieces .control") == ["<|im_start|>", "<|im_end|>"] * 2 + ["<|im_start|>"]
     page.paste("[{", "smollm2", "messages")
     assert "not valid JSON" in page["error"].text
+
+
+def test_a_whole_request_is_sent_as_typed(page, server):
+    request = """{"model": "theirs", "temperature": 0.5,
+        "messages": [{"role": "user", "content": "Hi \\"}, {"}],
+        "tools": [{"type": "function",
+            "function": {"name": "f", "parameters": {"b": 1.0, "10": [], "9": {}}}}],
+        "chat_template_kwargs": {"enable_thinking": false}, "stop": ["}", ","]}"""
+    page.choose("chat")
+    page.paste(request, "thinker", "messages")
+    rendered = server.ask("/v1/chat/completions/render", **json.loads(request) | {"model": "thinker"})
+    assert page.ids() == rendered["token_ids"]
+    assert '{"b": 1.0, "10": [], "9": {}}' in page.texts(".pieces")[0]
+    assert page.texts(".pieces")[0].endswith("</think>\n\n")
+    assert page["ignored"].text == "Not used here: model, temperature, stop"
+
+
+def test_the_page_passes_on_every_field_of_a_chat(server):
+    listed = re.search(r"PROMPT_FIELDS = \[(.*?)\]", server.get("/page/chat.js").text, re.DOTALL)[1]
+    fields = {field.encode_name for field in msgspec.structs.fields(ChatFields)}
+    assert set(re.findall(r"\w+", listed)) == fields - {"model"}
+
+
+def test_the_sample_tool_goes_with_the_sample_messages(page):
+    page.paste("", "smollm2")
+    page.choose("chat")
+    assert "get_weather" in page.texts(".pieces")[0]
+    page.paste('[{"role": "user", "content": "Mine"}]', "smollm2", "messages")
+    assert "Mine" in page.texts(".pieces")[0]
+    assert "get_weather" not in page.texts(".pieces")[0]
+
+
+def test_right_to_left_text_leaves_control_tokens_whole(page):
+    page.choose("chat")
+    page.paste('[{"role": "user", "content": "مرحبا بالعالم"}]', "llama3", "messages")
+    corners = page.script(
+        """return [...document.querySelectorAll('.pieces .control')].map(({firstChild: text}) =>
+            [...text.data].map((_, at) => {
+                const range = new Range();
+                range.setStart(text, at), range.setEnd(text, at + 1);
+                const {top, left} = range.getBoundingClientRect();
+                return [top, left];
+            }))"""
+    )
+    assert len(corners) > 8
+    assert all(places == sorted(places) and places[0][0] == places[-1][0] for places in corners)
+
+
+def test_the_view_follows_the_tab_after_a_visit_to_the_docs(page):
+    page.choose("chat")
+    page.browser.find_element("link text", "API").click()
+    wait_for(lambda: page.browser.current_url.endswith("/docs"))
+    page.browser.back()
+    page.settle()
+    assert page.script("return document.querySelector('[name=mode]:checked').value") == "chat"
+    assert (page["messages"].is_displayed(), page["text"].is_displayed()) == (True, False)
+
+
+def test_an_old_result_does_not_pass_for_the_answer(browser):
+    with serve(support.compiled("gpt2"), "--workers=1") as server:
+        page = Page(browser, server.url)
+        assert page["copy"].is_enabled()
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            page["text"].send_keys("!")
+            assert not page["copy"].is_enabled()
+            wait_for(lambda: page["error"].text == "The server has not answered yet…")
+            assert float(page["result"].value_of_css_property("opacity")) < 0.5
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        page.settle()
+        assert (page["copy"].is_enabled(), page["error"].text) == (True, "")
+        assert page["result"].value_of_css_property("opacity") == "1"
+
+
+def test_the_key_prompt_leaves_the_keyboard_to_someone_who_is_typing(browser):
+    arguments = support.compiled("gpt2"), f"--port={free_port()}"
+    with serve(*arguments) as server:
+        page = Page(browser, server.url)
+    with serve(*arguments, "--api-key=s3cret"):
+        page["text"].clear()
+        page["text"].send_keys("Half a")
+        wait_for(page["unlock"].is_displayed)
+        page.press(" sentence")
+        assert [page[name].get_property("value") for name in ("text", "key")] == ["Half a sentence", ""]
+
+
+@pytest.mark.parametrize("path", ["/info", "/tokenizer_info"])
+def test_docs_ask_which_model_to_describe(browser, server, path):
+    browser.get(f"{server.url}/docs")
+    for selector in f"[data-path='{path}']", ".try-out__btn", ".execute":
+        click(browser, selector)
+    assert click(browser, "[data-param-name=model] input").get_property("value") == "smollm2"
+    assert click(browser, ".live-responses-table tbody .response-col_status").text == "200"
 
 
 def test_ids_are_decoded(page):
@@ -247,15 +361,10 @@ def test_the_page_recovers_when_the_server_is_back(browser):
 
 
 def test_docs_work_with_a_key_and_without_the_internet(browser):
-    def click(selector):
-        (element, *_) = wait_for(lambda: browser.find_elements("css selector", selector))
-        browser.execute_script("arguments[0].click()", element)
-        return element
-
     with serve(*map(support.compiled, MODELS[:2]), "--api-key=s3cret") as server:
         browser.get(f"{server.url}/docs")
-        click("button.authorize")
-        click(".modal-ux input").send_keys("s3cret")
+        click(browser, "button.authorize")
+        click(browser, ".modal-ux input").send_keys("s3cret")
         for selector in (
             ".modal-ux .authorize",
             ".btn-done",
@@ -263,8 +372,8 @@ def test_docs_work_with_a_key_and_without_the_internet(browser):
             ".try-out__btn",
             ".execute",
         ):
-            click(selector)
-        shown = click(".live-responses-table .highlight-code pre").get_property("textContent")
+            click(browser, selector)
+        shown = click(browser, ".live-responses-table .highlight-code pre").get_property("textContent")
     assert json.loads(shown)["ids"] == support.reference("gpt2").encode("Hello, world").ids
 
 
@@ -283,6 +392,7 @@ def test_every_example_in_the_schema_is_answered():
 def test_the_key_is_asked_for_and_errors_replace_the_result(browser):
     with serve(support.compiled("gpt2"), "--api-key=s3cret", "--max-body-bytes=1000") as server:
         page = Page(browser, server.url)
+        assert browser.switch_to.active_element == page["key"]
         for key, error in ("wrong", "The server refused that key."), ("s3cret", ""):
             page["key"].clear()
             page["key"].send_keys(f"{key}\n")

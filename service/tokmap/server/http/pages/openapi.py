@@ -15,6 +15,7 @@ _ERRORS = {
     "4XX": "The request is bad, too large or unauthorized, its model is unknown, or the server is overloaded",
     "5XX": "The server is shutting down, or the request passed its deadline or killed its worker",
 }
+_ABOUT_ONE_MODEL = {"/info", "/tokenizer_info", "/engine"}
 _TEXT = "Hello, world"
 _IDS = [100, 101, 102]
 # An example has the required fields and, if none of them is the input, the first of these that fits.
@@ -58,13 +59,10 @@ class _Document:
         paths = {route.path: {route.method.lower(): self._route(route)} for route in ROUTES}
         for path in "/encode", "/count":
             paths[path]["post"]["requestBody"]["content"]["text/plain"] = {"schema": {"type": "string"}}
-            paths[path]["post"]["parameters"] = [
-                {
-                    "name": "model",
-                    "in": "query",
-                    "description": "The model, for a text/plain body.",
-                    "schema": {"type": "string"},
-                }
+            paths[path]["post"]["parameters"] = [self._model_in_query("The model, for a text/plain body.")]
+        for path in paths.keys() & _ABOUT_ONE_MODEL:
+            paths[path]["get"]["parameters"] = [
+                self._model_in_query("Needed when several models are served.")
             ]
         paths["/encode"]["post"]["responses"]["200"]["content"]["application/octet-stream"] = {
             "schema": {"type": "string", "format": "binary", "description": "Little-endian uint32 ids."}
@@ -91,6 +89,11 @@ class _Document:
             content["application/json"]["example"] = self._example(_flatten(route.request)[0])
             operation["requestBody"] = {"required": True, "content": content}
         return operation
+
+    def _model_in_query(self, description: str) -> dict[str, Any]:
+        parameter = {"name": "model", "in": "query", "description": description, "schema": {"type": "string"}}
+        model = self._served.example_model
+        return parameter if model is None else parameter | {"example": model}
 
     def _example(self, request: Any) -> dict[str, Any]:
         fields = {field.encode_name: field for field in msgspec.structs.fields(request)}

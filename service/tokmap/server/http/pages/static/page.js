@@ -1,14 +1,17 @@
 // Reads the controls, asks the server, and hands each model's answer to its result.
+import { readChat } from "./chat.js";
 import { Result, number } from "./result.js";
 
 const DETAILS = ["tokens", "offsets", "special_tokens_mask", "kinds"];
 const TYPING_MS = 60;
 const RETRY_MS = 1000;
+const PATIENCE_MS = 2000;
 
 const $ = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const results = [new Result(), new Result()];
-let latest, timer;
+let latest, timer, patience;
+let hasTyped = false;
 
 // A failure that passes by itself.
 class Unavailable extends Error {}
@@ -23,10 +26,10 @@ async function ask(path, body, signal) {
   signal.throwIfAborted();
   if (response?.ok && reply) return reply;
   if (response?.status === 401) {
-    if ($("unlock").hidden) {
-      $("unlock").hidden = false;
-      $("key").focus();
-    }
+    const isNew = $("unlock").hidden;
+    $("unlock").hidden = false;
+    // The rest of a sentence must not land in the key's box.
+    if (isNew && !hasTyped) $("key").focus();
     throw new Error(key ? "The server refused that key." : "");
   }
   if (response?.status === 429) throw new Unavailable("The server is busy. Trying again…");
@@ -37,30 +40,22 @@ async function ask(path, body, signal) {
   throw new Error(reply?.error?.message ?? `The server answered with status ${response.status}.`);
 }
 
-function parsed(id) {
-  try {
-    // Numbers keep their spelling, since a template writes 1.0 and 1 differently.
-    return JSON.parse($(id).value.trim() || "null", (_, value, context) =>
-      typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
-  } catch (error) {
-    throw new Error(`The ${id} are not valid JSON: ${error.message}`);
-  }
-}
+const members = (request) => JSON.stringify(request).slice(1, -1);
 
-// For each mode, the route, the request without its model, and what shows the reply.
+// For each mode, the route, the members of its request but for the model, and what shows the reply.
 const MODES = {
   text() {
     const text = $("text").value;
     $("characters").textContent = number([...text].length);
     const request = { text, add_special_tokens: $("special").checked, return: DETAILS };
-    return ["encode", request, (result, reply) => result.showTokens(text, reply)];
+    return ["encode", members(request), (result, reply) => result.showTokens(text, reply)];
   },
   chat() {
-    const given = parsed("messages") ?? [];
-    const { messages, tools } = Array.isArray(given) ? { messages: given, tools: parsed("tools") } : given;
-    if (!Array.isArray(messages)) throw new Error('Give a list of messages, or a request with "messages".');
-    $("tools").disabled = !Array.isArray(given);
-    const request = { messages, tools, return: [...DETAILS, "prompt"] };
+    $("ignored").textContent = "";
+    const chat = readChat($("messages").value, $("tools").value);
+    $("tools").disabled = Boolean(chat.ignored);
+    if (chat.ignored?.length) $("ignored").textContent = `Not used here: ${chat.ignored.join(", ")}`;
+    const request = [...chat.members, members({ return: [...DETAILS, "prompt"] })].join();
     return ["encode", request, (result, reply) => result.showTokens(reply.prompt, reply)];
   },
   ids() {
@@ -68,7 +63,7 @@ const MODES = {
     const wrong = words.find((word) => !/^\d{1,10}$/.test(word));
     if (wrong) throw new Error(`“${wrong.slice(0, 40)}” is not an id. Give whole numbers, between commas or spaces.`);
     const request = { ids: words.map(Number), skip_special_tokens: $("skip").checked };
-    return ["decode", request, (result, reply) => result.showText(reply.text, words.length)];
+    return ["decode", members(request), (result, reply) => result.showText(reply.text, words.length)];
   },
 };
 
@@ -94,7 +89,7 @@ async function update(mode, signal) {
   $("unlock").hidden = true;
   const models = layOut(mode);
   const [path, request, show] = MODES[mode]();
-  const outcomes = await Promise.allSettled(models.map((model) => ask(path, JSON.stringify({ model, ...request }), signal)));
+  const outcomes = await Promise.allSettled(models.map((model) => ask(path, `{${members({ model })},${request}}`, signal)));
   signal.throwIfAborted();
   outcomes.forEach(({ value, reason }, index) => {
     if (reason instanceof Unavailable) throw reason;
@@ -102,6 +97,11 @@ async function update(mode, signal) {
     if (value) show(results[index], value);
   });
   if (models.length > 1) results[1].compareWith(results[0]);
+}
+
+function say(message) {
+  // A screen reader would read it again at each retry.
+  if ($("error").textContent !== message) $("error").textContent = message;
 }
 
 function refresh(delay = TYPING_MS) {
@@ -120,23 +120,34 @@ function refresh(delay = TYPING_MS) {
       message = error.message;
       if (error instanceof Unavailable) refresh(RETRY_MS);
     }
-    // A screen reader would read it again at each retry.
-    if ($("error").textContent !== message) $("error").textContent = message;
+    clearTimeout(patience);
+    say(message);
     main.ariaBusy = false;
   }, delay);
 }
 
 function changed() {
+  // Typing on does not put the notice off.
+  if (main.ariaBusy !== "true" || patience === undefined) {
+    patience = setTimeout(say, PATIENCE_MS, "The server has not answered yet…");
+  }
   main.ariaBusy = true;
+  for (const result of results) result.outdate();
   refresh();
 }
 
 for (const result of results) result.reset("", false);
 main.append(...results.map(({ element }) => element));
+main.addEventListener("input", () => (hasTyped = true));
+// The sample tool belongs to the sample messages.
+$("messages").addEventListener("input", () => {
+  if ($("tools").value === $("tools").defaultValue) $("tools").value = "";
+});
 for (const area of [main, $("modes")]) area.addEventListener("input", changed);
 for (const id of ["model", "other"]) $(id).addEventListener("change", changed);
 $("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
   changed();
 });
-changed();
+// On the way back from another page, the browser fills the controls again without any event of theirs.
+addEventListener("pageshow", () => setTimeout(changed));

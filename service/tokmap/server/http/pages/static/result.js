@@ -84,6 +84,12 @@ export class Result {
     this.count = this.#pointed = undefined;
   }
 
+  // What it shows is no longer the answer to what was typed.
+  outdate() {
+    this.#part("copy").disabled = true;
+    this.#part("copied").replaceChildren();
+  }
+
   showTokens(text, reply) {
     const texts = new DocumentFragment(), ids = new DocumentFragment();
     let reached = 0;
