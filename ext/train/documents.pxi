@@ -1,28 +1,34 @@
 # Many texts in one block of UTF-8, which a thread works through without the GIL. Uses binding/.
 
-from libc.stdint cimport SIZE_MAX
+from libc.stdint cimport SIZE_MAX, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from binding.spans cimport exact_string
 from binding.strings cimport append_utf8, chars_of, decode_utf8
 from core.buffers cimport MAX_TEXT_BYTES, Buffer, detach, reserve
-from core.ids cimport add_ids, more_ids
+from core.ids cimport more_ids
 from core.text cimport Span, Text, add_span
 from core.types cimport u8, u32
 from encode.pipeline cimport Job, encode_input, take_words
-from train.lines cimport Lines, read_lines
+from train.lines cimport Lines, is_utf8, read_lines
 
 cimport core.codes as codes
 cimport cython
 
-from numpy import empty
+from numpy import zeros
+
+from tokmap.errors import InputError
 
 
 @cython.final
 cdef class Documents:
     cdef Buffer text
     cdef Lines lines
+    # The first `borrowed` documents lie in another object's memory, from `base` on, and the others in `text`.
+    cdef const u8[::1] lender
+    cdef const u8* base
+    cdef size_t borrowed
 
     def __dealloc__(self):
         free(detach(&self.text))
@@ -59,9 +65,45 @@ cdef class Documents:
             read_lines(&self.lines, self.text.data, size)
         return self
 
+    @staticmethod
+    def of_buffer(const u8[::1] data not None, const int64_t[::1] offsets not None):
+        """Texts that lie end to end, as Arrow keeps them. None if any is not UTF-8."""
+        cdef Documents self = Documents()
+        cdef size_t index, count = max(offsets.shape[0] - 1, 0)
+        cdef bint is_sound
+        for index in range(count):
+            if not 0 <= offsets[index] <= offsets[index + 1] <= data.shape[0]:
+                raise InputError("the column's offsets lie outside its bytes")
+        if count == 0:
+            return self
+        if offsets[count] - offsets[0] >= MAX_TEXT_BYTES:
+            raise InputError("a text is longer than 2 GiB")
+        self.lender, self.base = data, &data[0] + offsets[0] if data.shape[0] else <const u8*>""
+        with nogil:
+            is_sound = self.borrow(&offsets[0], count, data.shape[0])
+        return self if is_sound else None
+
+    cdef bint borrow(self, const int64_t* offsets, size_t count, int64_t size) except -1 nogil:
+        """The kernels read past a text's end, so the texts that are too near the end of the memory are copied."""
+        cdef size_t index, total = offsets[count] - offsets[0]
+        cdef int64_t origin = offsets[0]
+        while self.borrowed < count and offsets[self.borrowed + 1] + codes.SLACK <= size:
+            self.borrowed += 1
+        for index in range(count):
+            if offsets[index] < offsets[count] and self.base[offsets[index] - offsets[0]] & 0xC0 == 0x80:
+                return False
+            if index == self.borrowed:
+                origin = offsets[index]
+                reserve(&self.text, offsets[count] - origin)
+                memcpy(self.text.data, self.base + (origin - offsets[0]), offsets[count] - origin)
+            add_span(&self.lines.spans, index, offsets[index] - origin, offsets[index + 1] - origin)
+        self.lines.documents = count
+        return is_utf8(Text(self.base, total, NULL))
+
     cdef Text at(self, size_t index) noexcept nogil:
         cdef Span span = (<Span*>self.lines.spans.data)[index]
-        return Text(self.text.data + span.start, span.end - span.start, NULL)
+        cdef const u8* base = self.base if index < self.borrowed else self.text.data
+        return Text(base + span.start, span.end - span.start, NULL)
 
     def __len__(self):
         return self.lines.documents
@@ -73,24 +115,25 @@ cdef class Documents:
         """The number of lines, that of the bad ones, and the first bad one's number and Fault."""
         return self.lines.count, self.lines.bad, self.lines.first_bad, <int>self.lines.first_fault
 
-    def encode(self, Kernels kernels not None, bint template, bint parse_special, end_id):
-        """All ids, with `end_id` after each document unless it is None, and where each document starts."""
-        starts = empty(self.lines.documents, "uint32")
-        cdef u32[::1] start_of = starts
+    def encode(self, Kernels kernels not None, bint template, bint parse_special, limit, bint keep_last, end_id):
+        """All ids, with `end_id` after each document unless it is None, and the documents' bounds in them."""
+        bounds = zeros(self.lines.documents + 1, "uint32")
+        cdef u32[::1] bound_of = bounds
         cdef u32 end = codes.NO_ID if end_id is None else end_id
-        cdef size_t index, before = kernels.ids_before * template, after = kernels.ids_around * template - before
+        cdef size_t index, most = as_limit(limit)
         cdef Job job
         cdef Scratch scratch = start_job(kernels, &job, parse_special)
+        job.output.limit, job.output.keeps_last = most, keep_last and most != SIZE_MAX
         try:
             with nogil:
                 for index in range(self.lines.documents):
-                    start_of[index] = job.output.ids.count
-                    add_ids(&job.output.ids, kernels.template_ids, before)
+                    kernels.open_template(&job.output, template)
                     encode_input(&job, self.at(index), 0, 0)
-                    add_ids(&job.output.ids, kernels.template_ids + before, after)
+                    kernels.close_template(&job.output, template)
                     more_ids(&job.output.ids, 1)[0] = end
                     job.output.ids.count += end != codes.NO_ID
-            return new_array(job.buffers.output.ids.data, job.output.ids.count), starts
+                    bound_of[index + 1] = job.output.ids.count
+            return new_array(job.buffers.output.ids.data, job.output.ids.count), bounds
         finally:
             idle_scratches.append(scratch)
 

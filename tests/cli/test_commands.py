@@ -168,7 +168,7 @@ def test_an_export_compiles_back_to_the_same_ids(gpt2, reference, tmp_path):
     [
         (["compile", "empty", "-o", "kept"], None, "empty: is empty"),
         (["compile", "missing\n.json", "-o", "kept"], None, r"cannot read missing\n.json"),
-        (["compile", "t.json", "-o", "t.json"], None, "is the input too"),
+        (["compile", "t.json", "-o", "t.json"], None, "is an input too"),
         (["compile", "t.json", "-o", "no/such/out.tok"], None, "cannot write no/such/out.tok"),
         (
             ["compile", "t.json", "--special-tokens", "{oops", "-o", "kept"],

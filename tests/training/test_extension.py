@@ -10,7 +10,7 @@ import tokmap
 
 
 @pytest.mark.parametrize(
-    "name", ["gpt2", "roberta", "mistral_v1", "bert", *["llama3", "gemma4"] * support.FULL]
+    "name", ["gpt2", "roberta", "mistral_v1", "bert", *support.only_in_full(["llama3", "gemma4"])]
 )
 def test_it_keeps_every_id_and_every_new_token_is_reached(name, tmp_path):
     texts, output = [text[:3000] for text in support.documents("multilingual", 90)], tmp_path / "out.json"

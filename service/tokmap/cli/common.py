@@ -10,7 +10,6 @@ from typing import TypeVar
 import click
 
 from tokmap import loading
-from tokmap.errors import InputError
 from tokmap.runtime.model import CompiledModel
 
 INPUT_FILE = click.Path(dir_okay=False, exists=True, allow_dash=True, readable=False)
@@ -70,26 +69,14 @@ def engine_ids(model: CompiledModel) -> str:
     return SAME_IDS
 
 
-def check_output(output: Path, source: str) -> None:
-    if output.exists() and Path(source).exists() and output.samefile(source):
-        raise click.ClickException(f"{output} is the input too; write to another file")
-
-
 def texts(files: Sequence[str], *, by_line: bool) -> Iterator[str]:
-    """Each file whole, or its lines with their endings. No files means standard input."""
-    for name in files or ["-"]:
-        with click.open_file(name, "rb") as file:
-            for index, data in enumerate(file if by_line else [file.read()]):
-                try:
-                    yield data.decode("utf-8" if index else "utf-8-sig")
-                except UnicodeDecodeError as error:
-                    raise InputError(
-                        f"{'standard input' if name == '-' else name} is not UTF-8 text"
-                    ) from error
+    """Each file of plain text whole, or its lines with their endings. No files means standard input."""
+    from tokmap.corpora.corpus import each_text
+    from tokmap.corpora.files import Files
+    from tokmap.corpora.recognition import Reading
 
-
-def without_ending(line: str) -> str:
-    return line[:-1].removesuffix("\r") if line.endswith("\n") else line
+    reading = Reading(plain=True, whole_files=not by_line, keeps_endings=True, verbatim=True)
+    return each_text(Files([*files] or ["-"], reading))
 
 
 def first_difference(ours: list[int], theirs: list[int]) -> int:

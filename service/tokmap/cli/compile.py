@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 import tokmap
+from tokmap import outputs
 from tokmap.cli.common import (
     SAME_IDS,
-    check_output,
     engine_ids,
     output_path,
     printable,
@@ -27,13 +27,14 @@ from tokmap.spec import COMPILED_NAME
 _QUICK_SECONDS = 1.5
 
 
-def _special_tokens(_context: click.Context, _parameter: click.Parameter, value: str | None) -> Any:
-    if value is None:
-        return None
+def _special_tokens(value: str, output: Path) -> Any:
     from tokmap.sources.documents import reading, strict_json
 
-    inline = value.lstrip().startswith("{")
-    data = value.encode(errors="surrogateescape") if inline else read_file(Path(value))
+    if value.lstrip().startswith("{"):
+        data = value.encode(errors="surrogateescape")
+    else:
+        outputs.check([output], [value])
+        data = read_file(Path(value))
     with reading("--special-tokens"):
         return strict_json(data)
 
@@ -76,7 +77,6 @@ def _progress(started: float) -> Iterator[Callable[[str], None]]:
 @click.option(
     "--special-tokens",
     metavar="JSON",
-    callback=_special_tokens,
     help="A rank file's special tokens: a JSON object from token to id, or a file that holds one.",
 )
 @click.option("--config", metavar="SOURCE", help="Where the rest of a flat file's pipeline is.")
@@ -87,7 +87,8 @@ def compile(source: str, output: Path | None, quiet: bool, **options: Any) -> No
     if output is None:
         name = model_name(source).rpartition("/")[2]
         output = Path(source, COMPILED_NAME) if Path(source).is_dir() else Path(f"{name}.tok")
-    check_output(output, source)
+    if options["special_tokens"] is not None:
+        options["special_tokens"] = _special_tokens(options["special_tokens"], output)
     started = time.monotonic()
 
     with _progress(started) as progress:

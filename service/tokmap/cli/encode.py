@@ -7,21 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 import orjson
 
-from tokmap.cli.common import (
-    check_output,
-    open_source,
-    output_path,
-    revision_option,
-    say,
-    special_token_options,
-    texts,
-    without_ending,
-)
-from tokmap.cli.corpora import CORPUS_PATH, Progress, corpus_options, reading, thread_count
-from tokmap.tokenizer import Tokenizer
+from tokmap.cli.common import open_source, output_path, revision_option, say, special_token_options
+from tokmap.cli.corpora import CORPUS_PATH, Progress, corpus_options, inputs_of, open_corpus, thread_count
+from tokmap.corpora.blocks import Block
+from tokmap.corpora.encoder import Encoder
+from tokmap.corpora.files import Files
+from tokmap.corpora.recognition import Reading
+from tokmap.errors import InputError
+from tokmap.runtime.encode import full
+from tokmap.runtime.model import CompiledModel
 
+# Such a name would promise another format than the one that is written.
+_OTHER_FORMATS = {".arrow", ".csv", ".gz", ".json", ".jsonl", ".ndjson", ".npz", ".tok", ".txt", ".zst"}
 _FIELDS = ("tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask")
 
 
@@ -49,7 +49,8 @@ _FIELDS = ("tokens", "offsets", "type_ids", "attention_mask", "special_tokens_ma
     "-o",
     "--output",
     type=output_path,
-    help="Write a corpus's ids to this NAME.npy, and each document's start to NAME.starts.npy.",
+    help="Write a corpus's rows with their input_ids to NAME.parquet; or else only the ids to NAME.npy, "
+    "and each document's start to NAME.starts.npy.",
 )
 @click.option("--end-token", metavar="TOKEN", help="With --output, put this token after each document.")
 @corpus_options
@@ -65,6 +66,7 @@ def encode(
     output: Path | None,
     end_token: str | None,
     field: str | None,
+    plain: bool,
     whole_files: bool,
     skip_bad_lines: bool,
     workers: int | None,
@@ -74,12 +76,14 @@ def encode(
 ) -> None:
     """Print the ids of each of FILES, or of standard input, as a line of JSON.
 
-    With --output, FILES and folders are a corpus, in which each line is a document.
+    In JSON Lines and Parquet, each record is a text or a chat. With --output, so is each line of plain text.
     """
-    is_corpus = output is not None or field is not None
     for is_wrong, message in (
         (text is not None and (files or lines), "--text cannot be combined with files or --lines"),
-        (text is not None and is_corpus, "--text cannot be combined with --output or --field"),
+        (
+            text is not None and (output or field is not None),
+            "--text cannot be combined with --output or --field",
+        ),
         (count and fields, "--count cannot be combined with --return"),
         (output and (count or fields), "--output cannot be combined with --count or --return"),
         (
@@ -87,54 +91,56 @@ def encode(
             "--whole-files cannot be combined with --lines or --field",
         ),
         (end_token is not None and not output, "--end-token needs --output"),
-        (skip_bad_lines and not is_corpus, "--skip-bad-lines needs --output or --field"),
-        (
-            not is_corpus and any(Path(name).is_dir() for name in files),
-            "a directory needs --output or --field",
-        ),
+        (output and output.suffix.lower() in _OTHER_FORMATS, "--output is a NAME.npy or a NAME.parquet"),
     ):
         if is_wrong:
             raise click.UsageError(message)
     model = open_source(source, revision).pipeline(ids_of)
-    if not is_corpus:
-        given = texts(files, by_line=lines) if text is None else [text]
-        return _print(
-            Tokenizer(model), map(without_ending, given) if lines else given, count, fields, options
-        )
+    if text is not None:
+        return _print([_described(model, text, count, fields, options)])
+    encoder = Encoder(model, end_token=end_token, **options)
+    if output is not None:
+        started, reading = time.monotonic(), Reading(field, plain, whole_files)
+        with open_corpus(files, reading, skip_bad_lines, Progress(quiet)) as corpus:
+            written = _write(encoder, corpus, output, thread_count(workers), source)
+        return None if quiet else say(f"Wrote {written} in {time.monotonic() - started:.1f} s")
 
-    from tokmap.training import id_files
-    from tokmap.training.corpus import each_text
+    def results(block: Block) -> list[object]:
+        if not fields:
+            ids, bounds = encoder.ids(block)
+            return [len(each) if count else each for each in np.split(ids, bounds[1:])[:-1]]
+        if block.holds_chats:
+            raise InputError("--return is for texts; for the chats' masks, write them with -o NAME.parquet")
+        return [_described(model, each, count, fields, options) for each in block.documents().texts()]
 
-    started, outputs = time.monotonic(), [output, id_files.starts_path(output)] if output else []
-    how = {"field": field, "whole_files": whole_files, "skips_bad_lines": skip_bad_lines}
-    with reading(files, outputs, Progress(quiet or not output), **how) as corpus:
-        if output is None:
-            return _print(Tokenizer(model), each_text(corpus), count, fields, options)
-        check_output(output, source)
-        options |= {"threads": thread_count(workers), "end_token": end_token}
-        written = id_files.write(model, corpus, output, **options)
-    if not quiet:
-        say(
-            f"Wrote {written.ids:,} ids ({written.dtype}) to {output} and {written.documents:,} documents' "
-            f"starts to {outputs[1]} in {time.monotonic() - started:.1f} s"
-        )
+    with open_corpus(files, Reading(field, plain, not lines, verbatim=True), skip_bad_lines) as corpus:
+        for each in corpus.map_blocks(results, 1):
+            _print(each)
 
 
-def _print(
-    tokenizer: Tokenizer,
-    documents: Iterable[str],
-    count: bool,
-    fields: tuple[str, ...],
-    options: dict[str, Any],
-) -> None:
-    output = sys.stdout.buffer
-    for document in documents:
-        result: object
-        if fields:
-            encoding = tokenizer.encode_full(document, **options)
-            result = {"ids": encoding.ids, "count": len(encoding)} | {f: getattr(encoding, f) for f in fields}
-        else:
-            ids = tokenizer.encode(document, **options)
-            result = len(ids) if count else ids
-        output.write(orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))
-    output.flush()
+def _write(encoder: Encoder, corpus: Files, output: Path, threads: int, source: str) -> str:
+    """Returns what was written, in words."""
+    from tokmap.corpora import id_files
+    from tokmap.sources.locate.paths import files_read
+
+    read = [*inputs_of(corpus), *files_read(source)]
+    ids, documents = id_files.write(encoder, corpus, output, threads, read)
+    return (
+        f"{ids:,} ids ({id_files.id_type(encoder)}) to {output} and {documents:,} documents' "
+        f"starts to {id_files.starts_path(output)}"
+    )
+
+
+def _described(
+    model: CompiledModel, text: str, count: bool, fields: tuple[str, ...], options: dict[str, Any]
+) -> object:
+    encoding = full(model, text, **options)
+    if not fields:
+        return len(encoding) if count else encoding.ids
+    return {"ids": encoding.ids, "count": len(encoding)} | {name: getattr(encoding, name) for name in fields}
+
+
+def _print(results: Iterable[object]) -> None:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+    sys.stdout.buffer.writelines(orjson.dumps(result, option=options) for result in results)
+    sys.stdout.buffer.flush()

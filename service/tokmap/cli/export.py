@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from tokmap.cli.common import check_output, open_source, output_path, revision_option
-from tokmap.format import container
+from tokmap import outputs
+from tokmap.cli.common import open_source, output_path, revision_option
 from tokmap.format.flat_export import flat
+from tokmap.sources.locate.paths import files_read
 
 
 @click.command()
@@ -18,5 +19,6 @@ from tokmap.format.flat_export import flat
 @revision_option
 def export(source: str, output: Path, revision: str | None) -> None:
     """Write SOURCE as a flat tokenizer.bin, which compiles back to the same ids."""
-    check_output(output, source)
-    container.write(output, flat(open_source(source, revision).read_spec()))
+    if output.suffix == ".tok":
+        raise click.UsageError("the flat layout is not a .tok file; `tokmap compile` writes those")
+    outputs.write(output, flat(open_source(source, revision).read_spec()), files_read(source))

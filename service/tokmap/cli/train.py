@@ -1,13 +1,13 @@
 """tokmap train"""
 
 import time
-from pathlib import Path
 from typing import Any
 
 import click
 
-from tokmap.cli.common import check_output, output_path, revision_option, say, show_warnings
-from tokmap.cli.corpora import CORPUS_PATH, Progress, corpus_options, reading, thread_count
+from tokmap.cli.common import revision_option, say, show_warnings
+from tokmap.cli.corpora import CORPUS_PATH, Progress, corpus_options, inputs_of, open_corpus, thread_count
+from tokmap.corpora.recognition import Reading
 from tokmap.spec import MAX_IDS
 
 
@@ -22,7 +22,13 @@ from tokmap.spec import MAX_IDS
     metavar="N",
     help="The number of ids in all.",
 )
-@click.option("-o", "--output", type=output_path, required=True, help="The tokenizer.json to write.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False),
+    required=True,
+    help="A FOLDER/ for transformers, with the chat template; a NAME.tok; or a lone tokenizer.json.",
+)
 @click.option(
     "--min-frequency", type=click.IntRange(0), default=0, metavar="N", help="Merge no pair that is rarer."
 )
@@ -46,9 +52,10 @@ from tokmap.spec import MAX_IDS
 @revision_option
 def train(
     files: tuple[str, ...],
-    output: Path,
+    output: str,
     held_out: tuple[str, ...],
     field: str | None,
+    plain: bool,
     whole_files: bool,
     skip_bad_lines: bool,
     workers: int | None,
@@ -61,7 +68,6 @@ def train(
     if (options["like"] is None) == (options["extend"] is None):
         raise click.UsageError("give either --like or --extend")
     show_warnings()
-    check_output(output, options["like"] or options["extend"] or "")
     started, progress, size = time.monotonic(), Progress(quiet), 0
 
     def grown(to: int) -> None:
@@ -69,18 +75,14 @@ def train(
         progress.advance("Merging", " tokens", options["vocab_size"], min(to, options["vocab_size"]) - size)
         size = min(to, options["vocab_size"])
 
-    how = {
-        "field": field,
-        "whole_files": whole_files,
-        "skips_bad_lines": skip_bad_lines,
-        "keeps_endings": True,
-    }
+    reading = Reading(field, plain, whole_files, keeps_endings=True)
     with (
-        reading(files, [output], progress, **how) as corpus,
-        reading(held_out, [output], Progress(True), **how) as held,
+        open_corpus(files, reading, skip_bad_lines, progress) as corpus,
+        open_corpus(held_out, reading, skip_bad_lines) as held,
     ):
+        inputs = inputs_of(corpus) + (inputs_of(held) if held_out else [])
         options |= {"held_out": held if held_out else None, "workers": thread_count(workers)}
-        result = trainer.train(corpus, output, grown=grown, **options)
+        result = trainer.train(corpus, output, grown=grown, inputs=inputs, **options)
     if not quiet:
         say(f"Wrote {output} with {result.vocab_size:,} ids in {time.monotonic() - started:.1f} s")
     if result.vocab_size < options["vocab_size"]:

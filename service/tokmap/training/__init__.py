@@ -1,1 +1,1 @@
-"""Work on a whole corpus: learning a vocabulary from it, and writing its ids."""
+"""Learning a vocabulary from a corpus."""

@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from tokmap.compiler.vocabulary import BYTE_TOKENS
+from tokmap.corpora.corpus import Corpus
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime.model import CompiledModel
 from tokmap.sources import vocabulary
 from tokmap.spec import AddedToken, Spec
 from tokmap.training import merging
-from tokmap.training.corpus import Corpus
 from tokmap.training.words import Characters, Splitter, open_kernels, takes_bytes
 
 

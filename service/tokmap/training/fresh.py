@@ -9,10 +9,10 @@ from typing import Any
 
 from tokmap import _kernels
 from tokmap.compiler.vocabulary import BYTE_TOKENS
+from tokmap.corpora.corpus import Corpus
 from tokmap.errors import InputError
 from tokmap.spec import AddedToken, Spec, Step
 from tokmap.training import merging
-from tokmap.training.corpus import Corpus
 from tokmap.training.words import Characters, Splitter, is_byte_level
 
 logger = logging.getLogger("tokmap")

@@ -8,6 +8,7 @@ from tokmap.compiler.split import grammars
 from tokmap.errors import UnsupportedError
 from tokmap.format import flat_export
 from tokmap.sources import build, vocabulary
+from tokmap.sources.transformers import roles
 from tokmap.spec import Spec, Step
 
 
@@ -37,8 +38,12 @@ def _portable_step(step: Step) -> Step:
     )
 
 
-def dump(spec: Spec) -> bytes:
+def dump(spec: Spec, *, with_roles: bool = False) -> bytes:
+    """`with_roles` is for a file that has no config beside it, whose roles would otherwise be guessed."""
     document = flat_export.pipeline(spec)
+    if with_roles and spec.info.roles != roles.inferred(spec):
+        # tokenizers refuses a key that it does not know at the top, but passes over one in the model.
+        document["model"]["role_to_token"] = spec.info.roles
     merges = document["model"].pop("merges", None)
     document["model"] |= {"vocab": vocabulary.model_ids(spec)} | (
         {} if merges is None else {"merges": merges}

@@ -1,4 +1,4 @@
-"""Training from start to end: checks the arguments, reads the source, learns, and writes the file."""
+"""Training from start to end: checks the arguments, reads the source, learns, and saves."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokmap import _kernels, loading
-from tokmap.errors import FileError, InputError
-from tokmap.format import container
+from tokmap.corpora.corpus import Corpus, Texts, each_text
+from tokmap.errors import InputError
+from tokmap.outputs import Input
 from tokmap.runtime.arguments import integer, items, string
+from tokmap.runtime.model import CompiledModel
 from tokmap.runtime.threads import allowed_cpus
 from tokmap.sources import reader
-from tokmap.spec import MAX_IDS
-from tokmap.training import extension, fresh, tokenizer_file
-from tokmap.training.corpus import Corpus, Texts, each_text
+from tokmap.sources.locate.paths import files_read
+from tokmap.spec import MAX_IDS, Spec
+from tokmap.training import extension, fresh, saving, tokenizer_file
 from tokmap.training.held_out import hold_out
 from tokmap.training.merging import MergeRules
 from tokmap.training.words import open_kernels
@@ -45,7 +47,9 @@ def train(
     held_out: Corpus | None = None,
     workers: int | None = None,
     grown: Callable[[int], object] = int,
+    inputs: Iterable[Input] = (),
 ) -> Trained:
+    """`inputs` are the corpus's files, which the output must not replace."""
     source = like if extend is None else extend
     if source is None or (like is not None and extend is not None):
         raise InputError("give either like or extend", "like")
@@ -65,41 +69,35 @@ def train(
         allowed_cpus() if workers is None else _bounded(workers, "workers", 1),
         grown,
     )
-    if not os.access(Path(output).resolve().parent, os.W_OK):
-        raise FileError(f"cannot write {os.fspath(output)}: its folder is missing or read-only")
-    if extend is not None:
-        return _extend(os.fspath(source), revision, corpus, held_out, settings, output)
-    if Path(source).suffix == ".tok":
-        spec = loading.open_compiled(source).read_spec()
+    read = [*inputs, *files_read(source)]
+    model = None
+    if extend is not None or Path(source).suffix == ".tok":
+        model = loading.load(source, revision=revision).model
+    spec = tokenizer_file.portable(model.read_spec() if model else reader.read(source, revision=revision))
+    saving.check(spec, output, read)
+    if model is None or extend is None:
+        spec = fresh.train(spec, corpus, settings)
+        result = Trained(len(spec.vocab))
     else:
-        spec = reader.read(source, revision=revision)
-    spec = fresh.train(tokenizer_file.portable(spec), corpus, settings)
-    container.write(output, tokenizer_file.dump(spec))
-    return Trained(len(spec.vocab))
+        spec, result = _extend(model, spec, corpus, held_out, settings)
+    saving.save(spec, settings.special_tokens, output, read)
+    return result
 
 
 def _extend(
-    source: str,
-    revision: str | None,
-    corpus: Corpus,
-    given: Corpus | None,
-    settings: MergeRules,
-    output: Source,
-) -> Trained:
-    model = loading.load(source, revision=revision).model
-    spec = tokenizer_file.portable(model.read_spec())
+    model: CompiledModel, spec: Spec, corpus: Corpus, given: Corpus | None, settings: MergeRules
+) -> tuple[Spec, Trained]:
     held = [] if given is None else list(each_text(given))
     if given is None:
         corpus = Texts(hold_out(each_text(corpus), held))
     spec = extension.train(model, spec, corpus, settings)
-    container.write(output, tokenizer_file.dump(spec))
     if not (size := sum(len(text.encode()) for text in held)):
-        return Trained(len(spec.vocab))
+        return spec, Trained(len(spec.vocab))
 
     def rate(kernels: _kernels.Kernels) -> float:
         return sum(kernels.count(text, True) for text in held) / size
 
-    return Trained(len(spec.vocab), size, rate(model.kernels), rate(open_kernels(spec)[0]))
+    return spec, Trained(len(spec.vocab), size, rate(model.kernels), rate(open_kernels(spec)[0]))
 
 
 def _bounded(value: int, name: str, least: int, most: int | None = None) -> int:

@@ -10,9 +10,9 @@ from tokmap import _kernels, compiler
 from tokmap._kernels import Documents, WordCounts
 from tokmap.compiler.split import pre_tokenizers
 from tokmap.compiler.tables import Plan
+from tokmap.corpora.corpus import Corpus
 from tokmap.sources import build
 from tokmap.spec import AddedToken, Ids, Spec
-from tokmap.training.corpus import Corpus
 
 # A thread with more words than this hands them over, so that many threads do not each hold most words.
 _OWN_WORDS = 1 << 21

@@ -1,9 +1,8 @@
 """The bytes of a corpus's files, unpacked and cut into blocks of whole lines."""
 
-import codecs
 import contextlib
 import itertools
-import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -17,60 +16,55 @@ BLOCK_BYTES = 1 << 20
 LONGEST_DOCUMENT = 1 << 30
 # A decompressor unpacks all that it is given, so it is given little at a time.
 _PACKED_BYTES = 1 << 12
-_GZIP = b"\x1f\x8b"
+_GZIP = (b"\x1f\x8b",)
 # The second is the skippable frame that pzstd begins with.
 _ZSTD = b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"
-_UNREAD = {
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "UTF-16; save it as UTF-8",
-    (b"PAR1\x15",): "Parquet; save it as JSON Lines",
-    (b"PK\x03\x04", b"\xfd7zXZ\0", b"BZh91AY&SY"): "neither gzip nor zstd; unpack it first",
-}
+PACKED_SUFFIX = re.compile(r"\.(gz|zstd?)$", re.IGNORECASE)
+
+# Bytes that end with a whole line, in parts, which spares joining them here.
+Parts = list[memoryview]
 
 
 def label(name: str) -> str:
     return "standard input" if name == STANDARD_INPUT else name
 
 
-def list_files(names: Iterable[str]) -> Iterator[str]:
-    """A folder stands for the files under it that are not hidden, in order of name."""
-    for name in names:
-        if name != STANDARD_INPUT and Path(name).is_dir():
-            shown = sorted(entry for entry in os.listdir(name) if not entry.startswith("."))  # noqa: PTH208
-            yield from list_files(os.fspath(Path(name, entry)) for entry in shown)
-        else:
-            yield name
+def stored(name: str) -> Iterator[bytes]:
+    """At least one chunk, even of an empty file."""
+    with (
+        contextlib.nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else Path(name).open("rb") as file
+    ):
+        # Another read after a short one would make a terminal wait for a second end of input.
+        while len(chunk := file.read(BLOCK_BYTES)) == BLOCK_BYTES:
+            yield chunk
+        yield chunk
 
 
-def total_size(names: list[str]) -> int | None:
-    """None if any is a stream."""
-    if STANDARD_INPUT in names or not all(Path(name).is_file() for name in names):
-        return None
-    return sum(Path(name).stat().st_size for name in names)
+def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first chunk, and all of them."""
+    first = next(chunks)
+    return first, itertools.chain([first], chunks)
 
 
-def read(name: str, advance: Callable[[int], object]) -> Iterator[bytes]:
-    """`advance` is told of the bytes as they are stored."""
-    stored = _stored(name, advance)
-    first = next(stored, b"")
-    chunks: Iterator[bytes] = itertools.chain([first], stored)
+def unpacked(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The content says whether a file is compressed, whatever its name."""
+    first, chunks = peek(chunks)
     if first.startswith(_GZIP):
-        chunks = _unpacked(name, chunks, lambda: zlib.decompressobj(zlib.MAX_WBITS | 16), zlib.error)
-    elif first.startswith(_ZSTD):
+        return _unpacked(name, chunks, lambda: zlib.decompressobj(zlib.MAX_WBITS | 16), zlib.error)
+    if first.startswith(_ZSTD):
         import zstandard
 
         unpacker = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-        chunks = _unpacked(name, chunks, unpacker.decompressobj, zstandard.ZstdError)
-    first = next(chunks, b"")
-    for marks, kind in _UNREAD.items():
-        if first.startswith(marks):
-            raise InputError(f"{label(name)} is {kind}")
-    yield first
-    yield from chunks
+        return _unpacked(name, chunks, unpacker.decompressobj, zstandard.ZstdError)
+    return chunks
 
 
-def blocks(name: str, chunks: Iterable[bytes]) -> Iterator[list[memoryview]]:
-    """Each block is a list of parts, which spares joining them here."""
-    parts: list[memoryview] = []
+def is_packed(first: bytes) -> bool:
+    return first.startswith(_GZIP + _ZSTD)
+
+
+def whole_lines(name: str, chunks: Iterable[bytes]) -> Iterator[Parts]:
+    parts: Parts = []
     for chunk in chunks:
         if end := chunk.rfind(b"\n") + 1:
             yield [*parts, memoryview(chunk)[:end]]
@@ -82,13 +76,14 @@ def blocks(name: str, chunks: Iterable[bytes]) -> Iterator[list[memoryview]]:
         yield parts
 
 
-def _stored(name: str, advance: Callable[[int], object]) -> Iterator[bytes]:
-    with (
-        contextlib.nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else Path(name).open("rb") as file
-    ):
-        while chunk := file.read(BLOCK_BYTES):
-            advance(len(chunk))
-            yield chunk
+def whole_file(name: str, blocks: Iterable[Parts]) -> Parts:
+    parts, size = [], 0
+    for block in blocks:
+        parts += block
+        size += sum(map(len, block))
+        if size > LONGEST_DOCUMENT:
+            raise InputError(f"{label(name)} has more than 1 GiB, too much for one document")
+    return parts
 
 
 def _unpacked(

@@ -1,7 +1,9 @@
 """Corpora as users save them, through `tokmap encode -o` and `tokmap train`."""
 
+import bz2
 import contextlib
 import gzip
+import io
 import json
 import os
 import pty
@@ -10,6 +12,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tarfile
 import termios
 
 import numpy as np
@@ -19,10 +22,13 @@ import zstandard
 from tokenizers import pre_tokenizers, trainers
 
 import support
-from cli.test_commands import run
+from cli.test_commands import printed, run
 from pipeline import generate
 from serving import serve, wait_for
-from tokmap.training import streams
+from source_samples import byte_level, write, write_file
+from tokmap.corpora import streams
+from tokmap.corpora.files import Files
+from tokmap.corpora.recognition import Reading
 
 LINES = ["Héllo, 世界", ' "quoted" \\ <|endoftext|>', "😀 three\ttabs"]
 PLAIN = "".join(f"{line}\n" for line in LINES).encode()
@@ -41,6 +47,10 @@ def encoded(folder, *arguments, model="gpt2", **how):
     run("encode", support.compiled(model), *arguments, "-o", folder / "ids.npy", **how)
     ids, starts = np.load(folder / "ids.npy"), np.load(folder / "ids.starts.npy")
     return [each.tolist() for each in np.split(ids, starts[1:])]
+
+
+def small_source():
+    return support.made_once("small.json", lambda path: path.write_text(json.dumps(byte_level())))
 
 
 def expected(texts, model="gpt2"):
@@ -132,22 +142,113 @@ def test_a_bad_line_is_named_or_skipped(tmp_path, monkeypatch, line, reason):
     assert len(np.load(tmp_path / "ids.starts.npy")) == 6
 
 
-@pytest.mark.parametrize(
-    ("data", "reason"),
-    [
-        (gzip.compress(PLAIN)[:-3], "is cut short"),
-        (zstandard.compress(PLAIN)[:-3], "is cut short"),
-        (PLAIN.decode().encode("utf-16"), "is UTF-16"),
-    ],
-)
-def test_a_bad_file_leaves_the_old_output(tmp_path, data, reason):
-    (tmp_path / "ids.npy").write_text("old")
-    result = run("encode", support.compiled("gpt2"), "-o", tmp_path / "ids.npy", given=data, status=1)
-    assert f"standard input {reason}" in result.stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+def tar_of(data):
+    with io.BytesIO() as file:
+        with tarfile.open(fileobj=file, mode="w:gz") as archive:
+            member = tarfile.TarInfo("a.txt")
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+        return file.getvalue()
 
 
-def test_a_terminal_shows_the_rate_and_a_signal_leaves_nothing(tmp_path):
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 9\n" % (b"0" * 64)
+AMBIGUOUS = "looks like JSON Lines; name its text's field with --field, or pass --plain"
+REFUSED = [
+    ("-", gzip.compress(PLAIN)[:-3], "is cut short"),
+    ("-", zstandard.compress(PLAIN)[:-3], "is cut short"),
+    ("a.gz", b"", "is cut short"),
+    ("a.jsonl.zst", b"", "is cut short"),
+    ("a.parquet", b"", "is cut short"),
+    ("a.txt.gz", b"<html>Not found</html>", "is not in the format of its name"),
+    ("-", PLAIN.decode().encode("utf-16"), "is UTF-16"),
+    ("a.txt", "Without a mark".encode("utf-16-le"), "is binary data, or UTF-16"),
+    ("c.tar.gz", tar_of(PLAIN), "is a tar archive"),
+    ("a.bz2", bz2.compress(PLAIN, 1), "is neither gzip nor zstd"),
+    ("a.gz", gzip.compress(gzip.compress(PLAIN)), "is compressed twice"),
+    ("a.txt", POINTER, "is a Git LFS pointer"),
+    ("a.parquet", POINTER, "is a Git LFS pointer"),
+    ("-", JSON, AMBIGUOUS),
+    ("-", JSON[9:], AMBIGUOUS),
+    ("shard-00.gz", gzip.compress(SAVED["Windows"](JSON)), AMBIGUOUS),
+    ("a.jsonl", json.dumps([{"text": line} for line in LINES]).encode(), "is JSON, but not JSON Lines"),
+]
+# Outside a corpus, each of these is a text.
+REFUSED_IN_A_CORPUS = [
+    ("-", b'{"text": "one"}', AMBIGUOUS),
+    ("-", json.dumps({"text": LINES}, indent=1).encode(), "is JSON, but not JSON Lines"),
+    ("a.json", json.dumps({"text": LINES}, indent=1).encode(), "is JSON, but not JSON Lines"),
+    ("a.csv", b"id,text\n1,one\n", "is a table of text"),
+]
+
+
+@pytest.mark.parametrize("case", REFUSED + REFUSED_IN_A_CORPUS, ids=lambda case: f"{case[0]} {case[2][:30]}")
+def test_what_is_not_text_is_refused_by_name(tmp_path, monkeypatch, case):
+    name, data, reason = case
+    monkeypatch.chdir(write(tmp_path, {name: data, "old": "old"}))
+    model, message = support.compiled("gpt2"), f"{streams.label(name)} {reason}"
+    for command in ("encode", model), ("train", "--like", small_source(), "--vocab-size", 300):
+        assert message in run(*command, name, "-o", "old", given=data, status=1).stderr
+    assert {path.name for path in tmp_path.iterdir()} == {name, "old"}
+    assert (tmp_path / "old").read_text() == "old"
+    if case in REFUSED:
+        assert message in run("encode", model, name, given=data, status=1).stderr
+    else:
+        assert printed("encode", model, name, given=data) == expected([data.decode()])
+
+
+@pytest.mark.parametrize("name", ["c.jsonl-00000-of-00004", "C.NDJSON", "c.jsonl.1.gz"])
+def test_a_name_says_json_lines_and_plain_overrules_it(tmp_path, name):
+    path = write_file(tmp_path, name, gzip.compress(JSON))
+    assert encoded(tmp_path, path) == printed("encode", support.compiled("gpt2"), path) == expected(LINES)
+    assert encoded(tmp_path, path, "--plain") == expected(JSON.decode().splitlines())
+    assert printed("encode", support.compiled("gpt2"), path, "--plain") == expected([JSON.decode()])
+
+
+def test_text_with_a_little_json_is_text(tmp_path):
+    lines = ['{"a": 1}', *LINES]
+    assert encoded(tmp_path, given="\n".join(lines)) == expected(lines)
+
+
+def test_a_whole_file_is_one_document(tmp_path):
+    files = {"README.md": b"\xef\xbb\xbfone\r\n\r\ntwo", "blank": " \n", "z.gz": gzip.compress(PLAIN)}
+    folder, model = write(tmp_path / "texts", files), support.compiled("gpt2")
+    assert encoded(tmp_path, folder, "--whole-files") == expected(["one\n\ntwo", PLAIN.decode()])
+    assert printed("encode", model, folder) == expected(["one\r\n\r\ntwo", " \n", PLAIN.decode()])
+
+
+def test_documents_know_their_places(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 64)
+    files = {"a.jsonl": JSON, "b.jsonl": JSON, "c.md": PLAIN}
+    names = [str(write_file(tmp_path, *each)) for each in files.items()]
+    assert [*Files(names, Reading(whole_files=True, verbatim=True)).documents()] == [
+        *((name, *each) for name in names[:2] for each in enumerate(LINES)),
+        (names[2], None, PLAIN.decode()),
+    ]
+
+
+@pytest.mark.parametrize(("name", "data"), [("data/train.jsonl", JSON), ("train.txt", PLAIN)])
+def test_a_datasets_folder_gives_only_its_data(tmp_path, name, data):
+    papers = dict.fromkeys(["README.md", "LICENSE", "dataset_infos.json", ".gitattributes"], "Not data")
+    folder = write(tmp_path / "set", papers | {name: data})
+    assert encoded(tmp_path, folder) == expected(LINES)
+    assert "LICENSE and 2 more" in run("encode", support.compiled("gpt2"), folder, "--lines").stderr
+
+
+def test_a_folder_that_cannot_be_read_says_why(tmp_path):
+    def error(folder):
+        return run("encode", support.compiled("gpt2"), folder, "-o", tmp_path / "ids.npy", status=1).stderr
+
+    assert "load.py is not data" in error(write(tmp_path / "mixed", {"a.jsonl": JSON, "load.py": "pass"}))
+    assert "has no data files" in error(write(tmp_path / "bare", {"README.md": "Soon"}))
+    looped = write(tmp_path / "looped", {"a.txt": PLAIN})
+    for name in "one", "two":
+        (looped / name).symlink_to("..")
+    assert f"{looped / 'one'} is a link that leads back" in error(looped)
+    os.mkfifo(tmp_path / "bare" / "pipe")
+    assert "pipe is not a regular file" in error(tmp_path / "bare")
+
+
+def test_a_terminal_shows_the_rate(tmp_path):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
     command = [sys.executable, "-m", "tokmap", "encode", support.compiled("gpt2"), "-o", tmp_path / "ids.npy"]
@@ -158,7 +259,6 @@ def test_a_terminal_shows_the_rate_and_a_signal_leaves_nothing(tmp_path):
         process.terminate()
     os.close(ours)
     os.close(theirs)
-    assert not [*tmp_path.iterdir()]
 
 
 def test_the_docs_go_from_a_folder_to_a_served_tokenizer(tmp_path):

@@ -1,0 +1,1 @@
+"""Corpora: reading documents from files as people keep them, and writing their ids."""
