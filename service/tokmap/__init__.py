@@ -98,12 +98,13 @@ def train(
     held_out: Iterable[str] | None = None,
     workers: int | None = None,
 ) -> "Trained":
-    """Learns a vocabulary `like` a source's, or one that `extend`s it, and writes a tokenizer.json.
+    """Learns a vocabulary `like` a source's, or one that `extend`s it, and saves it.
 
+    `output` is a folder (one that exists, or a name that ends in a slash), a .tok file or a tokenizer.json.
     Each of `texts` is a document. They are read once, and the options are the flags of `tokmap train`.
     """
+    from tokmap.corpora.corpus import Texts
     from tokmap.training import trainer
-    from tokmap.training.corpus import Texts
 
     return trainer.train(
         Texts(texts),

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import xxhash
 
+from tokmap import outputs
 from tokmap.errors import FileError, SourceError
 from tokmap.format import container, spec_sections
 from tokmap.format.container import LAYOUT_VERSION, MAGIC, TokFile
@@ -92,7 +93,10 @@ def compile(
     from tokmap import compiler
     from tokmap.sources import reader
     from tokmap.sources.locate.origin import locate
+    from tokmap.sources.locate.paths import files_read
 
+    config = [] if options.config is None else files_read(options.config)
+    outputs.check([output], files_read(source, compiled=False) + config)
     if progress:
         progress(f"Reading {os.fspath(source)}")
     compiler.write(reader.read_origin(locate(source, revision), options), output, progress)

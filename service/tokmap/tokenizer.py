@@ -128,6 +128,12 @@ class Tokenizer:
         """A model's int64 inputs, by name. Takes `encode_batch`'s options; the sides are the config's."""
         return arrays.encode(self._model, texts, add_special_tokens, **options)
 
+    def encode_arrow(self, column: object, add_special_tokens: bool = True, **options: Any) -> Any:
+        """An Arrow column of strings to a pyarrow list array of ids. Takes `encode_batch`'s options."""
+        from tokmap.runtime.jobs import arrow
+
+        return arrow.encode_column(self._model, column, add_special_tokens, **options)
+
     def count(
         self,
         text: Text,

@@ -45,10 +45,11 @@ def imports():
 
 
 def test_the_package_imports_only_what_it_declares(imports):
+    allowed = RUNTIME | EXTRAS["arrow"]
     undeclared = [
         (path, packages)
         for path, packages in imports(PACKAGE, [])
-        if not packages & (RUNTIME | EXTRAS["verify"] if PACKAGE / "verify" in path.parents else RUNTIME)
+        if not packages & (allowed | EXTRAS["verify"] if PACKAGE / "verify" in path.parents else allowed)
     ]
     assert not undeclared
 

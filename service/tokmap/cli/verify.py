@@ -15,9 +15,9 @@ from tokmap.cli.common import (
     say,
     show_warnings,
     texts,
-    without_ending,
 )
 from tokmap.cli.flags import flags_of
+from tokmap.corpora.blocks import without_ending
 from tokmap.errors import TokmapError
 from tokmap.runtime import encode
 from tokmap.runtime.model import CompiledModel

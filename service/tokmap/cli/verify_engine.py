@@ -12,7 +12,8 @@ from typing import Any
 import click
 import orjson
 
-from tokmap.cli.common import first_difference, say, texts, without_ending
+from tokmap.cli.common import first_difference, say, texts
+from tokmap.corpora.blocks import without_ending
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.api.routes import TASKS

@@ -54,6 +54,8 @@ def build(document: dict[str, Any]) -> Spec:
     if document.get("version", "1.0") != "1.0":
         raise UnsupportedError(f"unknown tokenizer.json version {show(document['version'])}")
     spec = _model(document.get("model"))
+    # `tokmap train` keeps the roles here when it writes no config.
+    spec.info.roles = checked(dict[str, str], document["model"].get("role_to_token", {}), "role_to_token")
     spec.normalizers = components.steps(components.NORMALIZER, document.get("normalizer"))
     spec.pre_tokenizers = components.steps(components.PRE_TOKENIZER, document.get("pre_tokenizer"))
     spec.post_processors = components.steps(components.POST_PROCESSOR, document.get("post_processor"))
