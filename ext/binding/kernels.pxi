@@ -1,6 +1,7 @@
 # The kernels as Python sees them. Uses arrays.pxi, loader.pxi, memory.pxi, plan.pxi and scratch.pxi.
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.contextvars cimport get_value
 from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcpy, memset
 
@@ -39,7 +40,7 @@ cdef struct Listed:
     size_t start
     size_t count
 
-cdef u64 engines_opened = 0
+cdef u64 pipelines_opened = 0
 
 
 cdef size_t as_limit(limit) except? 0:
@@ -108,7 +109,7 @@ cdef class Kernels:
     cdef u64 words_missed
 
     def __cinit__(self, file, dict sections, dict plan, bint cache=True):
-        global engines_opened
+        global pipelines_opened
         self.loader, self.plan = Loader(file, sections), plan
         read_pipeline(self.loader, plan, &self.pipeline)
         read_decoder(self.loader, plan["decoder"], &self.decoder)
@@ -119,8 +120,8 @@ cdef class Kernels:
         self.ids_before = min(<size_t>plan["ids_before"], self.ids_around)
         self.cache = cache
         self.pipeline.model.salt = take_salt() if cache else 0
-        engines_opened += 1
-        self.pipeline.identity[0] = engines_opened
+        pipelines_opened += 1
+        self.pipeline.identity[0] = pipelines_opened
 
     def __dealloc__(self):
         if self.pipeline.model.salt and spent_salts is not None:
@@ -170,7 +171,8 @@ cdef class Kernels:
     cdef Scratch begin(
         self, Job* job, PassageMemory memory, Wanted wanted, bint parse_special, size_t limit, bint keep_last
     ):
-        cdef bint has_passages = self.cache and wanted != WANTS_OFFSETS and wanted != WANTS_WORDS
+        cdef bytes tenant = get_value(passage_tenant)
+        cdef bint has_passages = self.cache and tenant is not None and wanted not in (WANTS_OFFSETS, WANTS_WORDS)
         if has_passages and memory.is_shared and not self.has_digest:
             self.take_digest()
         if wanted == WANTS_OFFSETS and not self.has_widths:
@@ -181,7 +183,9 @@ cdef class Kernels:
         job.step_buffers, job.chain.buffers, job.chain.take = scratch.steps, scratch.splits, take_words
         job.chain.steps, job.chain.count = self.pipeline.splits, self.pipeline.split_count
         job.specials.parsed = parse_special and self.parses_special
-        job.passages = &memory.passages if has_passages else NULL
+        if has_passages:
+            job.passages = &memory.passages
+            memcpy(job.tenant, <char*>tenant, min(<size_t>len(tenant), sizeof(job.tenant)))
         job.output.buffers, job.output.ids.buffer = &job.buffers.output, &job.buffers.output.ids
         job.output.limit, job.output.keeps_last = limit, keep_last and limit != SIZE_MAX
         job.output.wants_offsets = wanted == WANTS_OFFSETS

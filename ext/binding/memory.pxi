@@ -1,4 +1,4 @@
-# The memory that all of a process's engines share: the passage cache, and limits for the rest.
+# The memory that all of a process's pipelines share: the passage cache, and limits for the rest.
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 
@@ -9,6 +9,7 @@ from core.buffers cimport buffer_bytes, buffer_limit
 
 cimport cython
 
+from contextvars import ContextVar
 from mmap import MAP_PRIVATE, mmap as map_memory
 
 cdef enum:
@@ -36,6 +37,8 @@ cdef class PassageMemory:
 
 
 cdef PassageMemory passage_memory = PassageMemory(None)
+# Up to 16 bytes that say whose passages these are, or None to keep and recall none.
+passage_tenant = ContextVar("passage_tenant", default=b"")
 
 
 def share_passages(memory):

@@ -49,8 +49,10 @@ cdef struct Passages:
 
 
 cdef struct Reading:
-    # All that decides a passage's ids, apart from its text.
+    # All that a passage is kept under, apart from its text.
     u64 pipeline[2]
+    # Passages are shared only within a tenant, since a hit would show what another had sent.
+    u64 tenant[2]
     u32 parse_special
     u32 starts_input
 
@@ -129,7 +131,7 @@ cdef inline bint recall_passage(const Passages* passages, Visit* visit, Ids* ids
     """Adds the passage's ids if the cache has them, and otherwise chooses its entry."""
     cdef const Reading* reading = &visit.reading
     visit.hash = hash_text(visit.text) + reading.pipeline[0] + reading.parse_special + 2 * reading.starts_input
-    visit.hash *= MIX_A
+    visit.hash = (visit.hash + reading.tenant[0]) * MIX_A
     cdef u64* bucket = passages.index + BUCKET_ENTRIES * scale(visit.hash, passages.bucket_count)
     cdef u64 entry, head, age, oldest = 0
     cdef size_t way

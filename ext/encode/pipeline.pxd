@@ -53,6 +53,7 @@ cdef struct Job:
     Specials specials
     # NULL when they are not cached.
     const Passages* passages
+    u64 tenant[2]
     # A plain text is no chat until it has had an added token.
     bint is_chat
     u64 passages_found
@@ -130,6 +131,7 @@ cdef inline int encode_passage(Job* job, Text text) except -1 nogil:
     cdef Visit visit
     visit.text = text
     visit.reading.pipeline[0], visit.reading.pipeline[1] = job.pipeline.identity[0], job.pipeline.identity[1]
+    visit.reading.tenant[0], visit.reading.tenant[1] = job.tenant[0], job.tenant[1]
     visit.reading.parse_special, visit.reading.starts_input = job.specials.parsed, starts_input
     if recall_passage(job.passages, &visit, &output.ids):
         job.passages_found += 1

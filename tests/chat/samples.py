@@ -5,9 +5,9 @@ import random
 from types import SimpleNamespace
 
 import support
-from tokmap.chat.choice import choose
-from tokmap.chat.options import ChatOptions
-from tokmap.chat.values import as_chat
+from tokmap.engines import choose
+from tokmap.engines.options import ChatOptions
+from tokmap.engines.requests.values import as_chat
 from tokmap.spec import ModelInfo
 
 QWEN2 = "Qwen-Qwen2.5-7B-Instruct"
@@ -27,7 +27,9 @@ def template(name):
 
 def render(source, request, **options):
     info = ModelInfo(roles=ROLES, chat_templates={"default": source})
-    return "".join(choose(SimpleNamespace(info=info), ChatOptions(**options)).render(as_chat(request)))
+    return "".join(
+        choose(SimpleNamespace(info=info), ChatOptions(**options)).prompt("chat", as_chat(request))
+    )
 
 
 def said(role, content, **more):

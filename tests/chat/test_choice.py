@@ -11,8 +11,8 @@ from chat import recording
 from chat.samples import HELLO, WEATHER, call, said
 from chat.suites.deepseek import deepseek
 from chat.suites.kimi import kimi
-from tokmap.chat.choice import choose, describe, format_passed_over
-from tokmap.chat.options import ChatOptions
+from tokmap.engines import choose
+from tokmap.engines.options import ChatOptions
 from tokmap.spec import EngineInfo, MistralInfo, ModelInfo
 
 TEMPLATE = {"chat_templates": {"default": "{{ 1 }}"}}
@@ -34,7 +34,7 @@ class Described:
         ({"architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v32", **TEMPLATE}, {}, "jinja"),
         ({"model_type": "deepseek_v41", "engine": None}, {}, "deepseek_v41"),
         ({"architectures": ["DeepseekV4ForCausalLM"], **TEMPLATE}, {"tokenizer_mode": "hf"}, "jinja"),
-        ({"architectures": ["DeepseekV4ForCausalLM"], **TEMPLATE}, {"template": "default"}, "jinja"),
+        ({"architectures": ["DeepseekV4ForCausalLM"], **TEMPLATE}, {"template": "default"}, "deepseek_v4"),
         ({}, {"tokenizer_mode": "deepseek_v4", "template": "{{ 1 }}"}, "deepseek_v4"),
         ({"architectures": ["KimiK3ForConditionalGeneration"], **TEMPLATE}, {}, "refused: vLLM renders"),
         (TEMPLATE, {"tokenizer_mode": "cohere"}, "refused: vLLM renders chats in its cohere format"),
@@ -43,16 +43,8 @@ class Described:
     ],
 )
 def test_the_format(facts, options, expected):
-    described = describe(choose(Described(**facts), ChatOptions(**options)))
+    described = choose(Described(**facts), ChatOptions(**options)).describe()
     assert described == expected or (expected.startswith("refused") and described.startswith(expected))
-
-
-def test_a_template_that_vllm_would_not_use_is_pointed_out():
-    info = Described(architectures=["DeepseekV32ForCausalLM"]).info
-    assert format_passed_over(info, ChatOptions("{{ 1 }}")) == "deepseek_v32"
-    for options in (ChatOptions(), ChatOptions("{{ 1 }}", tokenizer_mode="hf")):
-        assert format_passed_over(info, options) is None
-    assert format_passed_over(Described().info, ChatOptions("{{ 1 }}")) is None
 
 
 def test_a_mode_that_vllm_lacks():

@@ -12,10 +12,11 @@ import tokmap
 from chat import oddities, recording
 from chat.samples import call, said
 from chat.suites import harmony, mistral
-from tokmap.chat.choice import choose
-from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, OverBudget
+from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.chat.renderers.harmony import typescript
+from tokmap.engines import choose
+from tokmap.engines.options import ChatOptions
+from tokmap.engines.requests.chat import Chat
 from tokmap.loading import open_compiled
 
 SUITES = {suite.name: suite for suite in (*harmony.SUITES, *mistral.SUITES)}
@@ -145,8 +146,8 @@ def test_mistral_keeps_to_a_budget_where_it_parses_strings():
         Chat(messages=[*HELLO, calls, result]),
     ):
         with pytest.raises(OverBudget):
-            renderer.render(chat, budget=Budget(0.005, 4 << 20))
-        assert renderer.render(chat)
+            renderer.prompt("chat", chat, budget=Budget(0.005, 4 << 20))
+        assert renderer.prompt("chat", chat)
 
 
 @pytest.mark.parametrize("suite", ["harmony", "harmony_responses", "mistral_tekken_v3", "mistral_tekken_v15"])

@@ -6,8 +6,9 @@ import transformers
 
 from chat import samples
 from chat.samples import HELLO, render, said, text
-from tokmap.chat import messages, tools
 from tokmap.chat.renderers.jinja import limits, template
+from tokmap.engines.vllm import messages, tools
+from tokmap.engines.vllm.templates.content_format import wants_parts
 from tokmap.errors import InputError
 
 FAILS = object()
@@ -44,8 +45,10 @@ def test_real_templates(reference, name):
     rendered = 0
     for request in requests:
         # transformers is given the messages after vLLM's rewriting, which has its own tests.
-        conversation = messages.conversation(
-            request["messages"], as_parts=compiled.wants_parts, knows_developer=compiled.knows_developer
+        conversation = messages.rewritten(
+            request["messages"],
+            as_parts=wants_parts(compiled.tree),
+            knows_developer="developer" in compiled.source,
         )
         options = {"add_generation_prompt": True, **request.get("chat_template_kwargs", {})}
         options |= {

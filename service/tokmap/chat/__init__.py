@@ -1,1 +1,1 @@
-"""Chats to prompts, as a vLLM engine makes them."""
+"""Conversations, the formats that write them as prompts, and the sizes of pictures."""

@@ -1,13 +1,13 @@
-"""What every chat format has in common: a chat goes in, and a prompt of spans comes out."""
+"""What every chat format has in common: a conversation goes in, and a prompt of spans comes out."""
 
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from tokmap.chat.options import ChatOptions
 from tokmap.spec import ModelInfo
 
-ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Message = dict[str, Any]
 
 
 class Text(NamedTuple):
@@ -35,25 +35,25 @@ Span = str | Text | Typed | int
 Prompt = list[Span]
 
 
-class Chat(msgspec.Struct, kw_only=True):
-    """The fields of an OpenAI-style chat request that can change its prompt. A renderer only reads them."""
+class PictureSource(NamedTuple):
+    url: str
+    # The client's own name for the picture, which takes the place of its hash.
+    uuid: object
+    param: str
 
-    # The kind of vLLM route that it came by, since some formats are not the same on each.
-    route: ClassVar[Literal["chat", "tokenize", "messages", "responses"]] = "chat"
 
-    messages: list[dict[str, Any]]
-    tools: list[dict[str, Any]] | None = None
-    tool_choice: str | dict[str, Any] | None = None
-    documents: list[dict[str, str]] | None = None
-    add_generation_prompt: bool = True
-    continue_final_message: bool = False
-    chat_template: str | None = None
-    chat_template_kwargs: dict[str, Any] | None = None
-    reasoning_effort: ReasoningEffort | None = None
-    response_format: dict[str, Any] | None = None
-    # They would change a picture's tokens, so a chat with pictures is refused if it has them.
-    mm_processor_kwargs: dict[str, Any] | None = None
-    media_io_kwargs: dict[str, Any] | None = None
+class Conversation(msgspec.Struct):
+    """What an engine has made of a request. A format writes it as it stands, and changes nothing in it."""
+
+    # Dictionaries, unless the format has a type of its own for them.
+    messages: list[Any]
+    # A template's variables, or the switches of a format in code: `tools`, `reasoning_effort` and so on.
+    variables: dict[str, Any] = {}
+    # Whether the prompt ends inside the last message, which the model is to continue.
+    is_open: bool = False
+    # Whether the special tokens that are spelled in the request's own strings must stay text.
+    is_untrusted: bool = False
+    pictures: Sequence[PictureSource] = ()
 
 
 class ChatModel(Protocol):
@@ -80,35 +80,16 @@ class Renderer:
     """One model's chat format. Servers make one for each model at start-up, so that must cost little."""
 
     name: str
-    # Whether the engine renders to text and then encodes it. If not, `add_special_tokens` adds nothing.
-    makes_text = False
-    # Whether the engine gives the offsets of a text that it encodes.
-    has_offsets = True
-    # Whether the engine's chat route heeds truncate_prompt_tokens.
-    truncates_chats = True
-    # Why an ordinary chat cannot be rendered.
-    refusal: str | None = None
+    # Whether it writes a conversation with a Jinja template, and not in code.
+    runs_templates = False
 
-    def __init__(self, model: ChatModel, options: ChatOptions) -> None:
+    def __init__(self, model: ChatModel) -> None:
         """Raises UnsupportedError if the model cannot have this format."""
-        self.model, self.options = model, options
+        self.model = model
 
-    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
-        """With `untrusted`, no special token comes from the chat's own strings.
-
-        A format whose cost is in proportion to the chat's size may ignore `budget`.
-        """
+    def render(self, conversation: Conversation, budget: Budget | None = None) -> Prompt:
+        """A format whose cost is in proportion to the conversation's size may ignore `budget`."""
         raise NotImplementedError
-
-    def render_simple(self, messages: list[dict[str, Any]], budget: Budget | None) -> Prompt:
-        """As `render`, for a chat with no other field, whose messages would not be rewritten.
-
-        Each is a role and then a string: a user's, an assistant's, or a system's without a billing header.
-        """
-        return self.render(Chat(messages=messages), False, budget)
-
-    def warm_up(self) -> None:
-        """Does ahead of time what the first chat would."""
 
     def fill_in_the_middle(self, prompt: str, suffix: str) -> Prompt | None:
         """A completion with a suffix, if the format has one."""

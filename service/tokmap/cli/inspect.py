@@ -39,9 +39,8 @@ def inspect(source: str, as_json: bool, revision: str | None) -> None:
 
 
 def _facts(model: CompiledModel) -> dict[str, Any]:
-    from tokmap.chat import choice
-    from tokmap.chat.options import ChatOptions
-    from tokmap.runtime.chats import renderer_of
+    from tokmap.engines.options import ChatOptions
+    from tokmap.runtime.chats import engine_of
 
     spec, pipelines = model.read_spec(), [model]
     with suppress(UnsupportedError):
@@ -55,7 +54,7 @@ def _facts(model: CompiledModel) -> dict[str, Any]:
         "roles": spec.info.roles,
         "chat_templates": list(spec.info.chat_templates),
         "broken_templates": model.broken_templates(),
-        "chat_renderer": choice.describe(renderer_of(model, ChatOptions())),
+        "chat_renderer": engine_of(model, ChatOptions()).describe(),
         "tokenizer_class": spec.info.engine.tokenizer_class,
         "engine_ids": engine_ids(model),
         "normalizers": _names(spec.normalizers),

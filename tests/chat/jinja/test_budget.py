@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from chat import samples
-from tokmap.chat.choice import choose
-from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, OverBudget
+from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.chat.renderers.jinja.template import Template
+from tokmap.engines import choose
+from tokmap.engines.options import ChatOptions
+from tokmap.engines.requests.chat import Chat
 from tokmap.spec import ModelInfo
 
 BYTES = 1 << 20
@@ -110,4 +111,6 @@ def test_a_real_template_that_is_quadratic():
 def test_a_requests_own_template_is_not_compiled_under_a_budget():
     renderer = choose(SimpleNamespace(info=ModelInfo()), ChatOptions(trust_request_template=True))
     with pytest.raises(OverBudget):
-        renderer.render(Chat(messages=samples.HELLO, chat_template="{% if %}"), budget=Budget(1, BYTES))
+        renderer.prompt(
+            "chat", Chat(messages=samples.HELLO, chat_template="{% if %}"), budget=Budget(1, BYTES)
+        )

@@ -9,9 +9,10 @@ from transformers.utils.chat_template_utils import _compile_jinja_template
 from chat import generate
 from chat.jinja import programs
 from support import FULL
-from tokmap.chat import messages, tools
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.chat.renderers.jinja.template import Template
+from tokmap.engines.vllm import messages, tools
+from tokmap.engines.vllm.templates.content_format import wants_parts
 from tokmap.errors import InputError
 
 BUDGET = Budget(60, 1 << 20)
@@ -51,8 +52,10 @@ def test_real_templates_render_under_a_budget():
         reference = _compile_jinja_template(source)
         for seed in range(200 if FULL else 8):
             chat = generate.chat(random.Random(f"{path.stem}{seed}"), ["<|im_end|>", "</think>"])
-            conversation = messages.conversation(
-                chat["messages"], as_parts=template.wants_parts, knows_developer=template.knows_developer
+            conversation = messages.rewritten(
+                chat["messages"],
+                as_parts=wants_parts(template.tree),
+                knows_developer="developer" in template.source,
             )
             variables = {
                 "bos_token": "<s>",

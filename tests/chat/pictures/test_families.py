@@ -6,11 +6,12 @@ import pytest
 
 from chat.pictures.test_files import png
 from chat.suites.pictures import data_url
-from tokmap.chat.pictures import Pictures, Source
+from tokmap.chat.pictures import Pictures
+from tokmap.chat.renderer import PictureSource
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import ModelInfo
 
-LARGE = Source(data_url(png(4000, 4000)), None, "part")
+LARGE = PictureSource(data_url(png(4000, 4000)), None, "part")
 
 
 def model(model_type, settings, token_id=7):

@@ -9,7 +9,7 @@ import support
 import tokmap
 from chat import generate, samples
 from chat.samples import call, said
-from tokmap.chat.values import as_chat
+from tokmap.engines.requests.values import as_chat
 from tokmap.runtime.jobs import fitting
 
 

@@ -14,7 +14,7 @@ from tokmap.spec import Ids
 class Family:
     """A picture is one `marker` in the template's output, which gives way to a run of `filler`."""
 
-    # What vLLM writes for a picture when the template takes content as one string.
+    # What stands for a picture when the template takes content as one string.
     placeholder: ClassVar[str]
     marker: int
     filler: int
@@ -113,7 +113,7 @@ class Gemma3(Family):
         return self._cells
 
     def joined(self, ids: Ids, offsets: list[int]) -> tuple[Ids, list[int]]:
-        """vLLM merges the blank lines with their neighbours, and leaves each span its length."""
+        """The blank lines merge with their neighbours, and each span keeps its length."""
         for left, right, both in self._merges:
             seconds: list[int] = []
             for at in np.flatnonzero((ids[:-1] == left) & (ids[1:] == right)).tolist():

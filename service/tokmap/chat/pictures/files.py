@@ -1,4 +1,4 @@
-"""A picture's size and vLLM's hash of it, from its data: URL. No pixel is decoded."""
+"""A picture's size, from its data: URL. No pixel is decoded."""
 
 import io
 import struct
@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import pybase64
-from blake3 import blake3
 from PIL import ExifTags, GifImagePlugin, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from tokmap.chat.pictures import containers
 from tokmap.chat.pictures.webp import WebPHeader
 from tokmap.errors import InputError
 
-# vLLM's limit, and Pillow's.
+# Pillow's limit.
 MOST_PIXELS = 178_956_970
 
 # By a file's first bytes.
@@ -32,7 +31,7 @@ class Picture(NamedTuple):
     width: int
     height: int
     file: bytes
-    # Whether vLLM has to convert it to opaque RGB.
+    # Whether it has to be converted to opaque RGB.
     converted: bool
 
 
@@ -65,7 +64,7 @@ def _read(file: bytes, param: str) -> Picture:
 
 
 def _is_sideways(image: Image.Image) -> bool:
-    """vLLM turns a picture only if Pillow can both read its EXIF data and write it back."""
+    """A picture is turned only if Pillow can both read its EXIF data and write it back."""
     try:
         # The PNG reader's own method would decode the pixels.
         exif = Image.Image.getexif(image)
@@ -88,31 +87,3 @@ def _decoded(url: str, param: str) -> bytes:
         return pybase64.b64decode(url[comma + 1 :], validate=True)
     except ValueError:
         raise InputError(f"{param} is not valid base64", param) from None
-
-
-def _number(value: int) -> bytes:
-    return value.to_bytes(8, "little")
-
-
-def _framed(data: bytes) -> bytes:
-    return _number(len(data)) + data
-
-
-# vLLM hashes a tree of values, each after a byte that gives its kind.
-_LIST, _MAPPING, _LEAF = b"\1", b"\2", b"\3"
-_WHITE = _LIST + _number(3) + (_LEAF + _framed(_number(255))) * 3
-_CONVERSION = b"".join(
-    [
-        *(_MAPPING, _number(2), _framed(b"io_config")),
-        *(_MAPPING, _number(2), _framed(b"image_mode"), _LEAF, _framed(b"RGB")),
-        *(_framed(b"rgba_background_color"), _WHITE, _framed(b"data")),
-    ]
-)
-
-
-def content_hash(picture: Picture, engine_model: str) -> str:
-    digest = blake3(_framed(b"image") + _LEAF + _framed(b"image"))
-    digest.update((_CONVERSION if picture.converted else b"") + _LEAF + _number(len(picture.file)))
-    digest.update(picture.file)
-    digest.update(_framed(b"model_id") + _LEAF + _framed(engine_model.encode()))
-    return f"content:{digest.hexdigest()}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tokmap.chat import pictures
-from tokmap.chat.renderer import Chat
+from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError
 
 Message = dict[str, Any]

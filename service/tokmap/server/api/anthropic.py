@@ -1,15 +1,13 @@
 """Anthropic's Messages API: the ids that a vLLM engine would run for a request, and their number."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
-from tokmap.chat.protocols import anthropic
-from tokmap.chat.protocols.anthropic_schema import MessagesRequest
+from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.vllm import lax, render, simple, tokenize
 from tokmap.server.failure import Failure, Malformed
-from tokmap.server.models.catalog import Model
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -19,9 +17,6 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     503: "overloaded_error",
 }
-# For each byte of the body. The worst is a long list of bare tool calls, whose arguments are then written.
-_CONVERSION_SECONDS = 100e-9
-_CONVERSION_MEMORY = 24
 
 
 class MessagesTransferParams(render.KvTransferParams):
@@ -54,17 +49,6 @@ class AnthropicErrorReply(msgspec.Struct):
     error: AnthropicError
 
 
-class _Converted(render.RenderChat, kw_only=True):
-    route: ClassVar = "messages"
-
-
-def _convert(call: Call, request: MessagesRequest, chat: _Converted) -> Model:
-    model = call.model(request.model)
-    call.expect(len(call.body) * _CONVERSION_SECONDS, len(call.body) * _CONVERSION_MEMORY)
-    anthropic.convert(request, model.renderer, chat)
-    return model
-
-
 def _render(call: Call) -> Reply:
     request = lax.parse(call, RenderMessages)
     thinking, transfer = request.thinking, request.kv_transfer_params
@@ -73,24 +57,22 @@ def _render(call: Call) -> Reply:
     budget = thinking.budget_tokens if thinking and thinking.type == "enabled" and not is_prefill else None
     if budget and budget >= request.max_tokens:
         raise Malformed("thinking.budget_tokens must be less than max_tokens", "thinking")
-    chat = _Converted(
-        messages=[],
+    options = render.RenderOptions(
         model=request.model,
         max_tokens=request.max_tokens,
         stream=request.stream,
         cache_salt=request.cache_salt,
         kv_transfer_params=transfer,
     )
-    model = _convert(call, request, chat)
-    is_simple = not transfer and anthropic.is_simple(request, chat)
-    return (is_simple and simple.answer(call, model, chat, chat.messages)) or render.render_chat(
-        call, model, chat
-    )
+    model = call.model(request.model)
+    messages = None if transfer else model.engine.simple_messages(request)
+    reply = simple.answer(call, model, options, messages) if messages else None
+    return reply or render.render_chat(call, model, "messages", request, options)
 
 
 def _count(call: Call) -> Reply:
-    chat = _Converted(messages=[])
-    count = render.count_chat(call, _convert(call, lax.parse(call, MessagesRequest), chat), chat)
+    request = lax.parse(call, MessagesRequest)
+    count = render.count_chat(call, call.model(request.model), "messages", request, render.RenderOptions())
     return Reply(msgspec.json.encode(MessagesCount(count, ContextManagement(count))), count)
 
 

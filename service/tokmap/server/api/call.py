@@ -5,12 +5,14 @@ import math
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
 import orjson
 
+from tokmap._kernels import passage_tenant
 from tokmap.errors import InputError, TokmapError, UnsupportedError
 from tokmap.runtime import costs
 from tokmap.runtime.model import CompiledModel
@@ -44,6 +46,10 @@ class Headers(msgspec.Struct, array_like=True):
     wants_binary: bool = False
     request_id: str | None = None
     query: bytes = b""
+    # Of a text/plain body.
+    charset: str = ""
+    # What stands for the `{name}` at the end of the route's path.
+    path_parameter: str = ""
     # A digest of the API key that the request was accepted with.
     tenant: bytes = b""
 
@@ -61,6 +67,8 @@ class Reply(msgspec.Struct, array_like=True):
     model: str = ""
     # Why it failed, where the status does not say.
     reason: str = ""
+    # The field at fault, for the log.
+    param: str | None = None
     # Set for a piece of a batch: its number of items, the longest one's length if that decides padding,
     # and its tokens that count towards --max-detailed-tokens.
     items: int = 0
@@ -183,6 +191,13 @@ class Call:
         self.expect(size * _PARSE_SECONDS, size * _PARSE_MEMORY)
         return parse(self.body, schema)
 
+    def keep_apart(self, salt: object = None) -> None:
+        """From here on, the request shares cached passages only with those of the same API key and salt."""
+        tenant = self.headers.tenant
+        if salt is not None:
+            tenant = blake2b(ascii((tenant, salt)).encode(), digest_size=16).digest()
+        passage_tenant.set(tenant if self.settings.passage_cache_bytes else None)
+
     def model(self, name: str | None) -> Model:
         """The model that the request names, which also labels its metrics."""
         model = self.models.find(name)
@@ -246,6 +261,7 @@ def json_reply(value: object, tokens: int = 0, status: int = 200) -> Reply:
 def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
     """Answers the call whatever goes wrong; only Exceeded gets out."""
     try:
+        call.keep_apart()
         reply = operation(call)
         if call.parts and reply.status == 200:
             reply.body = b"".join([*call.parts, reply.body])
@@ -253,7 +269,9 @@ def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
         if isinstance(exception, MemoryError):
             # Without its traceback, which holds whatever filled the memory.
             raise Exceeded from exception.with_traceback(None)
-        reply = error(_as_failure(exception), call.body)
+        failure = _as_failure(exception)
+        reply = error(failure, call.body)
+        reply.param = failure.param
         reply.reason = (
             getattr(exception, "reason", "") if isinstance(exception, Failure | TokmapError) else ""
         )

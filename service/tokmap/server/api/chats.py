@@ -8,7 +8,10 @@ from typing import Any
 
 import msgspec
 
-from tokmap.chat.renderer import Budget, Chat, OverBudget, Prompt, Renderer
+from tokmap.chat.renderer import Budget, Conversation, OverBudget, Prompt
+from tokmap.engines.engine import Api, Engine, Request
+from tokmap.engines.requests.chat import Chat
+from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.runtime import encode, prompts
 from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
 from tokmap.server.api.call import Call, Exceeded
@@ -58,12 +61,20 @@ def check_unparsed(call: Call) -> None:
 
 
 def chat_ids(
-    call: Call, model: Model, chat: Chat, untrusted: bool = False, add_special_tokens: bool = False
+    call: Call,
+    model: Model,
+    chat: Chat,
+    untrusted: bool = False,
+    add_special_tokens: bool = False,
+    *,
+    api: Api = "chat",
+    engine: Engine | None = None,
 ) -> Ids:
     """With the tokens of its pictures."""
-    prompt = chat_prompt(call, model, chat, untrusted)
-    ids = prompts.ids(model.for_engine, prompt, add_special_tokens and model.renderer.makes_text)
-    pictures = read_pictures(call, model, chat)
+    engine = engine or model.engine
+    conversation, prompt = chat_prompt(call, model, engine, api, chat, untrusted)
+    ids = prompts.ids(model.for_engine, prompt, add_special_tokens and engine.makes_text)
+    pictures = read_pictures(call, model, conversation)
     return pictures.expand(ids) if pictures else ids
 
 
@@ -71,8 +82,8 @@ def chat_count(
     call: Call, model: Model, chat: Chat, untrusted: bool, add_special_tokens: bool, pair: str | None = None
 ) -> int:
     """How many ids `chat_ids` gives. Only a chat with pictures has them listed."""
-    prompt = chat_prompt(call, model, chat, untrusted)
-    adds, pictures = add_special_tokens and model.renderer.makes_text, read_pictures(call, model, chat)
+    conversation, prompt = chat_prompt(call, model, model.engine, "chat", chat, untrusted)
+    adds, pictures = add_special_tokens and model.engine.makes_text, read_pictures(call, model, conversation)
     if pair is not None:
         check_pair(model, untrusted or bool(pictures))
         call.expect_encoding(model.for_engine, len(call.body))
@@ -82,61 +93,74 @@ def chat_count(
 
 
 def check_pair(model: Model, is_unusual: bool) -> None:
-    if is_unusual or not model.renderer.makes_text:
+    if is_unusual or not model.engine.makes_text:
         raise Failure(400, "`pair` goes only with a trusted chat of text that a template renders", "pair")
 
 
 def chat_prompt(
-    call: Call, model: Model, chat: Chat, untrusted: bool = False, renderer: Renderer | None = None
-) -> Prompt:
+    call: Call, model: Model, engine: Engine, api: Api, request: Request, untrusted: bool = False
+) -> tuple[Conversation, Prompt]:
     """Its encoding is in the estimate too. With `untrusted`, what was typed in the chat stays text."""
     # A long chat leaves for a worker before it is rendered, not after.
     foreseen = min(len(call.body), _LONG_CHAT) if len(call.body) > SHORT_CHAT else 0
     if foreseen:
         call.expect_encoding(model.for_engine, foreseen)
-    _expect_rewriting(call, chat)
-    seconds = call.seconds_left()
-    budget = None
-    if seconds != math.inf:
-        # A template notices that its time is up within one pass over its bytes, so those are kept few.
-        budget = Budget(seconds, int(min(call.memory_left(), TEMPLATE_BYTES + 16 * len(call.body))))
+    conversation = conversation_of(call, engine, api, request, untrusted)
     started = perf_counter()
     try:
-        prompt = (renderer or model.renderer).render(chat, untrusted, budget)
+        prompt = engine.renderer.render(conversation, _budget(call))
     except OverBudget:
         raise Exceeded from None
     size = prompts.size(prompt)
     call.expect(perf_counter() - started, 4 * size)
     if size > foreseen:
         call.expect_encoding(model.for_engine, size - foreseen)
-    return prompt
+    return conversation, prompt
 
 
-def _expect_rewriting(call: Call, chat: Chat) -> None:
-    size, messages = len(call.body), chat.messages
-    values = count_values(messages, "messages")
-    # Only a message of more than a role and a string can hold a call.
-    arguments = _arguments_length(messages) if values > 3 * len(messages) else 0
-    if chat.tools or chat.chat_template_kwargs or chat.documents or chat.response_format:
-        for name in ("tools", "chat_template_kwargs", "documents", "response_format"):
-            values += count_values([getattr(chat, name)], name)
+def conversation_of(
+    call: Call, engine: Engine, api: Api, request: Request, untrusted: bool = False
+) -> Conversation:
+    size = len(call.body)
+    values = sum(count_values([value], name) for name, value in request.values().items())
+    arguments = _arguments_length(request, values)
     call.expect(
         values * VALUE_SECONDS + size * _BYTE_SECONDS + arguments * _ARGUMENT_SECONDS,
         values * VALUE_MEMORY + size * _BYTE_MEMORY + arguments * _ARGUMENT_MEMORY,
     )
+    if not isinstance(request, Chat):
+        # It becomes a chat first.
+        call.expect(2 * values * VALUE_SECONDS, 2 * values * VALUE_MEMORY + size * _BYTE_MEMORY)
+    try:
+        return engine.conversation(api, request, untrusted, _budget(call))
+    except OverBudget:
+        raise Exceeded from None
+
+
+def _budget(call: Call) -> Budget | None:
+    if (seconds := call.seconds_left()) == math.inf:
+        return None
+    # A template notices that its time is up within one pass over its bytes, so those are kept few.
+    return Budget(seconds, int(min(call.memory_left(), TEMPLATE_BYTES + 16 * len(call.body))))
 
 
 def count_values(level: list[Any], param: str) -> int:
     """Refuses what is nested too deeply. The collector lists a level's children faster than any loop."""
     count = 0
-    for _ in range(MAX_DEPTH):
+    for _ in range(MAX_DEPTH + 1):
         count += len(level)
         if not (level := gc.get_referents(*level)):
             return count
     raise Failure(400, TOO_DEEP, param)
 
 
-def _arguments_length(messages: list[dict[str, Any]]) -> int:
-    calls = [message["tool_calls"] for message in messages if "tool_calls" in message]
+def _arguments_length(request: Request, values: int) -> int:
+    """At least the characters of the tool calls' arguments that are JSON in a string."""
+    if isinstance(request, ResponsesRequest) and not isinstance(request.input, str):
+        return sum(len(text) for item in request.input if type(text := item.get("arguments")) is str)
+    # Only a message of more than a role and a string can hold a call.
+    if not isinstance(request, Chat) or values <= 3 * len(request.messages) + 1:
+        return 0
+    calls = [message["tool_calls"] for message in request.messages if "tool_calls" in message]
     functions = gc.get_referents(*gc.get_referents(*calls))
     return sum(len(value) for value in gc.get_referents(*functions) if type(value) is str)

@@ -4,14 +4,12 @@ import functools
 import itertools
 from collections.abc import Iterator
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 import orjson
 
-from tokmap.chat.renderer import Chat, Renderer
-from tokmap.chat.renderers.llama_cpp.renderer import LlamaCppRenderer
+from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
@@ -22,12 +20,10 @@ from tokmap.server.api.chats import chat_prompt, check_unparsed
 from tokmap.server.api.native.decoding import expect_decoding
 from tokmap.server.api.native.limits import check_batch, check_details
 from tokmap.server.failure import Failure
-from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
 _ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "unavailable_error"}
 _ITEM_SECONDS, _ITEM_BYTES = 10e-6, 256
-_RENDERERS: WeakKeyDictionary[Model, Renderer] = WeakKeyDictionary()
 
 
 class LlamaCppTokenize(msgspec.Struct):
@@ -144,7 +140,10 @@ def apply_template(call: Call) -> Reply:
     chat = call.parse(ApplyTemplate)
     model = call.model(chat.model)
     compiled = model.for_engine
-    text = prompts.text(compiled, chat_prompt(call, model, chat, renderer=_renderer(model)))
+    # llama.cpp has only templates. A model with none keeps the format that tokmap has in code.
+    has_template = model.chat.template is not None or compiled.info.chat_templates
+    engine = model.engine_for("llama_cpp") if has_template else model.engine
+    text = prompts.text(compiled, chat_prompt(call, model, engine, "chat", chat)[1])
     # The client encodes the text with `add_special`, which puts these back.
     added = compiled.encode("").tolist()
     for role, cut in ("bos", str.removeprefix), ("eos", str.removesuffix):
@@ -152,17 +151,6 @@ def apply_template(call: Call) -> Reply:
             text = cut(text, compiled.info.roles[role])
     call.expect(memory=8 * len(text), reply=6 * prompts.size([text]))
     return Reply(msgspec.json.encode(AppliedTemplate(text)))
-
-
-def _renderer(model: Model) -> Renderer:
-    """llama.cpp has only templates. A model with none keeps the format that tokmap has in code."""
-    own = model.renderer
-    has_template = model.chat.template is not None or model.for_engine.info.chat_templates
-    if isinstance(own, LlamaCppRenderer) or not has_template:
-        return own
-    if model not in _RENDERERS:
-        _RENDERERS[model] = LlamaCppRenderer(model.for_engine, model.chat)
-    return _RENDERERS[model]
 
 
 ROUTES = [

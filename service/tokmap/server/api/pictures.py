@@ -2,7 +2,7 @@
 
 from tokmap.chat import pictures
 from tokmap.chat.pictures.containers import MOST_METADATA
-from tokmap.chat.renderer import Chat
+from tokmap.chat.renderer import Conversation
 from tokmap.server.api.call import Call
 from tokmap.server.models.catalog import Model
 
@@ -21,9 +21,8 @@ _MEMORY_PER_TOKEN = 32
 _SECONDS_PER_TOKEN = 40e-9
 
 
-def read_pictures(call: Call, model: Model, chat: Chat) -> pictures.Pictures | None:
-    """For a chat that has been rendered."""
-    sources = pictures.find(model.for_engine, chat)
+def read_pictures(call: Call, model: Model, conversation: Conversation) -> pictures.Pictures | None:
+    sources = conversation.pictures
     if not sources:
         return None
     # What a library does with a client's file has no certain bound.

@@ -1,23 +1,16 @@
 """OpenAI's Responses API: the ids that a vLLM engine would run for a request, and OpenAI's counts."""
 
 import os
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
-from tokmap.chat.protocols import responses
-from tokmap.chat.protocols.responses.schema import ResponsesRequest
-from tokmap.chat.renderer import Prompt
+from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.chats import count_values
 from tokmap.server.api.vllm import lax, render, tokenize
 from tokmap.server.failure import Failure
-from tokmap.server.models.catalog import Model
 
 _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
-# What converting, or rendering in Harmony, may spend on each JSON value, and on each byte of the body.
-_VALUE_SECONDS, _VALUE_MEMORY = 4e-6, 600
-_BYTE_SECONDS, _BYTE_MEMORY = 10e-9, 12
 
 
 class RenderResponses(ResponsesRequest, kw_only=True):
@@ -48,14 +41,8 @@ class OpenAiErrorReply(msgspec.Struct):
     error: OpenAiError
 
 
-class _Converted(render.RenderChat, kw_only=True):
-    route: ClassVar = "responses"
-
-
-def _convert(call: Call, request: RenderResponses) -> tuple[Model, _Converted, Prompt | None]:
-    model = call.model(request.model)
-    chat = _Converted(
-        messages=[],
+def _options(request: RenderResponses) -> render.RenderOptions:
+    return render.RenderOptions(
         model=request.model,
         max_tokens=request.max_output_tokens,
         truncate_prompt_tokens=None if request.truncation == "disabled" else -1,
@@ -64,26 +51,25 @@ def _convert(call: Call, request: RenderResponses) -> tuple[Model, _Converted, P
         priority=request.priority,
         stream=request.stream,
     )
-    size = len(call.body)
-    values = count_values([request.input, request.previous_input_messages], "input")
-    values += count_values([request.tools], "tools")
-    call.expect(values * _VALUE_SECONDS + size * _BYTE_SECONDS, values * _VALUE_MEMORY + size * _BYTE_MEMORY)
-    return model, chat, responses.convert(request, model.renderer, chat)
 
 
 def _render(call: Call) -> Reply:
     request = lax.parse(call, RenderResponses)
     request_id = request.request_id or f"resp_{os.urandom(8).hex()}"
-    return render.render_chat(call, *_convert(call, request), request_id)
+    return render.render_chat(
+        call, call.model(request.model), "responses", request, _options(request), request_id
+    )
 
 
 def _count(call: Call) -> Reply:
-    return _input_tokens(render.count_chat(call, *_convert(call, lax.parse(call, RenderResponses))))
+    request = lax.parse(call, RenderResponses)
+    model = call.model(request.model)
+    return _input_tokens(render.count_chat(call, model, "responses", request, _options(request)))
 
 
 def _count_chat(call: Call) -> Reply:
     request = lax.parse(call, render.RenderChat)
-    return _input_tokens(render.count_chat(call, call.model(request.model), request))
+    return _input_tokens(render.count_chat(call, call.model(request.model), "chat", request, request))
 
 
 def _input_tokens(count: int) -> Reply:

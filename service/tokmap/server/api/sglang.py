@@ -6,12 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from tokmap.chat.protocols import sglang
-from tokmap.chat.renderer import Chat, Text
-from tokmap.chat.renderers.jinja import selection
-from tokmap.errors import UnsupportedError
+from tokmap.engines.requests.chat import Chat
 from tokmap.runtime import prompts
 from tokmap.server.api import bodies, parts
 from tokmap.server.api.call import Call, Reply, Route
@@ -139,26 +135,11 @@ def _listed(items: Iterator[Iterator[bytes]], is_batch: bool) -> Iterator[bytes]
 
 
 def _chat_ids(call: Call, model: Model, request: SglangTokenize) -> Ids:
-    if model.renderer.name == "llama.cpp":
-        request.add_generation_prompt = request.add_generation_prompt is not False
-        return chat_ids(call, model, request)
-    if not model.renderer.makes_text:
-        reason = f"SGLang has its own code for the {model.renderer.name} format, which is not supported"
-        raise UnsupportedError(model.renderer.refusal or reason)
-    from tokmap.chat.renderers.jinja import template
-
-    call.expect(len(call.body) * 100e-9, len(call.body) * 24)
-    source = selection.configured(model.for_engine.info, model.chat, has_tools=bool(request.tools))
-    as_parts = {"auto": template.configured(source).wants_parts, "openai": True}.get(
-        model.chat.content_format
-    )
-    chat, prefix = sglang.convert(request, request.add_generation_prompt, as_parts=bool(as_parts))
+    engine = model.engine_for("sglang")
     adds = bool(request.add_special_tokens) and request.add_generation_prompt is not None
-    ids = chat_ids(call, model, chat, add_special_tokens=adds)
-    call.expect_encoding(model.for_engine, prompts.size([prefix]))
-    return (
-        np.concatenate([ids, model.for_engine.encode([Text(prefix, parse=True)], False)]) if prefix else ids
-    )
+    if engine.name != "sglang":
+        request.add_generation_prompt = request.add_generation_prompt is not False
+    return chat_ids(call, model, request, add_special_tokens=adds, engine=engine)
 
 
 ROUTES = [

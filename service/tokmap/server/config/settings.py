@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from tokmap.chat.options import TokenizerMode
+from tokmap.engines.options import EngineName, TokenizerMode
 from tokmap.server.config.container import available_cpus, memory_limit
 
 MIB = 1 << 20
@@ -28,6 +28,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     ids_of: Annotated[
         Literal["file", "engine"] | None,
         _flag("Give every route the ids of tokenizer.json, or those of the engine's rebuilt pipeline."),
+    ] = None
+    engine: Annotated[
+        EngineName | None,
+        _flag(
+            "The engine that runs the model, whose ids every chat route then gives.",
+            show_default="each route's own",
+        ),
     ] = None
     tokenizer_mode: Annotated[TokenizerMode, _flag("The engine's --tokenizer-mode.")] = "auto"
     engine_model: Annotated[

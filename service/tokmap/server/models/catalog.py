@@ -11,12 +11,12 @@ from typing import Literal, NamedTuple
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Renderer
+from tokmap.engines.engine import Engine
+from tokmap.engines.options import ChatOptions
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
 from tokmap.loading import load
-from tokmap.runtime.chats import renderer_of
+from tokmap.runtime.chats import engine_of
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.config.settings import ModelSettings, Settings
 from tokmap.server.failure import Failure
@@ -41,9 +41,9 @@ class Model:
 
     def __post_init__(self) -> None:
         self.max_length = self.settings.max_model_len or self.compiled.info.max_length
-        self.default_max_tokens: int | None = self.compiled.info.generation.get("max_new_tokens")
         # The pipeline for callers that stand in for the tokenizer's file.
-        self.for_file = self.compiled.pipeline(self.settings.ids_of, self.chat.mode)
+        self.for_file = self.compiled.pipeline(self.settings.ids_of, self.settings.tokenizer_mode)
+        self._engines: dict[str, Engine] = {}
 
     @cached_property
     def for_engine(self) -> CompiledModel:
@@ -61,11 +61,21 @@ class Model:
             exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
             tokenizer_mode=settings.tokenizer_mode,
             engine_model=settings.engine_model or self.compiled.info.hub_id or self.name,
+            engine=settings.engine,
+            max_length=self.max_length,
         )
 
     @cached_property
-    def renderer(self) -> Renderer:
-        return renderer_of(self.for_file, self.chat)
+    def engine(self) -> Engine:
+        """For the native routes and vLLM's."""
+        return self.engine_for("vllm")
+
+    def engine_for(self, protocol: str) -> Engine:
+        """For the routes of the engine of that name, which follow it unless the operator named another."""
+        name = self.settings.engine or protocol
+        if name not in self._engines:
+            self._engines[name] = engine_of(self.for_file, self.chat, name)
+        return self._engines[name]
 
     @cached_property
     def digest(self) -> str:

@@ -7,7 +7,6 @@ import logging
 import mmap
 
 from tokmap import _kernels
-from tokmap.chat.choice import describe, format_passed_over
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.server import allocator
 from tokmap.server.config.settings import Settings
@@ -36,20 +35,20 @@ class Snapshot:
 def prepare(model: Model) -> None:
     """Checks a model's flags, does ahead what its first chat would, and says what it cannot do well."""
     _check_chat_template(model)
-    model.renderer.warm_up()
+    model.engine.warm_up()
     pipelines = [model.for_file]
     with contextlib.suppress(UnsupportedError):
         pipelines.append(model.for_engine)
     for pipeline in pipelines:
         pipeline.costs  # noqa: B018 - worked out once, before the workers are forked
         pipeline.encode("", add_special_tokens=False)
-    if (renderer := describe(model.renderer)).startswith("refused"):
-        log.warning("Chats for %s are %s", model.name, renderer)
-    if passed_over := format_passed_over(model.compiled.info, model.chat):
+    if model.engine.refusal:
+        log.warning("Chats for %s are %s", model.name, model.engine.describe())
+    elif model.chat.template is not None and not model.engine.renderer.runs_templates:
         log.warning(
-            "Chats for %s use --chat-template, which vLLM would pass over for its %s format. "
-            "Give the engine's --tokenizer-mode: hf keeps the template, and %s the format",
-            *(model.name, passed_over, passed_over),
+            "Chats for %s pass over --chat-template, as the engine does for its %s format. "
+            "If the engine has --tokenizer-mode hf, give tokmap that too",
+            *(model.name, model.engine.describe()),
         )
     engine = model.compiled.info.engine
     if model.settings.ids_of == "file" and engine and (engine.differences or engine.refusal):

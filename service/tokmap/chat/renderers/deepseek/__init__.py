@@ -1,1 +1,1 @@
-"""DeepSeek's formats, which vLLM builds in code."""
+"""DeepSeek's formats, which are written in code."""

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from tokmap.chat import messages, request
-from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Verbatim
+from tokmap.chat.renderer import Budget, Conversation, Message, Prompt, Renderer, Verbatim
 from tokmap.chat.renderers.deepseek.markup import (
     ASSISTANT,
     BOS,
@@ -46,16 +44,13 @@ Here are the functions available in JSONSchema format:
 
 class V32Renderer(Renderer):
     name = "deepseek_v32"
-    makes_text = True
-    has_offsets = False
 
-    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
-        request.template_sent(chat, self.options)
-        arguments = request.template_arguments(chat, self.options)
-        turns = messages.conversation(chat.messages, as_parts=False, knows_developer=True)
-        thinks = bool(arguments.get("thinking") or arguments.get("enable_thinking"))
-        _check(turns, chat, thinks)
-        quote: Quote = Verbatim if untrusted else str
+    def render(self, conversation: Conversation, budget: Budget | None = None) -> Prompt:
+        turns, arguments = conversation.messages, conversation.variables
+        if conversation.is_open and turns[-1]["role"] != "assistant":
+            raise InputError("only an assistant's message can be continued", "continue_final_message")
+        thinks = is_thinking(arguments)
+        quote: Quote = Verbatim if conversation.is_untrusted else str
         asked = max(
             (at for at, turn in enumerate(turns) if turn["role"] in ("user", "developer")), default=-1
         )
@@ -73,11 +68,11 @@ class V32Renderer(Renderer):
                 prompt += _result(quote(turn["content"]), results, calls, reasons)
             elif role == "assistant":
                 calls, results = len(turn.get("tool_calls", ())), 0
-                prompt += _answer(turn, quote, reasons, is_open=is_last and chat.continue_final_message)
+                prompt += _answer(turn, quote, reasons, is_open=is_last and conversation.is_open)
             else:
                 prompt += _question(turn, quote)
             if is_last:
-                opens_answer = chat.add_generation_prompt and role not in ("system", "tool")
+                opens_answer = arguments["add_generation_prompt"] and role not in ("system", "tool")
             else:
                 opens_answer = role in ("user", "developer")
             if opens_answer:
@@ -85,14 +80,8 @@ class V32Renderer(Renderer):
         return prompt
 
 
-def _check(turns: list[Message], chat: Chat, thinks: bool) -> None:
-    last_role = turns[-1]["role"]
-    if chat.continue_final_message and last_role != "assistant":
-        raise InputError("only an assistant's message can be continued", "continue_final_message")
-    if thinks and last_role == "user" and any(turn["role"] == "developer" for turn in turns):
-        raise InputError(
-            "with thinking, vLLM fails on a developer message before the last question", "messages"
-        )
+def is_thinking(arguments: dict[str, Any]) -> bool:
+    return bool(arguments.get("thinking") or arguments.get("enable_thinking"))
 
 
 def _tools(tools: list[dict[str, Any]] | None, quote: Quote) -> Prompt:

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from tokmap.chat import messages, request
-from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Budget, Chat, Prompt, Renderer, Verbatim
+from tokmap.chat.renderer import Budget, Conversation, Message, Prompt, Renderer, Verbatim
 from tokmap.chat.renderers.deepseek.markup import (
     ASSISTANT,
     BOS,
@@ -47,16 +45,13 @@ class V4Renderer(Renderer):
     """V4.1 overrides the public methods."""
 
     name = "deepseek_v4"
-    makes_text = True
-    has_offsets = False
     dsml = Dsml("tool_calls")
     system_token = ""
 
-    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
-        request.template_sent(chat, self.options)
-        arguments = request.template_arguments(chat, self.options)
-        quote = self.quote(untrusted)
-        turns = merged(self.read(chat, arguments.get("tools"), untrusted))
+    def render(self, conversation: Conversation, budget: Budget | None = None) -> Prompt:
+        arguments = conversation.variables
+        quote = self.quote(conversation.is_untrusted)
+        turns = merged(self.read(conversation, arguments.get("tools")))
         switches = [arguments[name] for name in ("thinking", "enable_thinking") if name in arguments]
         effort = arguments.get("reasoning_effort")
         thinks = (any(switches) or not switches) and effort != "none"
@@ -73,10 +68,12 @@ class V4Renderer(Renderer):
             following = turns[at + 1].role if at + 1 < len(turns) else None
             if turn.role == "assistant":
                 reasons = at >= reasons_from and not (at and turns[at - 1].task is not None)
-                prompt += self._answer(turn, quote, reasons, is_open=not following and self.stays_open(chat))
+                prompt += self._answer(turn, quote, reasons, is_open=not following and conversation.is_open)
             else:
                 prompt += self._told(turn, quote, is_first=not at)
-            if following in ("assistant", "latest_reminder") or (not following and self.ends_with_cue(chat)):
+            if following in ("assistant", "latest_reminder") or (
+                not following and arguments["add_generation_prompt"]
+            ):
                 if turn.task is not None:
                     prompt.append(_task_cue(turn.task, thinks))
                 elif self.awaits_answer(turn, at, following):
@@ -89,10 +86,9 @@ class V4Renderer(Renderer):
     def quote(self, untrusted: bool) -> Quote:
         return Verbatim if untrusted else str
 
-    def read(self, chat: Chat, tools: list[dict[str, Any]] | None, untrusted: bool) -> list[Turn]:
-        quote = self.quote(untrusted)
-        conversation = messages.conversation(chat.messages, as_parts=True, knows_developer=True)
-        return with_tools([_turn(message, quote) for message in conversation], tools)
+    def read(self, conversation: Conversation, tools: list[dict[str, Any]] | None) -> list[Turn]:
+        quote = self.quote(conversation.is_untrusted)
+        return with_tools([_turn(message, quote) for message in conversation.messages], tools)
 
     def preamble(self, effort: Any, thinks: bool, first: Turn) -> str:
         if not thinks or effort in ("minimal", "low", "medium"):
@@ -106,13 +102,6 @@ class V4Renderer(Renderer):
         return turn.role in ("user", "developer") or (
             turn.role == "system" and following != "latest_reminder"
         )
-
-    # vLLM passes neither add_generation_prompt nor continue_final_message on to this format.
-    def ends_with_cue(self, chat: Chat) -> bool:
-        return True
-
-    def stays_open(self, chat: Chat) -> bool:
-        return False
 
     def _last_question(self, turns: list[Turn]) -> int:
         return next((at for at in reversed(range(len(turns))) if self.is_question(turns[at], at)), -1)

@@ -1,12 +1,9 @@
-"""DeepSeek V4.1's format. It reads messages as they were sent, and keeps typed tokens as text."""
+"""DeepSeek V4.1's format. It keeps typed tokens as text."""
 
 import re
 from typing import Any
 
-from tokmap.chat import messages, tools
-from tokmap.chat.checks import optional
-from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Chat, Prompt, Verbatim
+from tokmap.chat.renderer import Conversation, Message, Prompt, Verbatim
 from tokmap.chat.renderers.deepseek.markup import Dsml, Quote, as_json, schemas
 from tokmap.chat.renderers.deepseek.turns import Turn
 from tokmap.chat.renderers.deepseek.v4 import V4Renderer, with_tools
@@ -23,28 +20,24 @@ _BEFORE_FORMAT = "\n\n## Response Format:\n\nYou MUST strictly adhere to the fol
 
 class V41Renderer(V4Renderer):
     name = "deepseek_v41"
-    makes_text = False
     dsml = Dsml(" calls", " invoke", " parameter")
     system_token = "<｜System｜>"
 
     def quote(self, untrusted: bool) -> Quote:
         return Verbatim
 
-    def read(self, chat: Chat, tools: Tools | None, untrusted: bool) -> list[Turn]:
-        checked = messages.conversation(chat.messages, as_parts=False, knows_developer=True)
-        if chat.continue_final_message and checked[-1]["role"] != "assistant":
+    def read(self, conversation: Conversation, tools: Tools | None) -> list[Turn]:
+        messages = conversation.messages
+        if conversation.is_open and messages[-1]["role"] != "assistant":
             raise InputError("only an assistant's message can be continued", "continue_final_message")
-        turns = [
-            _turn(sent, rewritten, chat.route == "tokenize", untrusted)
-            for sent, rewritten in zip(chat.messages, checked, strict=True)
-        ]
+        turns = [_turn(message, conversation.is_untrusted) for message in messages]
         if not tools:
             return turns
         listed = [_schema(tool) for tool in tools if not _is_deferred(tool)]
         if not listed:
             raise InputError("at least one tool must not have defer_loading", "tools")
-        updates = _updates(chat.messages, tools)
-        if chat.continue_final_message and len(turns) - 1 in updates:
+        updates = _updates(messages, tools)
+        if conversation.is_open and len(turns) - 1 in updates:
             raise InputError("a message with a tool_reference cannot be continued", "continue_final_message")
         given = with_tools(turns, listed)
         added = len(given) - len(turns)
@@ -69,32 +62,22 @@ class V41Renderer(V4Renderer):
     def awaits_answer(self, turn: Turn, at: int, following: str | None) -> bool:
         return not following if turn.role == "assistant" else turn.role != "system" or at > 0
 
-    def ends_with_cue(self, chat: Chat) -> bool:
-        return chat.add_generation_prompt
 
-    def stays_open(self, chat: Chat) -> bool:
-        return chat.continue_final_message
-
-
-def _turn(sent: Message, rewritten: Message, is_counted: bool, untrusted: bool) -> Turn:
-    role, content = sent["role"], sent.get("content")
+def _turn(message: Message, untrusted: bool) -> Turn:
+    role, content = message["role"], message.get("content")
     if role not in _ROLES:
         raise InputError(f"DeepSeek V4.1 has no role {role[:100]!r}", "messages")
     if not isinstance(content, str | None):
         content = "\n\n".join(map(_text, content))
     grounds = role == "assistant" and not untrusted
     turn = Turn(role, _spans(content, grounds))
-    if len(sent) == 2 and "content" in sent:
+    if len(message) == 2 and "content" in message:
         return turn
-    turn.task = optional(sent, "task", str, "messages.")
-    turn.calls, turn.call_id = rewritten.get("tool_calls"), rewritten.get("tool_call_id")
-    # /tokenize does not look past a `reasoning` that is null.
-    hidden = is_counted and sent.get("reasoning", "") is None
-    turn.reasoning = [] if hidden else _spans(rewritten.get("reasoning"), grounds)
-    if sent.get("tools") and role != "tool":
-        turn.tools = tools.developer_definitions(sent["tools"], "messages.tools")
-    if sent.get("response_format"):
-        turn.appendix = [_BEFORE_FORMAT, Verbatim(as_json(sent["response_format"]))]
+    turn.task, turn.tools = message.get("task"), message.get("tools")
+    turn.calls, turn.call_id = message.get("tool_calls"), message.get("tool_call_id")
+    turn.reasoning = _spans(message.get("reasoning"), grounds)
+    if message.get("response_format"):
+        turn.appendix = [_BEFORE_FORMAT, Verbatim(as_json(message["response_format"]))]
     return turn
 
 

@@ -9,12 +9,10 @@ from typing import Any
 import jinja2
 from jinja2.defaults import DEFAULT_NAMESPACE
 
-from tokmap.chat.messages import Message
-from tokmap.chat.renderer import Budget, OverBudget, Prompt
+from tokmap.chat.renderer import Budget, Message, OverBudget, Prompt
 from tokmap.chat.renderers.jinja.compiled.calls import Refused
 from tokmap.chat.renderers.jinja.compiled.meter import Meter
 from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
-from tokmap.chat.renderers.jinja.content_format import wants_parts
 from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS, MAX_TEMPLATE_CHARACTERS
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT
 from tokmap.errors import InputError
@@ -40,21 +38,19 @@ class Template:
             raise InputError(
                 f"the chat template is longer than {MAX_TEMPLATE_CHARACTERS:,} characters", "chat_template"
             )
-        self._source = source
+        self.source = source
         with _compiling():
-            tree = ENVIRONMENT.parse(source)
-            self.wants_parts = wants_parts(tree)
+            self.tree = tree = ENVIRONMENT.parse(source)
         self._compiled = compile_tree(tree)
         if self._compiled is None:
             _ = self._plain  # Says now whether the template is valid.
         self.meterable = self._compiled is not None
-        self.knows_developer = '"developer"' in source or "'developer'" in source
         self._reads_content = "content" in source
 
     @cached_property
     def _plain(self) -> jinja2.Template:
         with _compiling():
-            return ENVIRONMENT.from_string(self._source)
+            return ENVIRONMENT.from_string(self.source)
 
     def render(
         self, messages: list[Message], variables: dict[str, Any], budget: Budget | None = None
@@ -110,7 +106,7 @@ class Template:
     def _tracing(self) -> jinja2.Template:
         from tokmap.chat.renderers.jinja.untrusted.environment import compile_tracing
 
-        return compile_tracing(self._source)
+        return compile_tracing(self.source)
 
     def _open_ended(self, messages: list[Message], render: Callable[[list[Message]], str]) -> str:
         """Marks the end of the last message's text, in a copy, and cuts the prompt there."""

@@ -14,8 +14,6 @@ from tokmap.chat.renderers import turns
 from tokmap.chat.renderers.turns import ToolCall
 from tokmap.errors import InputError
 
-# On these, vLLM cuts the ids of calls and refuses a template's arguments.
-COMPLETION_ROUTES = ("chat", "messages")
 # As in mistral-common, each may end in a newline.
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}$")
 _CALL_ID = re.compile(r"[a-zA-Z0-9]{9}$")
@@ -42,7 +40,7 @@ class Turn(msgspec.Struct):
     name: str | None = None
 
 
-def read(messages: list[dict[str, Any]], version: int, route: str) -> list[Turn]:
+def read(messages: list[dict[str, Any]], version: int) -> list[Turn]:
     results = []
     for message in messages:
         role, content = message.get("role"), message.get("content")
@@ -54,9 +52,9 @@ def read(messages: list[dict[str, Any]], version: int, route: str) -> list[Turn]
             content = [] if content is None and role == "assistant" else _parts(content, role, version)
         turn = Turn(role, content)
         if role == "assistant" and (len(message) > 2 or not content or "content" not in message):
-            _read_assistant(turn, message, version, route)
+            _read_assistant(turn, message, version)
         elif role == "tool":
-            turn.call_id = _call_id(message.get("tool_call_id"), version, route)
+            turn.call_id = _call_id(message.get("tool_call_id"), version)
             if (name := optional(message, "name", str, "messages: ")) is not None:
                 turn.name = function_name(name, "messages")
         results.append(turn)
@@ -99,19 +97,10 @@ def function_name(name: str, param: str) -> str:
     return name
 
 
-def _read_assistant(turn: Turn, message: dict[str, Any], version: int, route: str) -> None:
-    if (route == "tokenize" or isinstance(message.get("content"), list)) and turns.has_iterators(
-        message, route
-    ):
-        if route == "tokenize" and "tool_calls" in message:
-            raise _invalid(
-                "vLLM's /tokenize takes tool_calls only if they are not empty and content is not null"
-            )
-        # vLLM has used the iterator up by now.
-        turn.content = turn.content if isinstance(turn.content, str) else []
+def _read_assistant(turn: Turn, message: dict[str, Any], version: int) -> None:
     turn.calls = turns.calls(message)
     for call in turn.calls:
-        call.id = _call_id(call.id, version, route)
+        call.id = _call_id(call.id, version)
         function_name(call.name, "messages")
     if (reasoning := turns.reasoning(message)) is not None:
         parts = [turn.content] if isinstance(turn.content, str) else turn.content
@@ -144,8 +133,8 @@ def _parts(content: object, role: str, version: int) -> list[str | Thought]:
     return parts
 
 
-def _call_id(given: object, version: int, route: str) -> str:
-    call_id = required(given, str, "messages: a call's id")[-9 if route in COMPLETION_ROUTES else 0 :]
+def _call_id(given: object, version: int) -> str:
+    call_id = required(given, str, "messages: a call's id")
     if version >= 13 and call_id in ("", "null"):
         raise _invalid('the id of a call cannot be empty or "null"')
     if 3 <= version < 13 and not _CALL_ID.match(call_id):

@@ -1,14 +1,11 @@
-"""Chats in Mistral mode, in which vLLM leaves the prompt to mistral-common."""
+"""Mistral's own format, as mistral-common writes it."""
 
 from typing import Any
 
-import msgspec
-
-from tokmap.chat import request, tools
 from tokmap.chat.checks import json_only, optional
-from tokmap.chat.options import ChatOptions
-from tokmap.chat.renderer import Budget, Chat, ChatModel, OverBudget, Prompt, Renderer
-from tokmap.chat.renderers.mistral import conversation, schemas
+from tokmap.chat.renderer import Budget, ChatModel, Conversation, OverBudget, Prompt, Renderer
+from tokmap.chat.renderers.mistral import schemas
+from tokmap.chat.renderers.mistral.conversation import function_name, merged, read
 from tokmap.chat.renderers.mistral.writer import CONTROL_TOKENS, THINKING_TOKENS, Writer, dumps
 from tokmap.chat.renderers.tool_texts import ToolTexts
 from tokmap.errors import InputError, UnsupportedError
@@ -22,13 +19,12 @@ _ANY_JSON = {"anyOf": [{"type": "object"}, {"type": "array"}]}
 
 class MistralRenderer(Renderer):
     name = "mistral"
-    has_offsets = False
 
-    def __init__(self, model: ChatModel, options: ChatOptions) -> None:
-        super().__init__(model, options)
+    def __init__(self, model: ChatModel) -> None:
+        super().__init__(model)
         if (facts := model.info.mistral) is None:
             raise UnsupportedError(
-                "vLLM renders these chats in Mistral's own format, which needs a file that this version of "
+                "these chats are in Mistral's own format, which needs a file that this version of "
                 "tokmap compiled from a tekken.json or a tokenizer.model.v*"
             )
         if facts.refusal is not None:
@@ -39,7 +35,7 @@ class MistralRenderer(Renderer):
         self._settings: dict[str, Any] | None = facts.model_settings_builder
         if self._version >= 15 and self._settings is None:
             raise UnsupportedError(
-                "vLLM renders no chat with a version 15 file that has no model_settings_builder"
+                "Mistral's format has no chats for a version 15 file without a model_settings_builder"
             )
 
         needed = [
@@ -54,46 +50,28 @@ class MistralRenderer(Renderer):
         self._writer = Writer(self._version, ids, is_tekken=model.token_to_id("<0x00>") is None)
         self._tools = ToolTexts()
 
-    def render(self, chat: Chat, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
-        if chat.route in conversation.COMPLETION_ROUTES and (
-            chat.chat_template is not None or chat.chat_template_kwargs is not None
-        ):
-            raise InputError(
-                "Mistral's format takes no chat_template or chat_template_kwargs", "chat_template"
-            )
-        request.template_sent(chat, self.options)
-        without_tools = msgspec.structs.replace(chat, tools=None, tool_choice=None)
-        arguments = request.template_arguments(without_tools, self.options)
-        turns = conversation.read(chat.messages, self._version, chat.route)
-        if (turns[-1].role == "assistant") != chat.continue_final_message:
+    def render(self, conversation: Conversation, budget: Budget | None = None) -> Prompt:
+        arguments = conversation.variables
+        tools: Any = arguments.get("tools")
+        turns = read(conversation.messages, self._version)
+        if (turns[-1].role == "assistant") != conversation.is_open:
             raise InputError(
                 "in Mistral's format, a chat ends with the assistant's message "
                 "exactly when continue_final_message is true",
                 "messages",
             )
-        schema = _reply_schema(chat.response_format, budget)
+        schema = _reply_schema(arguments.get("response_format"), budget)
         settings = self._model_settings(arguments.get("reasoning_effort"), schema)
-        turns = conversation.merged(turns, self._version)
+        turns = merged(turns, self._version)
         if budget and self._version < 7:
             size = sum(len(turn.content) for turn in turns if turn.role == "tool")
             if size * _RESULT_SECONDS > budget.seconds or size * _RESULT_BYTES > budget.bytes:
                 raise OverBudget
         try:
-            described = self._described(chat, arguments.get("tools"), budget)
-            return self._writer.prompt(turns, described, settings, chat.continue_final_message)
+            described = self._tools.get(tools, lambda: _tools_text(tools, budget)) if tools else None
+            return self._writer.prompt(turns, described, settings, conversation.is_open)
         except RecursionError:
             raise InputError("a tool, a call or a result holds JSON that is nested too deep") from None
-
-    def _described(self, chat: Chat, among_kwargs: object, budget: Budget | None) -> str | None:
-        """Tools among the request's kwargs outrank its `tools`, which outrank the server's."""
-        if among_kwargs is not None and (chat.tools is None or "tools" in (chat.chat_template_kwargs or ())):
-            return _tools_text(tools.definitions(among_kwargs), budget)
-        if not chat.tools and chat.tool_choice is None:
-            return None
-        sent = chat.route, chat.tools, chat.tool_choice
-        return self._tools.get(
-            sent, lambda: _tools_text(request.tool_definitions(chat, self.options), budget)
-        )
 
     def _model_settings(self, effort: object, schema: dict[str, Any] | None) -> dict[str, Any]:
         """What the file asks to have stated in the prompt."""
@@ -116,12 +94,10 @@ class MistralRenderer(Renderer):
         return settings
 
 
-def _tools_text(definitions: list[dict[str, Any]] | None, budget: Budget | None) -> str | None:
-    if not definitions:
-        return None
+def _tools_text(definitions: list[dict[str, Any]], budget: Budget | None) -> str:
     functions = [
         {
-            "name": conversation.function_name(tool["function"]["name"], "tools"),
+            "name": function_name(tool["function"]["name"], "tools"),
             "description": tool["function"].get("description") or "",
             "parameters": tool["function"].get("parameters") or {},
         }

@@ -5,7 +5,6 @@ import functools
 import msgspec
 
 from tokmap import _kernels
-from tokmap.chat.choice import describe
 from tokmap.format.container import FORMAT_VERSION, LAYOUT_VERSION
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import schemas
@@ -39,7 +38,7 @@ def list_models(call: Call) -> Reply:
             },
             has_chat_template=bool(model.settings.chat_template or model.compiled.info.chat_templates),
             load_path=model.load_path,
-            renderer=describe(model.renderer),
+            renderer=model.engine.describe(),
             digest=model.digest,
         )
         for model in models

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from tokmap._kernels import ids_to_json
-from tokmap.chat.renderer import Chat
+from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
@@ -191,8 +191,8 @@ def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
     add_special_tokens = request.add_special_tokens is True
     if not request.details and request.truncate is None and request.pair is None and not request.stride:
         return chat_ids(call, model, chat, untrusted, add_special_tokens)
-    prompt = chat_prompt(call, model, chat, untrusted)
-    if read_pictures(call, model, chat):
+    conversation, prompt = chat_prompt(call, model, model.engine, "chat", chat, untrusted)
+    if read_pictures(call, model, conversation):
         message = "A chat with pictures takes no `return`, `truncate` or `pair`"
         raise Failure(400, message, "messages", "unsupported_part")
     call.expect_encoding(compiled, prompts.size(prompt) + len(call.body), offsets=_locates(request.details))
@@ -205,7 +205,7 @@ def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
     else:
         del options["parse_special_tokens"]
         encoding = encode.full_spans(
-            compiled, prompt, add_special_tokens and model.renderer.makes_text, **options
+            compiled, prompt, add_special_tokens and model.engine.makes_text, **options
         )
     return encoding if request.details else encoding.ids
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tokmap._kernels import ids_to_json
-from tokmap.chat.renderer import Chat
+from tokmap.engines.requests.chat import Chat
 from tokmap.runtime import encode
 from tokmap.runtime.jobs import fitting
 from tokmap.runtime.jobs.chunks import Chunking

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from tokmap.chat.renderer import ReasoningEffort
+from tokmap.engines.requests.chat import ReasoningEffort
 from tokmap.runtime.lengths import Side, Strategy
 
 Length = Annotated[int, Meta(ge=0, le=2**31 - 1)]

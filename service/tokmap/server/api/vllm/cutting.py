@@ -1,27 +1,17 @@
 """Truncation and offsets, as the render routes give them."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import msgspec
 
 from tokmap.chat.renderer import Prompt
+from tokmap.engines.engine import Cut
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api import parts
 from tokmap.server.api.call import Call
 from tokmap.server.api.native.limits import check_details
 from tokmap.spec import Ids
-
-
-class Cut(NamedTuple):
-    """With a side, truncating is a plain slice. Without, BOS and the like stay before the text's end."""
-
-    keep: int | None
-    side: Literal["left", "right"] | None
-
-    @property
-    def kept(self) -> slice:
-        return slice(-self.keep, None) if self.keep and self.side != "right" else slice(self.keep)
 
 
 def encode_and_cut(

@@ -26,6 +26,13 @@ _MEMORY = 60
 
 
 def parse(call: Call, schema: type[T]) -> T:
+    request = _parse(call, schema)
+    if (salt := getattr(request, "cache_salt", None)) is not None:
+        call.keep_apart(salt)
+    return request
+
+
+def _parse(call: Call, schema: type[T]) -> T:
     check_unparsed(call)
     try:
         return call.parse(schema)

@@ -13,12 +13,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tokmap._kernels import ids_to_json, spans_size
-from tokmap.chat.messages import BILLING_HEADER
 from tokmap.chat.renderer import Budget, OverBudget
+from tokmap.engines.engine import Lengths
+from tokmap.engines.requests.chat import BILLING_HEADER
 from tokmap.server.api import chats
 from tokmap.server.api.call import Call, Exceeded, Reply
 from tokmap.server.api.vllm import render
-from tokmap.server.api.vllm.render import RenderChat, Rendered, SamplingParams
+from tokmap.server.api.vllm.render import RenderChat, Rendered, RenderOptions, SamplingParams
 from tokmap.server.models.catalog import Model
 
 _LONGEST_BODY = 1 << 20
@@ -78,16 +79,18 @@ def chat(call: Call) -> Reply:
     return answer(call, model, request, msgspec.to_builtins(request.messages)) or render.chat(call)
 
 
-def answer(call: Call, model: Model, request: RenderChat, messages: list[dict[str, Any]]) -> Reply | None:
+def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict[str, Any]]) -> Reply | None:
     """For simple messages, and no other fields than those kept. None if this way does not suit."""
-    wanted, most, renderer = (
+    wanted, most, engine = (
         request.max_completion_tokens or request.max_tokens,
         model.max_length,
-        model.renderer,
+        model.engine,
     )
-    if renderer.refusal or (wanted and most and wanted > most):
+    if engine.refusal or (wanted and most and wanted > most):
         return None
     size, compiled = len(call.body), model.for_engine
+    if request.cache_salt:
+        call.keep_apart(request.cache_salt)
     seconds, memory = len(messages) * _MESSAGE_SECONDS, len(messages) * _MESSAGE_MEMORY
     if size > chats.SHORT_CHAT:
         call.expect_encoding(compiled, foreseen := size, seconds=seconds, memory=memory)
@@ -100,7 +103,7 @@ def answer(call: Call, model: Model, request: RenderChat, messages: list[dict[st
         budget = Budget(left, chats.TEMPLATE_BYTES + 16 * size)
     started = perf_counter()
     try:
-        prompt = renderer.render_simple(messages, budget)
+        prompt = engine.renderer.render(engine.simple_conversation(messages, budget), budget)
     except OverBudget:
         raise Exceeded from None
     prompt_size = spans_size(prompt)
@@ -123,7 +126,7 @@ def answer(call: Call, model: Model, request: RenderChat, messages: list[dict[st
         token_ids,
         None,
         None,
-        SamplingParams(render.output_budget(model, wanted, length), request.ignore_eos),
+        SamplingParams(engine.output_length("chat", Lengths(wanted), length), request.ignore_eos),
         bool(request.stream),
         request.cache_salt,
         request.priority,

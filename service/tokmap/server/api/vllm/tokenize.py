@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import _kernels
-from tokmap.chat.renderer import Chat
+from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
@@ -37,12 +37,11 @@ class TokenizePrompt(msgspec.Struct):
     prompt: str
     model: str | None = None
     add_special_tokens: bool = True
+    cache_salt: Any = None
     return_token_strs: bool | None = False
 
 
 class TokenizeChat(Chat, kw_only=True):
-    route = "tokenize"
-
     model: str | None = None
     add_special_tokens: bool = False
     return_token_strs: bool | None = False
@@ -101,15 +100,7 @@ def tokenize_prompt(call: Call) -> Reply:
 def tokenize_chat(call: Call) -> Reply:
     request = lax.parse(call, TokenizeChat)
     model = call.model(request.model)
-    # vLLM's /tokenize reads a few things differently from its chat routes.
-    request.tool_choice = None
-    if model.renderer.makes_text:
-        for message in request.messages:
-            message.pop("reasoning_content", None)
-        # An empty list of tools reaches the template, which otherwise only a kwarg can do.
-        if request.tools == []:
-            request.chat_template_kwargs = {"tools": [], **(request.chat_template_kwargs or {})}
-    ids = chat_ids(call, model, request, add_special_tokens=request.add_special_tokens)
+    ids = chat_ids(call, model, request, add_special_tokens=request.add_special_tokens, api="tokenize")
     return _tokenized(call, model, ids, request.return_token_strs)
 
 

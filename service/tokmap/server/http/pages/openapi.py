@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tokmap.chat import choice
 from tokmap.server.api.call import ErrorReply, Route
 from tokmap.server.api.native import schemas
 from tokmap.server.api.routes import ROUTES
@@ -40,7 +39,7 @@ def served(settings: Settings, snapshot: Snapshot | None) -> Served:
     if snapshot is None:
         return Served(bool(settings.api_key), None)
     # The first that takes chats, so that every example works.
-    model = min(snapshot.models, key=lambda each: choice.describe(each.renderer).startswith("refused"))
+    model = min(snapshot.models, key=lambda each: each.engine.refusal is not None)
     return Served(bool(snapshot.keys), model.name)
 
 

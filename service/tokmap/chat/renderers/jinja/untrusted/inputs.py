@@ -3,7 +3,7 @@
 import secrets
 from typing import Any
 
-from tokmap.chat.messages import Message
+from tokmap.chat.renderer import Message
 from tokmap.chat.renderers.jinja.untrusted.traced import concatenate, map_strings, typed
 
 # Templates spell tokens with these, as in '<|' + role + '|>'. Any other role could spell any other token.

@@ -1,1 +1,0 @@
-"""Requests in other APIs, turned into chats as vLLM turns them."""

@@ -1,1 +1,0 @@
-"""Chats as llama-server gives them to a Jinja template."""

@@ -1,0 +1,1 @@
+"""All that is true of llama.cpp's server and not of other engines."""

@@ -1,0 +1,30 @@
+"""The settings of an engine's server that change a chat's prompt, or its length."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+EngineName = Literal["vllm", "sglang"]
+ENGINE_NAMES = get_args(EngineName)
+# vLLM's values. Its `choice` module says which of them have a format here.
+TokenizerMode = Literal[
+    "auto", "hf", "mistral", "deepseek_v32", "deepseek_v4", "deepseek_v41", "glm5_next",
+    "alpamayo2_super", "cohere", "hy_v4", "inkling", "kimi_audio", "kimi_k3",
+]  # fmt: skip
+TOKENIZER_MODES = get_args(TokenizerMode)
+
+
+@dataclass(frozen=True)
+class ChatOptions:
+    # Jinja source, or the name of one of the model's templates.
+    template: str | None = None
+    default_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    content_format: Literal["auto", "string", "openai"] = "auto"
+    trust_request_template: bool = False
+    exclude_tools_when_tool_choice_none: bool = False
+    tokenizer_mode: str = "auto"
+    # The engine's own --model argument.
+    engine_model: str = ""
+    # The one that runs the model. Without it, each protocol follows its own.
+    engine: str | None = None
+    max_length: int | None = None

@@ -1,0 +1,36 @@
+"""The parts of an OpenAI chat request that can change its prompt."""
+
+from typing import Any, Literal
+
+import msgspec
+
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+# Claude Code opens its system prompt with this line, which changes on every request.
+BILLING_HEADER = "x-anthropic-billing-header"
+
+
+class Chat(msgspec.Struct, kw_only=True):
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] | None = None
+    tool_choice: str | dict[str, Any] | None = None
+    documents: list[dict[str, str]] | None = None
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+    chat_template: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    response_format: dict[str, Any] | None = None
+    # They would change a picture's tokens, so a chat with pictures is refused if it has them.
+    mm_processor_kwargs: dict[str, Any] | None = None
+    media_io_kwargs: dict[str, Any] | None = None
+    # Keeps what is cached of this request from those with another.
+    cache_salt: Any = None
+
+    def values(self) -> dict[str, Any]:
+        """By field, the JSON that a client may make as large and as deep as it likes."""
+        if self.tools or self.chat_template_kwargs or self.documents or self.response_format:
+            return {name: getattr(self, name) for name in _OPEN_FIELDS}
+        return {"messages": self.messages}
+
+
+_OPEN_FIELDS = ("messages", "tools", "chat_template_kwargs", "documents", "response_format")

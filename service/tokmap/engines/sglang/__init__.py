@@ -1,0 +1,1 @@
+"""All that is true of SGLang and not of other engines."""

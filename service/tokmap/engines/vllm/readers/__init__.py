@@ -1,0 +1,1 @@
+"""For each format, how vLLM makes a conversation of a chat."""
