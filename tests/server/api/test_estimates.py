@@ -1,8 +1,10 @@
-"""Whatever a request holds, an operation's memory and reply stay within its own estimate."""
+"""Whatever a request holds, an operation's memory, reply and time stay within its own estimate."""
 
+import itertools
 import json
 import random
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -122,15 +124,19 @@ def growth(route, call):
     return after["VmHWM"] - before["VmRSS"] - (after["RssFile"] - before["RssFile"])
 
 
-@pytest.mark.parametrize("route", [each for each in ROUTES if each.inline], ids=lambda route: route.path)
-def test_the_estimate_is_a_bound(served, route):
-    answered = 0
+def bodies(route):
     for seed in range(1 if route.method == "GET" else 200 if support.FULL else 10):
         draw = random.Random(f"{route.path} {seed}")
         fields = BODIES[route.path](draw) if route.method == "POST" else {}
-        body = json.dumps(
+        yield json.dumps(
             {"model": draw.choice(MODELS), **fields}, ensure_ascii=False, separators=(",", ":")
         ).encode()
+
+
+@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.path)
+def test_the_estimate_is_a_bound(served, route):
+    answered = 0
+    for seed, body in enumerate(bodies(route)):
         call, again = (Call(body, Headers(query=b"model=gpt2"), *served) for _ in range(2))
         reply = run(route.operation, route.error, call)
         answered += reply.status == 200
@@ -138,6 +144,19 @@ def test_the_estimate_is_a_bound(served, route):
         # The first run has filled the caches, which have a budget of their own.
         assert growth(route, again) <= call.memory, seed
     assert answered > seed / 2
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.path)
+def test_the_estimated_seconds_are_a_bound(served, route):
+    """In the thread's own CPU time, at its best of three, so that a busy machine cannot fail it."""
+    for seed, body in enumerate(itertools.islice(bodies(route), 30)):
+        laps = []
+        for _ in range(3):
+            call, started = Call(body, Headers(query=b"model=gpt2"), *served), time.thread_time()
+            run(route.operation, route.error, call)
+            laps.append(time.thread_time() - started)
+        assert min(laps) <= call.seconds + 1e-3, seed
 
 
 def test_the_measure_sees_memory(served):

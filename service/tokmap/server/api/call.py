@@ -16,6 +16,7 @@ from tokmap._kernels import passage_tenant
 from tokmap.errors import InputError, TokmapError, UnsupportedError
 from tokmap.runtime import costs
 from tokmap.runtime.model import CompiledModel
+from tokmap.server.api import rates
 from tokmap.server.api.bodies import TOO_DEEP, parse
 from tokmap.server.config.settings import Settings
 from tokmap.server.failure import Failure
@@ -28,10 +29,8 @@ BINARY = b"application/octet-stream"
 
 T = TypeVar("T")
 
-# For each byte of JSON. The worst is a list of nested empty lists.
-_PARSE_SECONDS = 60e-9
-_PARSE_MEMORY = 56
-_ID_BYTES, _ID_JSON_BYTES, _SPELLING_BYTES = 12, 8, 6
+# An id in the kernels' buffer, in its array, and in a cut of that.
+_ID_BYTES = 12
 _HELD_OF_PARTS = 4 << 20
 _LEAST_MEMORY = costs.FIXED_SCRATCH
 _LEAST_REPLY = 2 << 10
@@ -143,6 +142,10 @@ class Call:
         if seconds > most.seconds or memory > most.memory or reply > most.reply:
             raise Exceeded
 
+    def expect_each(self, count: int, rate: rates.Rate, reply: int = 0) -> None:
+        """For `count` units of work, each of which adds `reply` bytes to the reply."""
+        self.expect(count * rate.seconds, count * rate.memory, count * reply)
+
     def expect_parts(self, size: int) -> None:
         """For a reply that goes through `write`, which a worker passes on as it comes."""
         held = min(size, _HELD_OF_PARTS) if self.send_part else size
@@ -167,11 +170,11 @@ class Call:
             nanoseconds = 0
         tokens = int(size * ids)
         if offsets:
-            self.expect(size * nanoseconds * 2e-9, int(size * scratch_with_offsets), tokens * _SPELLING_BYTES)
+            self.expect(size * nanoseconds * 2e-9, int(size * scratch_with_offsets), tokens * rates.TEXT_JSON)
         self.expect(
             seconds + size * nanoseconds * 1e-9,
             memory + int(size * scratch) + tokens * _ID_BYTES,
-            reply + tokens * _ID_JSON_BYTES,
+            reply + tokens * rates.ID_JSON,
         )
 
     def seconds_left(self) -> float:
@@ -187,8 +190,7 @@ class Call:
             raise Exceeded
 
     def parse(self, schema: type[T]) -> T:
-        size = len(self.body)
-        self.expect(size * _PARSE_SECONDS, size * _PARSE_MEMORY)
+        self.expect_each(len(self.body), rates.JSON_BYTE)
         return parse(self.body, schema)
 
     def keep_apart(self, salt: object = None) -> None:

@@ -13,6 +13,7 @@ from tokmap.engines.engine import Api, Engine, Request
 from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.runtime import encode, prompts
+from tokmap.server.api import rates
 from tokmap.server.api.bodies import MAX_DEPTH, TOO_DEEP
 from tokmap.server.api.call import Call, Exceeded
 from tokmap.server.api.pictures import read_pictures
@@ -20,15 +21,6 @@ from tokmap.server.failure import Failure
 from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
-# What any format may spend on each JSON value of a chat, besides running a template.
-VALUE_SECONDS = 2e-6
-VALUE_MEMORY = 400
-# And on each byte of the body: its text is copied, at up to four bytes a character.
-_BYTE_SECONDS = 2e-9
-_BYTE_MEMORY = 12
-# A tool call's arguments are JSON in a string, and are parsed.
-_ARGUMENT_SECONDS = 150e-9
-_ARGUMENT_MEMORY = 80
 # The shortest message takes about this much, as it is parsed, rewritten, rendered and encoded.
 _MESSAGE_MEMORY = 1024
 TEMPLATE_BYTES = 2 << 20
@@ -121,16 +113,13 @@ def chat_prompt(
 def conversation_of(
     call: Call, engine: Engine, api: Api, request: Request, untrusted: bool = False
 ) -> Conversation:
-    size = len(call.body)
     values = sum(count_values([value], name) for name, value in request.values().items())
-    arguments = _arguments_length(request, values)
-    call.expect(
-        values * VALUE_SECONDS + size * _BYTE_SECONDS + arguments * _ARGUMENT_SECONDS,
-        values * VALUE_MEMORY + size * _BYTE_MEMORY + arguments * _ARGUMENT_MEMORY,
-    )
-    if not isinstance(request, Chat):
-        # It becomes a chat first.
-        call.expect(2 * values * VALUE_SECONDS, 2 * values * VALUE_MEMORY + size * _BYTE_MEMORY)
+    # A request of another API becomes a chat first, which has more values.
+    is_chat = isinstance(request, Chat)
+    call.expect_each(values if is_chat else 3 * values, rates.VALUE)
+    call.expect_each(len(call.body) if is_chat else 2 * len(call.body), rates.TEXT_BYTE)
+    # A call's arguments are parsed, and written again.
+    call.expect_each(2 * _arguments_length(request, values), rates.JSON_BYTE)
     try:
         return engine.conversation(api, request, untrusted, _budget(call))
     except OverBudget:

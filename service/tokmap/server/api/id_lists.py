@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from tokmap.server.api import rates
 from tokmap.server.api.bodies import parse
 from tokmap.server.api.call import Call
 from tokmap.spec import Ids
@@ -23,7 +24,10 @@ def parse_with_ids(call: Call, schema: type[_Request], field: str, *, nested: bo
     """As `call.parse`, but `field` may be an array, or if `nested` a list of arrays, in place of lists."""
     size = len(call.body)
     if size > _LONG_BYTES:
-        call.expect(size * 60e-9, 2 * size + call.settings.max_batch_size * 256 * nested + 32 * _SLICE_BYTES)
+        call.expect(
+            size * rates.JSON_BYTE.seconds,
+            2 * size + call.settings.max_batch_size * rates.ITEM.memory // 2 * nested + 32 * _SLICE_BYTES,
+        )
         request = parse(call.body, _with_raw(schema, field, nested))
         raw = getattr(request, field)
         try:

@@ -14,7 +14,7 @@ from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
 from tokmap.runtime.pieces import Pieces
-from tokmap.server.api import parts
+from tokmap.server.api import parts, rates
 from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.chats import chat_prompt, check_unparsed
 from tokmap.server.api.native.decoding import expect_decoding
@@ -23,7 +23,6 @@ from tokmap.server.failure import Failure
 from tokmap.spec import Ids
 
 _ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "unavailable_error"}
-_ITEM_SECONDS, _ITEM_BYTES = 10e-6, 256
 
 
 class LlamaCppTokenize(msgspec.Struct):
@@ -99,7 +98,8 @@ def _mixed(call: Call, compiled: CompiledModel, items: list[str | int], adds: bo
     """Each string is encoded by itself, and only a first item gets special tokens."""
     texts = [item for item in items if isinstance(item, str)]
     check_batch(call.settings, len(texts), "content")
-    call.expect(len(texts) * _ITEM_SECONDS + len(items) * 300e-9, len(texts) * _ITEM_BYTES, len(call.body))
+    call.expect_each(len(texts), rates.ITEM)
+    call.expect_each(2 * len(items), rates.ID, rates.ID_JSON)
     call.expect_encoding(compiled, sum(len(text.encode()) + 1 for text in texts))
     runs = [np.empty(0, np.uint32)]
     for is_text, run in itertools.groupby(items, lambda item: isinstance(item, str)):
@@ -149,7 +149,7 @@ def apply_template(call: Call) -> Reply:
     for role, cut in ("bos", str.removeprefix), ("eos", str.removesuffix):
         if compiled.role_to_id.get(role) in added:
             text = cut(text, compiled.info.roles[role])
-    call.expect(memory=8 * len(text), reply=6 * prompts.size([text]))
+    call.expect_each(prompts.size([text]), rates.TEXT_BYTE, rates.TEXT_JSON)
     return Reply(msgspec.json.encode(AppliedTemplate(text)))
 
 

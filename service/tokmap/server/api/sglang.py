@@ -9,7 +9,7 @@ import msgspec
 
 from tokmap.engines.requests.chat import Chat
 from tokmap.runtime import prompts
-from tokmap.server.api import bodies, parts
+from tokmap.server.api import bodies, parts, rates
 from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.chats import chat_ids
 from tokmap.server.api.id_lists import parse_with_ids
@@ -20,8 +20,6 @@ from tokmap.server.api.vllm.tokenize import NO_MAXIMUM, decoded_parts
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
-
-_ITEM_SECONDS, _ITEM_MEMORY, _ITEM_REPLY = 15e-6, 1024, 64
 
 
 class SglangTokenize(Chat, kw_only=True):
@@ -127,7 +125,7 @@ def _starts(call: Call, field: type[_Prompt | _Tokens], pattern: bytes) -> bool:
 
 def _expect_items(call: Call, count: int, param: str) -> None:
     limits.check_batch(call.settings, count, param)
-    call.expect(count * _ITEM_SECONDS, count * _ITEM_MEMORY, count * _ITEM_REPLY)
+    call.expect_each(2 * count, rates.ITEM, 32)
 
 
 def _listed(items: Iterator[Iterator[bytes]], is_batch: bool) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ import numpy as np
 from tokmap.errors import InputError
 from tokmap.runtime import encode
 from tokmap.runtime.encoding import Encoding
-from tokmap.server.api import parts
+from tokmap.server.api import parts, rates
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import about
 from tokmap.server.api.native.limits import check_details
@@ -21,7 +21,6 @@ from tokmap.server.models.catalog import Model
 # TEI's own limits. They matter here too, as a reply is some twenty times the size of its request.
 _MAX_BODY_BYTES = 2_000_000
 _MAX_CHARACTERS_PER_TOKEN = 250
-_INPUT_SECONDS, _INPUT_BYTES = 200e-6, 2048
 # A token's keys, and the character that it may share with others.
 _TOKEN_JSON_BYTES = 64
 
@@ -120,7 +119,7 @@ def _tokenize(call: Call) -> Reply:
     if model.max_length and longest > (limit := model.max_length * _MAX_CHARACTERS_PER_TOKEN):
         raise Failure(422, f"`inputs` must have less than {limit} characters. Given: {longest}")
 
-    call.expect(len(texts) * _INPUT_SECONDS, len(texts) * _INPUT_BYTES)
+    call.expect_each(2 * len(texts), rates.ENCODING)
     call.expect_encoding(model.for_file, len(call.body), offsets=True)
     encodings = [encode.full(model.for_file, text, request.add_special_tokens) for text in texts]
     count = sum(map(len, encodings))

@@ -6,6 +6,7 @@ import msgspec
 
 from tokmap import _kernels
 from tokmap.format.container import FORMAT_VERSION, LAYOUT_VERSION
+from tokmap.server.api import rates
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import schemas
 
@@ -25,7 +26,7 @@ def version(_call: Call) -> Reply:
 
 def list_models(call: Call) -> Reply:
     models = list(call.models)
-    call.expect(len(models) * 20e-6, len(models) * _BYTES_PER_MODEL, len(models) * _BYTES_PER_MODEL)
+    call.expect_each(len(models), rates.ENCODING, _BYTES_PER_MODEL)
     served = [
         schemas.ServedModel(
             name=model.name,

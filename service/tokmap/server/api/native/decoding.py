@@ -7,7 +7,7 @@ import orjson
 
 from tokmap.errors import InputError
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import parts
+from tokmap.server.api import parts, rates
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native import limits, schemas
@@ -15,8 +15,6 @@ from tokmap.server.api.native.encoding import RESULTS_END, RESULTS_START
 from tokmap.server.failure import Failure
 from tokmap.spec import Ids
 
-# A control character is six bytes of JSON.
-_ESCAPED = 6
 # The most text that is decoded in one piece.
 _WHOLE_BYTES = 1 << 18
 
@@ -43,7 +41,7 @@ def decode_items(
 ) -> tuple[Reply, Iterator[bytes]]:
     """A reply without its body, and the results, without the object around them."""
     limits.check_batch(call.settings, len(batch), "ids")
-    call.expect(len(batch) * 8e-6, len(batch) * 320, len(batch) * 16)
+    call.expect_each(len(batch), rates.ITEM, 16)
     compiled = call.model(options.model).for_file
     kept: list[Ids] = []
     try:
@@ -62,7 +60,7 @@ def decode_stream(call: Call) -> Reply:
     compiled = call.model(request.model).for_file
     size = compiled.kernels.decoded_size(request.ids)
     expect_decoding(call, len(request.ids) + len(request.prompt or ()), size)
-    call.expect(memory=size * 16, reply=size * _ESCAPED)
+    call.expect_each(size, rates.TEXT_BYTE, rates.TEXT_JSON)
     stream = compiled.decode_stream(request.skip_special_tokens, request.state, request.prompt)
     text = stream.step(request.ids)
     if request.final:
@@ -72,8 +70,10 @@ def decode_stream(call: Call) -> Reply:
 
 def expect_decoding(call: Call, tokens: int, size: int) -> None:
     """For ids that spell `size` bytes to be sent as a JSON string, in parts."""
-    call.expect(tokens * 200e-9 + size * 20e-9, tokens * 12 + min(size, 2 * _WHOLE_BYTES) * 16)
-    call.expect_parts(size * _ESCAPED)
+    # A long text is made in parts, and the ids stay an array.
+    seconds = tokens * rates.ID.seconds + 2 * size * rates.TEXT_BYTE.seconds
+    call.expect(seconds, 3 * 4 * tokens + min(size, 2 * _WHOLE_BYTES) * rates.TEXT_BYTE.memory)
+    call.expect_parts(size * rates.TEXT_JSON)
 
 
 def _result(compiled: CompiledModel, ids: Ids, size: int) -> Iterator[bytes]:

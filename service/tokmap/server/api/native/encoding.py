@@ -13,7 +13,7 @@ from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
-from tokmap.server.api import parts
+from tokmap.server.api import parts, rates
 from tokmap.server.api.call import BINARY, Call, Reply
 from tokmap.server.api.chats import chat_ids, chat_prompt, check_pair, check_unparsed
 from tokmap.server.api.native import limits, schemas
@@ -24,10 +24,6 @@ from tokmap.spec import Ids
 
 RESULTS_START = b'{"results":['
 RESULTS_END = b"]}"
-# What each item of a batch costs, however short it is.
-_ITEM_SECONDS, _ITEM_BYTES = 10e-6, 512
-_DETAILED_ITEM_SECONDS, _DETAILED_ITEM_BYTES = 120e-6, 2048
-_WORD_SECONDS, _WORD_BYTES = 4e-6, 64
 _CHAT_OPTIONS = sorted({*schemas.ChatFields.__struct_fields__} & {*Chat.__struct_fields__} - {"messages"})
 _chat_options = operator.attrgetter(*_CHAT_OPTIONS)
 _NO_CHAT_OPTIONS = _chat_options(schemas.ChatFields())
@@ -79,7 +75,7 @@ def encode_items(
 
     limits.check_padding(call.settings, len(texts), options.pad or 0)
     model = call.model(options.model)
-    call.expect(len(texts) * _DETAILED_ITEM_SECONDS, len(texts) * _DETAILED_ITEM_BYTES, len(texts) * 256)
+    call.expect_each(len(texts), rates.ENCODING, 256)
     call.expect_encoding(model.for_file, len(call.body), offsets=_locates(options.details))
     add_special_tokens = options.add_special_tokens is not False
     encodings = encode.batch_full(
@@ -117,10 +113,7 @@ def encode_ids(
         or options.stride
         or options.truncate_strategy != "longest_first"
     )
-    seconds, memory = (
-        (_DETAILED_ITEM_SECONDS, _DETAILED_ITEM_BYTES) if is_cut else (_ITEM_SECONDS, _ITEM_BYTES)
-    )
-    call.expect(len(texts) * seconds, len(texts) * memory, len(texts) * 128)
+    call.expect_each(len(texts), rates.ENCODING if is_cut else rates.ITEM, 128)
     call.expect_encoding(model.for_file, len(call.body))
     add_special_tokens = options.add_special_tokens is not False
     return encode.batch_ids(model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **cutting)
@@ -158,7 +151,7 @@ def _encode_words(
         raise Failure(400, "`words` has no `prompt`: a token's offsets count through its own word", "return")
     _refuse_chat_options(request)
     count = len(words) + len(request.pair or ())
-    call.expect(count * _WORD_SECONDS, count * _WORD_BYTES)
+    call.expect_each(count, rates.VALUE)
     call.expect_encoding(model.for_file, len(call.body), offsets=_locates(request.details))
     options = _options(request, model)
     options.update(pair=request.pair, is_split_into_words=True)
@@ -225,12 +218,13 @@ def _listed_tokens(call: Call, encoding: Encoding, width: int, details: Sequence
     """At most, in its result: padded, and with its overflowing windows if those are asked for."""
     if "prompt" in details:
         size = prompts.size([first_text(encoding)])
-        call.expect(size * 5e-9, size * 10)
-        call.expect_parts(size * 6)
+        call.expect_each(size, rates.TEXT_BYTE)
+        call.expect_parts(size * rates.TEXT_JSON)
     windows, longest = overflow_size(encoding) if "overflowing" in details else (0, 0)
     if windows:
         limits.check_windows(call.settings, windows, max(longest, width))
-        call.expect(windows * _DETAILED_ITEM_SECONDS, windows * _DETAILED_ITEM_BYTES + longest * 48)
+        call.expect_each(windows, rates.ENCODING)
+        call.expect_each(longest, rates.ID)
         call.expect_parts(windows * 256)
     return max(len(encoding), width) + windows * max(longest, width)
 
@@ -243,7 +237,7 @@ def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: in
     """`longest` is the most tokens that one of several results has."""
     if _locates(details):
         limits.check_details(call, tokens, "return")
-    call.expect(tokens * 100e-9, (tokens if longest is None else longest) * 96)
+    call.expect(tokens * rates.ID.seconds, 2 * (tokens if longest is None else longest) * rates.ID.memory)
     call.expect_parts(tokens * 34)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tokmap.server.api import rates
 from tokmap.server.api.bodies import has_more_items
 from tokmap.server.api.call import Call
 from tokmap.server.config.settings import Settings
@@ -44,5 +45,5 @@ def check_details(call: Call, tokens: int, param: str) -> None:
     if tokens > call.settings.max_detailed_tokens:
         limit = call.settings.max_detailed_tokens
         raise Failure(413, f"`{param}` covers {tokens} tokens, over {limit} (--max-detailed-tokens)", param)
-    call.expect(tokens * 3e-6, tokens * 320)
+    call.expect_each(tokens, rates.VALUE)
     call.expect_parts(tokens * 64)

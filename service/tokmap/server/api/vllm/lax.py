@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 import msgspec
 
 from tokmap.chat.checks import as_flag
-from tokmap.server.api import bodies
+from tokmap.server.api import bodies, rates
 from tokmap.server.api.call import Call
 from tokmap.server.api.chats import check_unparsed
 from tokmap.server.failure import Malformed
@@ -20,9 +20,6 @@ from tokmap.server.failure import Malformed
 T = TypeVar("T", bound=msgspec.Struct)
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9](?:_?[0-9]){0,99})(?:\.0+)?")
-# For each byte of a body that is built whole.
-_SECONDS = 100e-9
-_MEMORY = 60
 
 
 def parse(call: Call, schema: type[T]) -> T:
@@ -66,7 +63,7 @@ def _unread(names: tuple[str, ...]) -> type[msgspec.Struct]:
 
 def _as_python_reads(call: Call, names: tuple[str, ...], refusal: Malformed) -> dict[str, Any]:
     """It takes NaN, Infinity and lone surrogates. Those are refused only in a field that is read."""
-    call.expect(len(call.body) * _SECONDS, len(call.body) * _MEMORY)
+    call.expect_each(2 * len(call.body), rates.JSON_BYTE)
     try:
         document = json.loads(call.body)
         fields = {name: document[name] for name in names if name in document.keys()}  # noqa: SIM118

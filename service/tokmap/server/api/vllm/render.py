@@ -12,6 +12,7 @@ from tokmap.chat.renderer import Prompt
 from tokmap.engines.engine import Api, Cut, Lengths, Request
 from tokmap.engines.requests.chat import Chat
 from tokmap.runtime import encode, prompts
+from tokmap.server.api import rates
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_prompt, conversation_of
 from tokmap.server.api.pictures import read_pictures
@@ -24,7 +25,6 @@ from tokmap.spec import MAX_IDS, Ids
 _MAX_PROMPTS = 1024
 _DEFAULT_COMPLETION_TOKENS = 16
 # Of one result, besides its ids and what it copies from the request.
-_RESULT_SECONDS = 20e-6
 _RESULT_BYTES = 300
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=MAX_IDS)]
@@ -218,7 +218,7 @@ def _completion_ids(
 
 
 def _given_ids(call: Call, ids: list[int]) -> Ids:
-    call.expect(len(ids) * 100e-9, len(ids) * 4, len(ids) * 8)
+    call.expect_each(len(ids), rates.ID, rates.ID_JSON)
     return np.array(ids, np.uint32)
 
 
@@ -268,7 +268,7 @@ def _result(
     call: Call, request: RenderFields, request_id: str, ids: Ids, offsets: Any, room: int | None
 ) -> Rendered:
     copied = len(request_id) + len(request.model or "") + len(request.cache_salt or "")
-    call.expect(_RESULT_SECONDS, 0, _RESULT_BYTES + 6 * copied)
+    call.expect_each(1, rates.ITEM, _RESULT_BYTES + rates.TEXT_JSON * copied)
     token_ids: Any = msgspec.Raw(_kernels.ids_to_json(ids))
     return Rendered(
         request_id,

@@ -16,7 +16,7 @@ from tokmap._kernels import ids_to_json, spans_size
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.engines.engine import Lengths
 from tokmap.engines.requests.chat import BILLING_HEADER
-from tokmap.server.api import chats
+from tokmap.server.api import chats, rates
 from tokmap.server.api.call import Call, Exceeded, Reply
 from tokmap.server.api.vllm import render
 from tokmap.server.api.vllm.render import RenderChat, Rendered, RenderOptions, SamplingParams
@@ -24,9 +24,9 @@ from tokmap.server.models.catalog import Model
 
 _LONGEST_BODY = 1 << 20
 # For each byte of the body: parsing it, and the copies of its text, at up to four bytes a character.
-_BYTE_SECONDS, _BYTE_MEMORY = 10e-9, 24
+_BYTE_SECONDS, _BYTE_MEMORY = rates.TEXT_BYTE.seconds, 2 * rates.TEXT_BYTE.memory
 # A message is three JSON values.
-_MESSAGE_SECONDS, _MESSAGE_MEMORY = 3 * chats.VALUE_SECONDS, 3 * chats.VALUE_MEMORY
+_MESSAGE_SECONDS, _MESSAGE_MEMORY = 3 * rates.VALUE.seconds, 3 * rates.VALUE.memory
 
 _Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 

@@ -13,7 +13,7 @@ from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import parts
+from tokmap.server.api import parts, rates
 from tokmap.server.api.call import Call, ErrorDetail, ErrorReply, Reply
 from tokmap.server.api.chats import chat_ids
 from tokmap.server.api.id_lists import parse_with_ids
@@ -25,9 +25,6 @@ from tokmap.server.models.catalog import Model, is_glob
 
 # Routers need an integer here, even from a model that states no maximum.
 NO_MAXIMUM = 2**31 - 1
-# For each token.
-_SPELLING_SECONDS = 1e-6
-_SPELLING_MEMORY = 200
 _STARTED = int(time.time())
 # What transformers' clean_up_tokenization_spaces closes up, in its order.
 _CLEAN_UPS = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
@@ -108,7 +105,7 @@ def _tokenized(call: Call, model: Model, ids: NDArray[np.uint32], spelled: bool 
     spellings = None
     if spelled:
         check_details(call, len(ids), "return_token_strs")
-        call.expect(_SPELLING_SECONDS * (len(ids) + 50), _SPELLING_MEMORY * len(ids))
+        call.expect_each(len(ids) + 50, rates.VALUE)
         spellings = _spellings(model.for_engine, ids)
         call.expect(reply=6 * sum(map(len, spellings)) + 3 * len(ids))
     reply = TokenizeReply(len(ids), model.max_length or NO_MAXIMUM, json_ids(ids), spellings)
@@ -132,7 +129,7 @@ def ids_to_decode(call: Call) -> tuple[Detokenize, CompiledModel, NDArray[np.uin
         ids = compiled.kernels.without_skipped(request.tokens, False)
     except InputError:
         # A model can sample ids from the padding of its embedding table, and vLLM passes over them.
-        call.expect(len(request.tokens) * 500e-9)
+        call.expect_each(4 * len(request.tokens), rates.ID)
         known = (token_id for token_id in request.tokens if compiled.id_to_token(token_id) is not None)
         ids = np.fromiter(known, np.uint32)
     return request, compiled, ids
@@ -144,11 +141,10 @@ def decoded_parts(call: Call, compiled: CompiledModel, ids: NDArray[np.uint32]) 
     expect_decoding(call, len(ids), size)
     if not _cleans_up_spaces(compiled):
         return parts.of_decoded(compiled, ids)
-    call.expect(size * 50e-9, size * 16)
+    call.expect(size * rates.TEXT_BYTE.seconds * len(_CLEAN_UPS), 2 * size * rates.TEXT_BYTE.memory)
     text = compiled.decode(ids, skip_special_tokens=False)
     for spaced in _CLEAN_UPS:
         text = text.replace(spaced, spaced.strip())
-    call.expect(memory=size * 6)
     return iter([msgspec.json.encode(text)])
 
 
@@ -181,7 +177,7 @@ def tokenizer_info(call: Call) -> Reply:
 def _measured(call: Call, value: object) -> Reply:
     """For a reply whose size the operator's models decide, not the request."""
     body = msgspec.json.encode(value)
-    call.expect(len(body) * 50e-9, len(body) * 20, len(body))
+    call.expect_each(len(body), rates.JSON_BYTE, 1)
     return Reply(body)
 
 
