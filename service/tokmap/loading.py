@@ -18,7 +18,7 @@ import xxhash
 
 from tokmap import outputs
 from tokmap.errors import FileError, SourceError
-from tokmap.format import container, spec_sections
+from tokmap.format import spec_sections
 from tokmap.format.container import LAYOUT_VERSION, MAGIC, TokFile
 from tokmap.runtime.model import CompiledModel
 from tokmap.spec import COMPILED_NAME, NO_OPTIONS, CompileOptions
@@ -81,9 +81,7 @@ def load(
 
 def open_image(image: bytes, checksum: int, *, cache: bool = True) -> CompiledModel:
     """Opens a .tok file's bytes through the cache, so that the processes of a machine share them."""
-    file, _ = _from_cache(
-        "a pickled tokenizer", f"{checksum:016x}", lambda path: container.write(path, image)
-    )
+    file, _ = _from_cache("a pickled tokenizer", f"{checksum:016x}", lambda path: outputs.write(path, image))
     return _opened(file, cache)
 
 

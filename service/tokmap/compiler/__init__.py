@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import orjson
 
-from tokmap import _kernels
+from tokmap import _kernels, outputs
 from tokmap.compiler import added, decoders, normalizers
 from tokmap.compiler.model import kinds
 from tokmap.compiler.split import pre_tokenizers
@@ -25,7 +25,7 @@ def write(spec: Spec, output: str | os.PathLike[str], progress: Progress | None 
     image, _ = build(spec, progress)
     if progress:
         progress(f"Writing {os.fspath(output)}")
-    container.write(output, image)
+    outputs.write(output, image)
 
 
 def build(spec: Spec, progress: Progress | None = None) -> tuple[bytes, container.Sections]:

@@ -5,10 +5,11 @@ import mmap
 import os
 import struct
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from functools import partial
 
 from xxhash import xxh3_64_intdigest
 
+from tokmap import _kernels
 from tokmap.errors import FileError
 
 MAGIC = b"\x89TOKMAP\n"
@@ -58,27 +59,21 @@ def pack(spec: Mapping[str, bytes], derived: Mapping[str, bytes]) -> Image:
     return bytes(image), places
 
 
-def write(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replaces a file by rename, so that readers and a failed write both leave the old one whole."""
-    target = Path(os.path.realpath(path))
-    temporary = target.parent / f".{target.name[:50]}.{os.urandom(6).hex()}.tmp"
-    try:
-        if target.exists() and not target.is_file():
-            raise FileError(f"cannot write {os.fspath(path)}: it is not a regular file")
-        with temporary.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise FileError(f"cannot write {os.fspath(path)}: {error.strerror}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-
-
-def _checksum(image: bytes | bytearray | mmap.mmap) -> int:
+def _checksum(image: bytes | bytearray | memoryview) -> int:
     return xxh3_64_intdigest(memoryview(image)[_CHECKED_FROM:])
+
+
+def _has_checksum(checksum: int, image: memoryview) -> bool:
+    return _checksum(image) == checksum
+
+
+def _copied(descriptor: int, size: int) -> mmap.mmap:
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    # Huge pages are filled in half the time, where there are any.
+    with contextlib.suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    os.preadv(descriptor, [memory], 0)
+    return memory
 
 
 def section_name(pipeline: str, name: str) -> str:
@@ -87,9 +82,13 @@ def section_name(pipeline: str, name: str) -> str:
 
 
 class TokFile:
-    """A mapped file whose header, checksum and section table are sound."""
+    """A file whose header, checksum and section table are sound, and whose bytes no later write changes.
 
-    image: bytes | mmap.mmap
+    It is mapped under a lease (ext/binding/leases.pxi). Where none can be had, as on another user's file or
+    a network file system, it is read into memory.
+    """
+
+    checksum: int
     # Whether `image` is not the file's own.
     is_rebuilt = False
     _descriptor = -1
@@ -99,9 +98,9 @@ class TokFile:
         try:
             # Without blocking, in case the path is a pipe.
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            count = self._read_header(os.pread(self._descriptor, _HEADER.size, 0))
-            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-            self.image = mmap.mmap(self._descriptor, 0, flags, mmap.PROT_READ)
+            size, count = self._read_header(os.pread(self._descriptor, _HEADER.size, 0))
+            self._leased = _kernels.map_leased(self._descriptor, path, partial(_has_checksum, self.checksum))
+            self.image = memoryview(self._leased or _copied(self._descriptor, size)).toreadonly()
         except OSError as error:
             raise FileError(f"cannot open {path}: {error.strerror}") from error
         self.check()
@@ -116,11 +115,11 @@ class TokFile:
 
     def stand_in(self, image: bytes, sections: Sections) -> None:
         """Uses `image`, the same tokenizer with current tables, in place of the file's bytes."""
-        self.image, self.sections, self.is_rebuilt = image, sections, True
+        self.image, self.sections, self.is_rebuilt = memoryview(image), sections, True
         self.checksum = _checksum(image)
 
     def check(self) -> None:
-        if _checksum(self.image) != self.checksum:
+        if not _has_checksum(self.checksum, self.image):
             raise self.damaged("its checksum does not match its contents")
 
     def section(self, name: str) -> bytes:
@@ -129,13 +128,16 @@ class TokFile:
     def view(self, name: str) -> memoryview:
         if name not in self.sections:
             raise self.damaged(f"it has no {name} section")
+        if self._leased:
+            self._leased.check()
         offset, size = self.sections[name]
-        return memoryview(self.image)[offset : offset + size]
+        return self.image[offset : offset + size]
 
     def damaged(self, reason: str) -> FileError:
         return FileError(f"{self.path} is damaged: {reason}")
 
-    def _read_header(self, header: bytes) -> int:
+    def _read_header(self, header: bytes) -> tuple[int, int]:
+        """The size of the file, and the number of its sections."""
         if not header:
             raise FileError(f"{self.path} is empty")
         if not MAGIC.startswith(header[: len(MAGIC)]):
@@ -155,7 +157,7 @@ class TokFile:
             raise self.damaged(f"it has {size} bytes, but its header says {length}")
         if not self.format_version or count > min(_MAX_SECTIONS, (size - _HEADER.size) // _SECTION.size):
             raise self.damaged("its header is impossible")
-        return int(count)
+        return size, count
 
     def _read_sections(self, count: int) -> Sections:
         sections = {}

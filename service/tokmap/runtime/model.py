@@ -54,6 +54,8 @@ class CompiledModel:
                 f"the engine's ids are not supported for this model: {facts.refusal}. "
                 "--ids-of file gives the ids of its tokenizer file, which may differ"
             )
+        if not native and engine.tokenizer_class == "CodeLlamaTokenizer":
+            return self._infilling
         return self._open_pipeline(MISTRAL if native else ENGINE)
 
     def pipeline(self, ids_of: str | None, tokenizer_mode: str = "auto") -> "CompiledModel":
@@ -178,6 +180,18 @@ class CompiledModel:
         if pipeline not in self._opened_pipelines:
             self._opened_pipelines[pipeline] = CompiledModel(self.file, self.cache, pipeline)
         return self._opened_pipelines[pipeline]
+
+    @cached_property
+    def _infilling(self) -> "CompiledModel":
+        """The engine's pipeline, with kernels of its own even where its tables are the file's."""
+        from tokmap.runtime.infilling import Infilling
+
+        has_own = ENGINE in spec_sections.pipelines(self.file)
+        model = CompiledModel(self.file, self.cache, ENGINE if has_own else "")
+        model._is_fixed = True
+        if marker := model.info.roles.get("fill"):
+            model.kernels.rewrite = Infilling(model.kernels, marker, model.role_to_id)
+        return model
 
     @cached_property
     def _added_ids(self) -> dict[str, int]:

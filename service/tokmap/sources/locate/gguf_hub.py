@@ -6,8 +6,8 @@ from pathlib import Path
 from huggingface_hub import cached_assets_path, errors, get_session, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
+from tokmap import outputs
 from tokmap.errors import FileError, SourceError, TokmapError
-from tokmap.format import container
 from tokmap.sources.locate import hub
 from tokmap.sources.locate.gguf_header import Header
 
@@ -33,7 +33,7 @@ def header_file(repo_id: str, snapshot: Path, name: str) -> Path | bytes:
         raise SourceError(hub.cause_of(error, None)) from error
     with suppress(FileError):
         if kept:
-            container.write(kept, header)
+            outputs.write(kept, header)
     return header
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from huggingface_hub import HfApi, cached_assets_path, constants, errors, snapshot_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
+from tokmap import outputs
 from tokmap.errors import FileError, SourceError
-from tokmap.format import container
 from tokmap.sources.locate import file_names, scratch
 
 # In the Hub's patterns * also matches a slash, and subfolders hold other models' files.
@@ -58,7 +58,7 @@ def listing(repo_id: str, snapshot: Path, subfolder: str = "") -> list[str]:
         else:
             with suppress(FileError):
                 if kept:
-                    container.write(kept, json.dumps(paths).encode())
+                    outputs.write(kept, json.dumps(paths).encode())
     prefix = f"{subfolder}/" if subfolder else ""
     return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
 

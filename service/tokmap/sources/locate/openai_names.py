@@ -7,8 +7,8 @@ import re
 import tempfile
 from pathlib import Path
 
+from tokmap import outputs
 from tokmap.errors import FileError, SourceError
-from tokmap.format import container
 
 PUBLISHER = "https://openaipublic.blob.core.windows.net/encodings"
 SHA256 = {
@@ -62,7 +62,7 @@ def rank_file(encoding: str) -> bytes:
     with contextlib.suppress(OSError, FileError):
         if kept:
             kept.parent.mkdir(parents=True, exist_ok=True)
-            container.write(kept, data)
+            outputs.write(kept, data)
     return data
 
 
