@@ -91,6 +91,9 @@ cdef class Kernels:
     `limit` keeps only a text's first tokens, or with `keep_last` its last.
     """
 
+    # If set, it is called with each text in which special tokens are parsed and the limit of its ids, and gives
+    # what to encode in its place.
+    cdef public object rewrite
     cdef Loader loader
     cdef dict plan
     cdef Pipeline pipeline
@@ -171,6 +174,7 @@ cdef class Kernels:
     cdef Scratch begin(
         self, Job* job, PassageMemory memory, Wanted wanted, bint parse_special, size_t limit, bint keep_last
     ):
+        self.loader.check()
         cdef bytes tenant = get_value(passage_tenant)
         cdef bint has_passages = self.cache and tenant is not None and wanted not in (WANTS_OFFSETS, WANTS_WORDS)
         if has_passages and memory.is_shared and not self.has_digest:
@@ -200,7 +204,8 @@ cdef class Kernels:
         self.words_seen += job.batch.words_seen
         self.words_missed += job.batch.words_missed
         count_visits(job.passages, job.passages_found, job.passages_missed)
-        return give_back(scratch)
+        give_back(scratch)
+        return self.loader.check()
 
     cdef int open_template(self, Output* output, bint template) except -1 nogil:
         add_ids(&output.ids, self.template_ids, self.ids_before if template else 0)
@@ -215,6 +220,8 @@ cdef class Kernels:
     cdef object run(self, text, Wanted wanted, bint parse_special, size_t limit, bint keep_last):
         cdef PassageMemory memory = passage_memory
         cdef Job job
+        if self.rewrite is not None and parse_special:
+            text = self.rewrite(text, limit if wanted <= WANTS_IDS_IN_TEMPLATE and limit != SIZE_MAX else None)
         scratch = self.begin(&job, memory, wanted, parse_special, limit, keep_last)
         try:
             self.open_template(&job.output, wanted == WANTS_IDS_IN_TEMPLATE)
@@ -236,6 +243,8 @@ cdef class Kernels:
     def encode_each(self, texts, bint template, bint parse_special, limit=None, bint keep_last=False):
         """`encode` for each of some strings. The GIL is released only once, so that threads seldom wait for it."""
         cdef tuple strings = tuple([exact_string(text) for text in texts])
+        if self.rewrite is not None:
+            return [self.encode(text, template, parse_special, limit, keep_last) for text in strings]
         cdef PassageMemory memory = passage_memory
         cdef size_t index, count = len(strings)
         cdef Listed* listed
@@ -293,7 +302,7 @@ cdef class Kernels:
         """Whether `place` is worth trying."""
         if not self.has_widths:
             self.take_widths()
-        return self.reaches != NULL
+        return self.reaches != NULL and self.rewrite is None
 
     def place(self, str text not None, const u32[::1] ids):
         """As the offsets of `locate`, from all of a text's ids. None where those do not tell."""
@@ -344,6 +353,7 @@ cdef class Kernels:
         return string_at(&self.names.words if id < self.names.words.count else &self.decoder.tokens, id)
 
     cdef size_t kept_ids(self, ids, bint skip_special, Buffer* buffer) except? 0:
+        self.loader.check()
         cdef size_t count = read_ids(ids, buffer)
         cdef Py_ssize_t kept = drop_skipped(&self.decoder, <u32*>buffer.data, count, skip_special)
         if kept < 0:
@@ -395,16 +405,19 @@ cdef class Kernels:
             give_back(scratch)
 
     def id_to_token(self, size_t id):
+        self.loader.check()
         if id >= self.decoder.tokens.count or self.decoder.flags[id] & codes.TOKEN_MISSING:
             return None
         return decode_utf8(string_at(&self.decoder.tokens, id), "replace")
 
     def ids_to_tokens(self, const u32[::1] ids):
         """As the model names them; `locate` gives the text of added tokens."""
+        self.loader.check()
         return [decode_utf8(self.name_of(id), "replace") for id in ids]
 
     def find_token(self, bytes token not None):
         """The id that the table of names has for a token, or None."""
+        self.loader.check()
         cdef bytes padded = token + bytes(codes.SLACK)
         cdef Text word = Text(padded, len(token), NULL)
         cdef u32 slot = find_word(&self.names, word)

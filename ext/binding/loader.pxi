@@ -27,17 +27,24 @@ cdef class Loader:
     """Finds a plan's tables, and keeps alive whatever the structs point to."""
 
     cdef Py_buffer file
+    cdef LeasedFile leased
     cdef dict sections
     cdef list kept
     cdef bint uses_regex
 
     def __cinit__(self, file, dict sections):
         PyObject_GetBuffer(file, &self.file, PyBUF_SIMPLE)
+        owner = file.obj if type(file) is memoryview else None
+        self.leased = owner if type(owner) is LeasedFile else None
         self.sections = sections
         self.kept = []
 
     def __dealloc__(self):
         PyBuffer_Release(&self.file)
+
+    cdef inline int check(self) except -1:
+        """Raises FileError if the tables were lost to an overwrite of their file."""
+        return self.leased is not None and self.leased.lease.standing != BYTES_SOUND and self.leased.check()
 
     cdef const void* array(self, name, size_t item_size, size_t least, size_t* count=NULL) except NULL:
         cdef size_t start, size, limit = self.file.len

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from mmap import mmap
 from typing import Any, Literal, SupportsIndex, final, overload
@@ -68,8 +68,18 @@ class JsonText:
 _Text = str | Prompt | tuple[str, ...] | JsonText | _Bytes
 
 @final
+class LeasedFile:
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def check(self) -> int: ...
+
+def map_leased(descriptor: int, path: str, is_whole: Callable[[memoryview], bool]) -> LeasedFile | None: ...
+
+@final
 class Kernels:
-    def __init__(self, file: bytes | mmap, sections: _Sections, plan: _Plan, cache: bool = True) -> None: ...
+    rewrite: Callable[[Any, int | None], Any] | None
+    def __init__(
+        self, file: bytes | memoryview, sections: _Sections, plan: _Plan, cache: bool = True
+    ) -> None: ...
     @property
     def uses_regex(self) -> bool: ...
     @property

@@ -32,14 +32,13 @@ class Described:
         ({"architectures": ["DeepseekV32ForCausalLM"], **TEMPLATE}, {}, "deepseek_v32"),
         ({"architectures": ["DeepseekV4ForConditionalGeneration"]}, {}, "deepseek_v4"),
         ({"architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v32", **TEMPLATE}, {}, "jinja"),
-        ({"model_type": "deepseek_v41", "engine": None}, {}, "deepseek_v41"),
+        ({"model_type": "deepseek_v41"}, {}, "deepseek_v41"),
         ({"architectures": ["DeepseekV4ForCausalLM"], **TEMPLATE}, {"tokenizer_mode": "hf"}, "jinja"),
         ({"architectures": ["DeepseekV4ForCausalLM"], **TEMPLATE}, {"template": "default"}, "deepseek_v4"),
         ({}, {"tokenizer_mode": "deepseek_v4", "template": "{{ 1 }}"}, "deepseek_v4"),
         ({"architectures": ["KimiK3ForConditionalGeneration"], **TEMPLATE}, {}, "refused: vLLM renders"),
         (TEMPLATE, {"tokenizer_mode": "cohere"}, "refused: vLLM renders chats in its cohere format"),
         ({"source_format": "tekken", "mistral": MistralInfo(3), **TEMPLATE}, {}, "jinja"),
-        ({"source_format": "tekken", "engine": None, **TEMPLATE}, {}, "refused"),
     ],
 )
 def test_the_format(facts, options, expected):

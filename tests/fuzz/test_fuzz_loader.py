@@ -81,7 +81,7 @@ def damaged(rng, sections):
 def open_on_the_heap(path, cache):
     """AddressSanitizer sees a read past the end of an allocation, but not past that of a mapping."""
     file = container.TokFile(str(path))
-    file.image = bytes(file.image)
+    file.image = memoryview(bytes(file.image))
     with warnings.catch_warnings(action="ignore"), mock.patch.object(loading, "_map", return_value=file):
         return tokmap.Tokenizer.open(path, cache=cache)
 

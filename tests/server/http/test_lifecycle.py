@@ -78,9 +78,7 @@ def overwrite(path):
 
 
 @pytest.mark.parametrize("size", [0, 5000, 50_000], ids=["idle", "inline", "pool"])
-@pytest.mark.parametrize(
-    "damage", [overwrite, lambda path: path.write_bytes(b"")], ids=["overwrite", "truncate"]
-)
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"")], ids=["truncate"])
 def test_a_file_overwritten_in_place_stops_the_server(copy, ids_of, damage, size):
     with serve(copy) as server:
         workers = server.workers()

@@ -62,8 +62,5 @@ def _mode(info: ModelInfo, given: str) -> str:
         return _MODE_BY_ARCHITECTURE[info.architectures[0]]
     if info.mistral and info.mistral.weights:
         return "mistral"
-    # A file of the first release says only that a Mistral file was there, so its chats stay refused.
-    if not info.engine and (info.source_format == "tekken" or info.tokenizer_config.get("mistral_format")):
-        return "mistral"
     model_type = "" if info.architectures else info.model_type or ""
     return next((mode.removesuffix("_vl") for mode in _MODES_OF_TYPES if model_type.startswith(mode)), "hf")
