@@ -6,12 +6,11 @@
 from libc.string cimport memmove
 
 from binding.strings cimport PyUnicode_DATA, PyUnicode_KIND
-from chunk.cuts cimport Level, Prose, after_gap, before_gap, first_cut, is_edge, last_cut, level_at
+from chunk.cuts cimport Prose, after_gap, before_gap, first_cut, is_edge, last_cut, level_at
 from core.buffers cimport Buffer, release, reserve
 from core.tables cimport CHAR_BLOCKS, CharTable
 from core.types cimport u8, u16, u32
 
-cimport chunk.cuts as chunk_cuts
 cimport cython
 
 from tokmap.errors import InputError
@@ -112,13 +111,17 @@ cdef class Chunker:
 
     def __cinit__(
         self, kernels, str text not None, Py_ssize_t room, Py_ssize_t overlap, bint parse_special,
-        const u8[::1] marks not None, const u8[::1] clusters not None,
+        const u8[::1] marks not None, const u8[::1] clusters not None, const u8[::1] outline,
     ):
-        """`marks` and `clusters` have a byte for each code point."""
+        """`marks` and `clusters` have a byte for each code point. `outline` is None unless the text is Markdown."""
         if min(marks.shape[0], clusters.shape[0]) < 64 * CHAR_BLOCKS or not 0 <= overlap < room < 1LL << 32:
             raise ValueError("a table or a limit is out of range")
+        if outline is not None:
+            if outline.shape[0] <= len(text):
+                raise ValueError("the outline is shorter than the text")
+            self.prose.outline = &outline[0]
         self.count, self.text, self.parse_special = kernels.count, text, parse_special
-        self.room, self.overlap, self.tables = room, overlap, (marks, clusters)
+        self.room, self.overlap, self.tables = room, overlap, (marks, clusters, outline)
         self.prose.data, self.prose.kind, self.prose.size = PyUnicode_DATA(text), PyUnicode_KIND(text), len(text)
         self.prose.marks = &marks[0]
         self.prose.clusters = CharTable(&blocks_in_order[0], &clusters[0], CHAR_BLOCKS - 1)
@@ -158,11 +161,47 @@ cdef class Chunker:
             whole = self.measured(start, self.end)
             if whole.count <= self.room:
                 return whole
-        return self.slice_from(start, start, self.room)
+        return self.with_whole_units(self.slice_from(start, start, self.room), start)
 
     cdef Slice next_slice(self, Py_ssize_t budget) except *:
         cdef Py_ssize_t fresh = after_gap(&self.prose, self.held.end)
-        return self.slice_from(self.overlap_start(fresh) if self.overlap else fresh, fresh, budget)
+        cdef Py_ssize_t start = self.overlap_start(fresh, self.overlap) if self.overlap else fresh
+        return self.with_whole_units(self.slice_from(start, fresh, budget), fresh)
+
+    cdef Slice with_whole_units(self, Slice found, Py_ssize_t fresh) except *:
+        """Moves the end out of any sentence, line, code block or table that would fit in a chunk of its own.
+
+        Each round takes the unit that the end is in: the text between the nearest two cuts of a better level.
+        """
+        cdef Prose* prose = &self.prose
+        cdef Py_ssize_t before, start, reach, end
+        cdef Slice unit, shorter
+        cdef int level
+        while found.end < self.end:
+            level = max(level_at(prose, found.end) + 1, CUT_DOUBTFUL_SENTENCE)
+            if level > CUT_SENTENCE:
+                break
+            before = last_cut(prose, level, fresh, found.end)
+            if not before and self.held.end and level_at(prose, self.held.end) < level:
+                break
+            start = after_gap(prose, before) if before else fresh
+            reach = max(self.guide.moved(start, self.room + 4 * GUIDE_ERROR), found.end)
+            end = first_cut(prose, level, found.end + 1, min(reach + 1, self.end))
+            if not end and reach < self.end:
+                break
+            unit = self.measured(start, end or self.end)
+            if unit.count > self.room:
+                break
+            if before:
+                shorter = self.measured(found.start, before)
+                if shorter.count > self.room:
+                    break
+                found = shorter
+            else:
+                found = self.measured(self.overlap_start(fresh, min(self.overlap, self.room - unit.count)), unit.end)
+                if found.count > self.room:
+                    found = unit
+        return found
 
     cdef bint join(self, Slice following) except -1:
         cdef Py_ssize_t most = self.room + GUIDE_ERROR
@@ -173,29 +212,40 @@ cdef class Chunker:
             self.held = both
         return both.count <= self.room
 
-    cdef Py_ssize_t overlap_start(self, Py_ssize_t fresh) except -1:
-        """Where the end of the held chunk is repeated from, or `fresh` if none of it can be."""
+    cdef Py_ssize_t overlap_start(self, Py_ssize_t fresh, Py_ssize_t most) except -1:
+        """Where up to `most` tokens of the held chunk are repeated from, or `fresh` if none can be."""
         cdef Prose* prose = &self.prose
-        cdef Py_ssize_t cut, excess, end = self.held.end, tokens = self.overlap, low = self.held.start
+        cdef Py_ssize_t cut, excess, end = self.held.end, tokens = most, low = self.held.start
+        if not end or prose.outline and level_at(prose, end) >= CUT_SECTION:
+            return fresh
         while tokens > 0:
             low = max(low + 1, before_gap(prose, self.guide.moved(end - 1, 1 - tokens)))
-            cut = first_cut(prose, chunk_cuts.SENTENCE, low, (low + end) // 2)
-            cut = cut or first_cut(prose, chunk_cuts.WORD, low, min(low + WORD_CHARS, end))
+            cut = first_cut(prose, CUT_SENTENCE, low, (low + end) // 2)
+            cut = cut or first_cut(prose, CUT_WORD, low, min(low + WORD_CHARS, end))
             if not cut and (end - low > WORD_CHARS or not self.is_in_word(low)):
-                cut = first_cut(prose, chunk_cuts.GRAPHEME, low, end)
+                cut = first_cut(prose, CUT_GRAPHEME, low, end)
+            if cut and prose.outline:
+                cut = self.out_of_block(cut, end)
             if not cut:
                 break
             low = after_gap(prose, cut)
-            excess = self.measured(low, end).count - self.overlap
+            excess = self.measured(low, end).count - most
             if excess <= 0:
                 return low
-            tokens -= max(excess, self.overlap - tokens)
+            tokens -= max(excess, most - tokens)
         return fresh
 
+    cdef Py_ssize_t out_of_block(self, Py_ssize_t cut, Py_ssize_t end) noexcept:
+        """Where an overlap may start, or 0: it takes no part of a code block or table that ends before `end`."""
+        cdef Prose* prose = &self.prose
+        if not prose.outline[after_gap(prose, cut)] & OUTLINE_VERBATIM or level_at(prose, cut) >= CUT_AFTER_HEADING:
+            return cut
+        return first_cut(prose, CUT_AFTER_HEADING, cut, end) or (cut if level_at(prose, end) < CUT_AFTER_HEADING else 0)
+
     cdef bint is_in_word(self, Py_ssize_t at) noexcept:
-        cdef Py_ssize_t start = last_cut(&self.prose, chunk_cuts.WORD, max(at - WORD_CHARS, 0), at)
+        cdef Py_ssize_t start = last_cut(&self.prose, CUT_WORD, max(at - WORD_CHARS, 0), at)
         cdef Py_ssize_t high = start + WORD_CHARS
-        return at < high and (high >= self.end or first_cut(&self.prose, chunk_cuts.WORD, at, high))
+        return at < high and (high >= self.end or first_cut(&self.prose, CUT_WORD, at, high))
 
     cdef Slice slice_from(self, Py_ssize_t start, Py_ssize_t fresh, Py_ssize_t budget) except *:
         """It ends after `fresh`, the first character that no chunk has yet, and gives up its overlap if it must."""
@@ -203,12 +253,12 @@ cdef class Chunker:
         cdef Py_ssize_t end = self.best_cut(fresh, self.guide.moved(start, budget + GUIDE_ERROR))
         cdef Slice found
         # Only a good cut is worth a count that will probably fail.
-        if high < end < self.end and level_at(&self.prose, end) <= chunk_cuts.WORD:
+        if high < end < self.end and level_at(&self.prose, end) <= CUT_WORD:
             end = self.best_cut(fresh, high) or end
         while end:
             found = self.measured(start, end)
             if found.count <= self.room:
-                if start < fresh and level_at(&self.prose, end) == chunk_cuts.GRAPHEME and end < self.end:
+                if start < fresh and level_at(&self.prose, end) == CUT_GRAPHEME and end < self.end:
                     if end - fresh < WORD_CHARS and self.is_in_word(end):
                         break
                 return found
@@ -238,16 +288,25 @@ cdef class Chunker:
         """The last cut of the best level, or 0. An early one is passed over if what follows it must be cut anyway."""
         if high >= self.end:
             return self.end
+        cdef Prose* prose = &self.prose
         cdef Py_ssize_t cut, reach, low = fresh, early = 0
         cdef int level
-        for level in range(chunk_cuts.PARAGRAPH, chunk_cuts.NO_CUT, -1):
-            cut = last_cut(&self.prose, <Level>level, low, high)
+        for level in range(CUT_TOP_SECTION if prose.outline else CUT_PARAGRAPH, CUT_NONE, -1):
+            if not prose.outline and (CUT_LINE < level < CUT_PARAGRAPH or CUT_INNER_LINE < level < CUT_SENTENCE):
+                continue
+            cut = last_cut(prose, level, low, high)
+            if level == CUT_AFTER_HEADING and cut:
+                # `with_whole_units` comes back to it if nothing of what follows can stay with the heading.
+                low = early = cut
+                continue
+            if cut and (2 * cut >= fresh + high or level >= CUT_SECTION):
+                return cut
+            # Below a sentence, `with_whole_units` decides by an exact count whether to go back to an early cut.
+            cut = cut or (early if level > CUT_SENTENCE else 0)
             if not cut:
                 continue
-            if 2 * cut >= fresh + high:
-                return cut
-            reach = self.guide.moved(after_gap(&self.prose, cut), self.room - self.overlap + GUIDE_ERROR)
-            if reach >= self.end or last_cut(&self.prose, <Level>level, cut, reach):
+            reach = self.guide.moved(after_gap(prose, cut), self.room - self.overlap + GUIDE_ERROR)
+            if reach >= self.end or last_cut(prose, level, cut, reach):
                 return cut
             low = early = cut
         return early

@@ -1,6 +1,6 @@
 """One measurement of one chunker, in a fresh process on one core. Runs in the chunker's own environment.
 
-chunkers.py CHUNKER TOKENIZER TEXTS MAX_TOKENS prints JSON.
+chunkers.py CHUNKER TOKENIZER TEXTS MAX_TOKENS FORMAT prints JSON.
 """
 
 import json
@@ -14,27 +14,28 @@ from typing import Any
 Chunker = Callable[[str], list[Any]]
 
 
-def tokmap(path: str, most: int) -> Chunker:
+def tokmap(path: str, most: int, format: str) -> Chunker:
     import tokmap
 
     tokenizer = tokmap.Tokenizer.open(path)
-    return lambda text: tokenizer.chunk(text, most, add_special_tokens=False)
+    return lambda text: tokenizer.chunk(text, most, format=format, add_special_tokens=False)
 
 
-def semchunk(path: str, most: int) -> Chunker:
+def semchunk(path: str, most: int, format: str) -> Chunker:
     import semchunk
     import tokenizers
 
     return semchunk.chunkerify(tokenizers.Tokenizer.from_file(path), most)
 
 
-def text_splitter(path: str, most: int) -> Chunker:
-    from semantic_text_splitter import TextSplitter
+def text_splitter(path: str, most: int, format: str) -> Chunker:
+    from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
-    return TextSplitter.from_huggingface_tokenizer_file(path, most).chunks
+    splitter = MarkdownSplitter if format == "markdown" else TextSplitter
+    return splitter.from_huggingface_tokenizer_file(path, most).chunks
 
 
-def chonkie(path: str, most: int) -> Chunker:
+def chonkie(path: str, most: int, format: str) -> Chunker:
     """With tokie, its own and fastest tokenizer."""
     import chonkie
     import tokie
@@ -51,8 +52,8 @@ CHUNKERS = {
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    name, path, texts_path, most = sys.argv[1:]
-    chunk, texts = CHUNKERS[name](path, int(most)), json.loads(Path(texts_path).read_bytes())
+    name, path, texts_path, most, format = sys.argv[1:]
+    chunk, texts = CHUNKERS[name](path, int(most), format), json.loads(Path(texts_path).read_bytes())
     chunk("Wärm up. " * 500)
     started = time.perf_counter()
     results = [chunk(text) for text in texts]
