@@ -56,8 +56,15 @@ MARK_NEW_LINE: int
 MARK_NEW_PAGE: int
 MARK_STOP: int
 MARK_PAUSE: int
-MARK_TIGHT: int
+MARK_DOT: int
 MARK_CLOSER: int
+MARK_OPENER: int
+CUT_AFTER_HEADING: int
+CUT_LINE: int
+CUT_PARAGRAPH: int
+CUT_TOP_SECTION: int
+OUTLINE_LEVEL: int
+OUTLINE_VERBATIM: int
 
 @final
 class JsonText:
@@ -173,6 +180,7 @@ class Chunker:
         parse_special: bool,
         marks: NDArray[np.uint8],
         clusters: NDArray[np.uint8],
+        outline: NDArray[np.uint8] | None,
     ) -> None: ...
     def __iter__(self) -> Chunker: ...
     def __next__(self) -> tuple[int, int, int]: ...

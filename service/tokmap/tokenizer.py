@@ -12,7 +12,7 @@ from tokmap.runtime import encode
 from tokmap.runtime.arguments import Text, each_row, integer, items, string
 from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.jobs import arrays
-from tokmap.runtime.jobs.chunks import Chunk, Chunking
+from tokmap.runtime.jobs.chunks import Chunk, Chunking, TextFormat
 from tokmap.runtime.lengths import Side
 from tokmap.runtime.model import CompiledModel
 from tokmap.runtime.stream import DecodeStream
@@ -153,11 +153,14 @@ class Tokenizer:
         max_tokens: int | None = None,
         overlap: int = 0,
         *,
+        format: TextFormat = "text",
         add_special_tokens: bool = True,
         parse_special_tokens: bool = True,
     ) -> list[Chunk]:
         """Pieces of at most `max_tokens`, by default `max_length`, cut between paragraphs where possible."""
-        chunking = Chunking(self._model, max_tokens, overlap, add_special_tokens, parse_special_tokens)
+        chunking = Chunking(
+            self._model, max_tokens, overlap, add_special_tokens, parse_special_tokens, format
+        )
         return list(chunking.chunks(string(text, "text")))
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:

@@ -79,8 +79,9 @@ BODIES = {
     "/fit": lambda draw: {"messages": messages(draw), "limit": draw.choice([9000, 10**6])},
     "/chunk": lambda draw: (
         {"text": text(draw), "max_tokens": draw.choice([60, 500]), "overlap": draw.choice([0, 40])}
-        | {"return": draw.choice([[], ["ids"]])}
+        | {"return": draw.choice([[], ["ids"]]), "format": draw.choice(["text", "markdown"])}
     ),
+    "/chunk/batch": lambda draw: {"texts": texts(draw), "max_tokens": draw.choice([60, 500])},
     "/decode": lambda draw: {"ids": ids(draw)},
     "/decode/batch": lambda draw: {"ids": draw.choice([[ids(draw)], [ids(draw)[:2]] * 9000])},
     "/decode/stream": lambda draw: {"ids": ids(draw)},

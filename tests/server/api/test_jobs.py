@@ -1,9 +1,8 @@
-"""/count, /count/batch, /fit and /chunk, and the options that feed a model."""
+"""/count, /count/batch and /fit, and the options that feed a model."""
 
 import pytest
 
 import support
-import tokmap
 from chat import samples
 from chat.samples import said
 from serving import text
@@ -52,19 +51,6 @@ def test_fit(llama, reference):
     assert llama.ask("/fit", messages=TURNS)["kept"] == [*range(len(TURNS))]
 
 
-@pytest.mark.parametrize("size", [0, 3000, 400_000])
-def test_chunk(server, size):
-    source, reference = text(size), support.reference("bert")
-    chunks = server.ask("/chunk", model="bert", text=source, max_tokens=90, overlap=9, **{"return": ["ids"]})
-    in_python = tokmap.Tokenizer.open(support.compiled("bert")).chunk(source, 90, 9)
-    encoded = reference.encode_batch([chunk.text for chunk in in_python])
-    assert chunks == {
-        "chunks": [
-            chunk._asdict() | {"ids": each.ids} for chunk, each in zip(in_python, encoded, strict=True)
-        ]
-    }
-
-
 @pytest.mark.parametrize("count", [3, 900])
 def test_padding_and_windows(server, count):
     """The larger batch is spread over the workers."""
@@ -93,8 +79,6 @@ def test_padding_and_windows(server, count):
 @pytest.mark.parametrize(
     ("path", "body", "status", "message"),
     [
-        ("/chunk", {"text": "a", "max_tokens": 2}, 400, "leaves no room"),
-        ("/chunk", {"text": "a", "max_tokens": 9, "overlap": 7}, 400, "overlap must be"),
         ("/fit", {"limit": 9}, 400, "Give `messages`"),
         ("/fit", {"messages": TURNS, "limit": 9}, 400, "more than the limit of 9"),
         ("/count", {"text": "a", "add_generation_prompt": False}, 400, "`add_generation_prompt` needs"),

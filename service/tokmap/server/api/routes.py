@@ -2,7 +2,7 @@
 
 from tokmap.server.api import anthropic, dialects, responses
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
-from tokmap.server.api.native import about, decoding, encoding, jobs, pieces, schemas, simple
+from tokmap.server.api.native import about, chunks, decoding, encoding, jobs, pieces, schemas, simple
 
 ROUTES = [
     Route(
@@ -50,15 +50,7 @@ ROUTES = [
         schemas.FitReply,
         inline=True,
     ),
-    Route(
-        "POST",
-        "/chunk",
-        jobs.chunk,
-        "Cut a text into chunks of a bounded number of tokens",
-        schemas.ChunkRequest,
-        schemas.ChunkReply,
-        inline=True,
-    ),
+    *chunks.ROUTES,
     Route(
         "POST",
         "/decode",

@@ -1,17 +1,12 @@
-"""tokmap's own operations that count, fit and chunk."""
+"""tokmap's own operations that count and fit."""
 
 import itertools
-from array import array
-from collections.abc import Iterator
 
 import msgspec
 
-from tokmap._kernels import ids_to_json
 from tokmap.engines.requests.chat import Chat
 from tokmap.runtime import encode
 from tokmap.runtime.jobs import fitting
-from tokmap.runtime.jobs.chunks import Chunking
-from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_count, check_unparsed
 from tokmap.server.api.native import limits, schemas
@@ -19,9 +14,6 @@ from tokmap.server.api.native.encoding import chat_of, text_of
 from tokmap.server.failure import Failure, Malformed
 
 _ITEM_SECONDS, _ITEM_BYTES = 10e-6, 128
-# The table of characters that chunks are cut at, and Unicode's of graphemes.
-_CHUNK_TABLES = 24 << 20
-_CHUNK_BYTES, _CHUNK_JSON_BYTES, _ESCAPE_BYTES, _ID_JSON_BYTES = 32, 80, 6, 8
 
 
 def count(call: Call) -> Reply:
@@ -79,36 +71,3 @@ def fit(call: Call) -> Reply:
 
     kept, tokens = fitting.fit(chat_of(request), limit, count_alone)
     return Reply(msgspec.json.encode(schemas.FitReply(kept, tokens)), tokens)
-
-
-def chunk(call: Call) -> Reply:
-    # With an overlap near max_tokens, the work has no bound in the text's length.
-    call.require_worker()
-    request = call.parse(schemas.ChunkRequest)
-    model, text = call.model(request.model), request.text
-    compiled, adds, parses = (
-        model.for_file,
-        request.add_special_tokens is not False,
-        request.parse_special_tokens,
-    )
-    most = model.max_length if request.max_tokens is None else request.max_tokens
-    chunking = Chunking(compiled, most, request.overlap, adds, parses)
-    call.expect(memory=_CHUNK_TABLES)
-    call.expect_encoding(compiled, len(call.body), offsets=True)
-    # All cuts are found before a part is sent, since any may be refused.
-    found = array("q", itertools.chain.from_iterable(chunking.cuts(text)))
-    starts, ends, counts = found[::3], found[1::3], found[2::3]
-    call.expect(memory=len(found) * _CHUNK_BYTES)
-    id_bytes = _ID_JSON_BYTES * sum(counts) if request.details else 0
-    call.expect_parts(len(counts) * _CHUNK_JSON_BYTES + _ESCAPE_BYTES * (sum(ends) - sum(starts)) + id_bytes)
-
-    def listed() -> Iterator[bytes]:
-        yield b'{"chunks":['
-        for index, (start, end, count) in enumerate(zip(starts, ends, counts, strict=True)):
-            piece = text[start:end]
-            ids = b',"ids":' + ids_to_json(compiled.encode(piece, adds, parses)) if request.details else b""
-            fields = b"," * bool(index), msgspec.json.encode(piece), start, end, count, ids
-            yield b'%b{"text":%b,"start":%d,"end":%d,"count":%d%b}' % fields
-        yield b"]}"
-
-    return Reply(parts.send(call, listed()), sum(counts))

@@ -105,17 +105,6 @@ class FitRequest(ChatFields, kw_only=True):
     )
 
 
-class ChunkRequest(_TextOptions, kw_only=True):
-    text: str
-    max_tokens: Annotated[
-        Length | None, Meta(description="With the special tokens; by default the model's length.")
-    ] = None
-    overlap: Annotated[
-        Length, Meta(description="The most tokens that a chunk repeats of the one before.")
-    ] = 0
-    details: Annotated[list[Literal["ids"]], Meta(max_length=16)] = field(default_factory=list, name="return")
-
-
 class DecodeOptions(_Request, kw_only=True):
     skip_special_tokens: bool = True
 
@@ -169,20 +158,6 @@ class CountBatchReply(Struct):
 class FitReply(Struct):
     kept: Annotated[list[int], Meta(description="The indices of the messages that fit.")]
     count: int
-
-
-class Chunk(Struct):
-    """`start` and `end` are in code points. `ids` is present when `return` names it."""
-
-    text: str
-    start: int
-    end: int
-    count: int
-    ids: list[int] = []
-
-
-class ChunkReply(Struct):
-    chunks: list[Chunk]
 
 
 class DecodeReply(Struct):
