@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from tokmap.chat.tracing.marks import Report
 from tokmap.spec import ModelInfo
 
 Message = dict[str, Any]
@@ -54,6 +55,8 @@ class Conversation(msgspec.Struct):
     # Whether the special tokens that are spelled in the request's own strings must stay text.
     is_untrusted: bool = False
     pictures: Sequence[PictureSource] = ()
+    # Set to have the format say where each message's turn is, as `tracing.marks` describes.
+    report: Report | None = None
 
 
 class ChatModel(Protocol):

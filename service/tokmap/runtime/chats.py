@@ -1,11 +1,13 @@
 """Chats from Python. docs/chat.md describes the options."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from tokmap import engines
-from tokmap.chat.checks import required
+from tokmap.chat.checks import array, required
 from tokmap.chat.pictures import Pictures
 from tokmap.chat.renderer import Conversation, Prompt
 from tokmap.engines.engine import Engine
@@ -15,7 +17,7 @@ from tokmap.engines.requests.values import as_chat
 from tokmap.errors import UnsupportedError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.arguments import integer
-from tokmap.runtime.jobs import fitting
+from tokmap.runtime.jobs import authors, fitting
 from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
@@ -29,6 +31,24 @@ def engine_of(model: CompiledModel, options: ChatOptions, usual: str = "vllm") -
     return engines.choose(pipeline, options, usual)
 
 
+class _Prepared(msgspec.Struct):
+    model: CompiledModel
+    engine: Engine
+    chat: Chat
+    is_untrusted: bool
+
+    def rendered(self, chat: Chat) -> tuple[Conversation, Prompt]:
+        conversation = self.engine.conversation("chat", chat, self.is_untrusted)
+        return conversation, self.engine.renderer.render(conversation)
+
+    def traced(self) -> tuple[authors.TracedChat, Pictures | None]:
+        model, chat = self.model, self.chat
+        untrusted = self.rendered(chat)[1] if self.is_untrusted else None
+        conversation = self.engine.conversation("chat", chat)
+        traced = authors.TracedChat(model, self.engine.renderer, conversation, chat.messages, untrusted)
+        return traced, Pictures(model, conversation.pictures) if conversation.pictures else None
+
+
 class Chats:
     """Keeps a model's engines from one chat to the next."""
 
@@ -37,18 +57,32 @@ class Chats:
         self._engine = functools.lru_cache(maxsize=8)(self._choose)
 
     def text(self, messages: Sequence[dict[str, Any]], **options: Any) -> str:
-        model, chat, render = self._prepare(messages, **options)
-        return prompts.text(model, render(chat)[1])
+        prepared = self._prepare(messages, **options)
+        return prompts.text(prepared.model, prepared.rendered(prepared.chat)[1])
 
     def ids(self, messages: Sequence[dict[str, Any]], **options: Any) -> Ids:
-        model, chat, render = self._prepare(messages, **options)
-        return _ids(model, *render(chat))
+        prepared = self._prepare(messages, **options)
+        return _ids(prepared.model, *prepared.rendered(prepared.chat))
+
+    def full(self, messages: Sequence[dict[str, Any]], **options: Any) -> authors.ChatEncoding:
+        traced, pictures = self._prepare(messages, **options).traced()
+        return traced.encoding(pictures)
+
+    def next_turn(
+        self, messages: Sequence[dict[str, Any]], new_messages: Sequence[dict[str, Any]], **options: Any
+    ) -> Ids:
+        whole = [*array(messages, "messages"), *array(new_messages, "new_messages")]
+        prepared = self._prepare(whole, **options)
+        authors.check_answered(prepared.chat.messages[: len(messages)])
+        traced, pictures = prepared.traced()
+        return traced.next_turn(len(messages), pictures)
 
     def fit(self, messages: Sequence[dict[str, Any]], limit: int, **options: Any) -> list[int]:
-        model, chat, render = self._prepare(messages, **options)
+        prepared = self._prepare(messages, **options)
+        model, chat = prepared.model, prepared.chat
 
         def count(part: Chat) -> int:
-            conversation, prompt = render(part)
+            conversation, prompt = prepared.rendered(part)
             if conversation.pictures:
                 return len(_ids(model, conversation, prompt))
             return encode.count(model, prompt, False)
@@ -69,7 +103,7 @@ class Chats:
         tokenizer_mode: str = "auto",
         engine: str | None = None,
         parse_special_tokens: bool = True,
-    ) -> tuple[CompiledModel, Chat, Callable[[Chat], tuple[Conversation, Prompt]]]:
+    ) -> _Prepared:
         if chat_template is not None:
             required(chat_template, str, "chat_template")
         chat = as_chat(
@@ -85,12 +119,7 @@ class Chats:
         )
         name = None if engine is None else required(engine, str, "engine")
         model, chosen = self._engine(chat_template, required(tokenizer_mode, str, "tokenizer_mode"), name)
-
-        def render(chat: Chat) -> tuple[Conversation, Prompt]:
-            conversation = chosen.conversation("chat", chat, not parse_special_tokens)
-            return conversation, chosen.renderer.render(conversation)
-
-        return model, chat, render
+        return _Prepared(model, chosen, chat, not parse_special_tokens)
 
     def _choose(self, template: str | None, mode: str, engine: str | None) -> tuple[CompiledModel, Engine]:
         # A template given in a call asks for that template, as --tokenizer-mode hf does on a server.

@@ -10,6 +10,8 @@ from chat import generate
 from chat.jinja import programs
 from support import FULL
 from tokmap.chat.renderer import Budget, OverBudget
+from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
+from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT
 from tokmap.chat.renderers.jinja.template import Template
 from tokmap.engines.vllm import messages, tools
 from tokmap.engines.vllm.templates.content_format import wants_parts
@@ -17,7 +19,7 @@ from tokmap.errors import InputError
 
 BUDGET = Budget(60, 1 << 20)
 # It calls functions that transformers does not have.
-NOT_METERABLE = {"n4ze3m-tiny-voca-tts"}
+NOT_COMPILED = {"n4ze3m-tiny-voca-tts"}
 
 
 def outcome(render):
@@ -46,8 +48,9 @@ def test_real_templates_render_under_a_budget():
     for index, path in enumerate(programs.real_templates()):
         source = path.read_text(encoding="utf-8")
         template = Template(source)
-        assert template.meterable or path.stem in NOT_METERABLE, path.name
-        if not template.meterable or (index % 3 and not FULL):
+        is_compiled = compile_tree(ENVIRONMENT.parse(source)) is not None
+        assert is_compiled or path.stem in NOT_COMPILED, path.name
+        if not is_compiled or (index % 3 and not FULL):
             continue
         reference = _compile_jinja_template(source)
         for seed in range(200 if FULL else 8):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokmap.chat.renderer import Prompt
+from tokmap.chat.renderer import Conversation, Prompt
+from tokmap.chat.tracing import marks
 
 
 @dataclass(slots=True)
@@ -20,6 +21,16 @@ class Turn:
     call_id: str | None = None
     # Whether a user's turn holds nothing but results.
     only_results: bool = False
+    # Of its message, in a conversation that is traced.
+    index: int = -1
+
+
+def numbered(turns: list[Turn], conversation: Conversation) -> list[Turn]:
+    """There is a turn for each of the conversation's messages."""
+    if conversation.report:
+        for index, turn in enumerate(turns):
+            turn.index = index
+    return turns
 
 
 def merged(messages: list[Turn]) -> list[Turn]:
@@ -52,11 +63,13 @@ def _joined(run: list[Turn], places: dict[Any, int]) -> Turn:
     results = [message for message in run if message.role == "tool"]
     in_order = iter(sorted(results, key=lambda result: places.get(result.call_id, 0)))
     content: Prompt = []
-    for message in run:
+    written = [next(in_order) if message.role == "tool" else message for message in run]
+    for message in written:
+        if message.index >= 0:
+            content.append(marks.turn(message.index))
         if message.role == "tool":
-            content += "<tool_result>", *next(in_order).content, "</tool_result>", "\n\n"
+            content += "<tool_result>", *message.content, "</tool_result>", "\n\n"
         else:
             content += *message.content, "\n\n"
-    return Turn(
-        "user", content[:-1], _task(run[0]), tools=run[0].tools, only_results=len(results) == len(run)
-    )
+    only_results, index = len(results) == len(run), written[0].index
+    return Turn("user", content[:-1], _task(run[0]), tools=run[0].tools, only_results=only_results, index=index)

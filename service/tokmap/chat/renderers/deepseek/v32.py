@@ -14,6 +14,7 @@ from tokmap.chat.renderers.deepseek.markup import (
     Quote,
     schemas,
 )
+from tokmap.chat.tracing import marks
 from tokmap.errors import InputError
 
 _DSML = Dsml("function_calls")
@@ -56,16 +57,19 @@ class V32Renderer(Renderer):
         )
 
         prompt: Prompt = [BOS, *_tools(arguments.get("tools"), quote)]
+        is_traced = conversation.report is not None
         calls = results = 0
         for at, turn in enumerate(turns):
             role, is_last = turn["role"], at == len(turns) - 1
             # The model reasons only since the last question.
             reasons = thinks and at >= asked
             results += 1
+            if is_traced:
+                prompt += (marks.turn(at), marks.SAMPLED) if role == "assistant" else (marks.turn(at),)
             if role == "system":
                 prompt.append(quote(turn["content"]))
             elif role == "tool":
-                prompt += _result(quote(turn["content"]), results, calls, reasons)
+                prompt += _result(quote(turn["content"]), results, calls)
             elif role == "assistant":
                 calls, results = len(turn.get("tool_calls", ())), 0
                 prompt += _answer(turn, quote, reasons, is_open=is_last and conversation.is_open)
@@ -75,8 +79,10 @@ class V32Renderer(Renderer):
                 opens_answer = arguments["add_generation_prompt"] and role not in ("system", "tool")
             else:
                 opens_answer = role in ("user", "developer")
-            if opens_answer:
-                prompt.append(ASSISTANT + (THINK if reasons else END_THINK))
+            if opens_answer or (role == "tool" and results == calls):
+                if is_traced and (is_last or turns[at + 1]["role"] == "assistant"):
+                    prompt.append(marks.OUTSIDE if is_last else marks.turn(at + 1))
+                prompt.append((ASSISTANT if opens_answer else "") + (THINK if reasons else END_THINK))
         return prompt
 
 
@@ -116,7 +122,7 @@ def _answer(turn: Message, quote: Quote, reasons: bool, is_open: bool) -> Prompt
     return spans if is_open else [*spans, EOS]
 
 
-def _result(content: Any, number: int, calls: int, reasons: bool) -> Prompt:
+def _result(content: Any, number: int, calls: int) -> Prompt:
     """`number` counts the messages since the assistant's, which made `calls`."""
     if number > calls:
         raise InputError("a tool message has no call to answer", "messages")
@@ -126,5 +132,5 @@ def _result(content: Any, number: int, calls: int, reasons: bool) -> Prompt:
         "</result>",
     ]
     if number == calls:
-        spans.append("\n</function_results>\n\n" + (THINK if reasons else END_THINK))
+        spans.append("\n</function_results>\n\n")
     return spans

@@ -14,7 +14,8 @@ from tokmap.chat.renderers.deepseek.markup import (
     Quote,
     schemas,
 )
-from tokmap.chat.renderers.deepseek.turns import Turn, merged
+from tokmap.chat.renderers.deepseek.turns import Turn, merged, numbered
+from tokmap.chat.tracing import marks
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
 
@@ -64,7 +65,12 @@ class V4Renderer(Renderer):
             reasons_from = self._last_question(turns)
 
         prompt: Prompt = [BOS, self.preamble(effort, thinks, turns[0])]
+        is_traced = conversation.report is not None
         for at, turn in enumerate(turns):
+            if is_traced:
+                prompt.append(marks.turn(turn.index))
+                if turn.role == "assistant":
+                    prompt.append(marks.SAMPLED)
             following = turns[at + 1].role if at + 1 < len(turns) else None
             if turn.role == "assistant":
                 reasons = at >= reasons_from and not (at and turns[at - 1].task is not None)
@@ -74,6 +80,8 @@ class V4Renderer(Renderer):
             if following in ("assistant", "latest_reminder") or (
                 not following and arguments["add_generation_prompt"]
             ):
+                if is_traced:
+                    prompt.append(marks.turn(turns[at + 1].index) if following else marks.OUTSIDE)
                 if turn.task is not None:
                     prompt.append(_task_cue(turn.task, thinks))
                 elif self.awaits_answer(turn, at, following):
@@ -88,7 +96,8 @@ class V4Renderer(Renderer):
 
     def read(self, conversation: Conversation, tools: list[dict[str, Any]] | None) -> list[Turn]:
         quote = self.quote(conversation.is_untrusted)
-        return with_tools([_turn(message, quote) for message in conversation.messages], tools)
+        turns = [_turn(message, quote) for message in conversation.messages]
+        return with_tools(numbered(turns, conversation), tools)
 
     def preamble(self, effort: Any, thinks: bool, first: Turn) -> str:
         if not thinks or effort in ("minimal", "low", "medium"):

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokmap.chat.renderer import Conversation, Message, Prompt, Verbatim
 from tokmap.chat.renderers.deepseek.markup import Dsml, Quote, as_json, schemas
-from tokmap.chat.renderers.deepseek.turns import Turn
+from tokmap.chat.renderers.deepseek.turns import Turn, numbered
 from tokmap.chat.renderers.deepseek.v4 import V4Renderer, with_tools
 from tokmap.errors import InputError
 
@@ -30,7 +30,7 @@ class V41Renderer(V4Renderer):
         messages = conversation.messages
         if conversation.is_open and messages[-1]["role"] != "assistant":
             raise InputError("only an assistant's message can be continued", "continue_final_message")
-        turns = [_turn(message, conversation.is_untrusted) for message in messages]
+        turns = numbered([_turn(message, conversation.is_untrusted) for message in messages], conversation)
         if not tools:
             return turns
         listed = [_schema(tool) for tool in tools if not _is_deferred(tool)]

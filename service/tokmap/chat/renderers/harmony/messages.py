@@ -27,6 +27,7 @@ WORD_IDS = {
     "analysis": 35644,
 }
 _USER, ASSISTANT, _SYSTEM, _DEVELOPER, _FINAL, _ANALYSIS = WORD_IDS.values()
+_ROLE_BY_ID = {word_id: word for word, word_id in WORD_IDS.items()}
 
 _FINAL_HEADER = (ASSISTANT, CHANNEL, _FINAL)
 _ANALYSIS_HEADER = (ASSISTANT, CHANNEL, _ANALYSIS)
@@ -45,6 +46,17 @@ class HarmonyMessage(msgspec.Struct, gc=False):
     # Reasoning is left out of the prompt once an answer has followed it.
     is_reasoning: bool = False
     is_answer: bool = False
+    # Whether it is the format's own, with no instructions of the caller's in it.
+    is_preamble: bool = False
+
+    @property
+    def role(self) -> str:
+        """A tool's message is headed by the tool's name."""
+        author = self.header[0]
+        if isinstance(author, int):
+            return _ROLE_BY_ID[author]
+        name = author if isinstance(author, str) else author.text
+        return "assistant" if name.startswith("assistant to=") else name if name in ROLES else "tool"
 
 
 def user(texts: str | Sequence[str]) -> HarmonyMessage:
@@ -81,12 +93,13 @@ def system(date: str, effort: str | None, instructions: str | None, has_function
     ]
     if has_functions:
         lines.append("Calls to these tools must go to the commentary channel: 'functions'.")
-    return HarmonyMessage((_SYSTEM,), "\n".join(lines))
+    return HarmonyMessage((_SYSTEM,), "\n".join(lines), is_preamble=instructions is None)
 
 
 def developer(instructions: str | None, tools: str | None = None) -> HarmonyMessage:
     sections = [] if instructions is None else ["# Instructions", instructions]
-    return HarmonyMessage((_DEVELOPER,), "\n\n".join([*sections, tools] if tools else sections))
+    text = "\n\n".join([*sections, tools] if tools else sections)
+    return HarmonyMessage((_DEVELOPER,), text, is_preamble=instructions is None)
 
 
 def of_any_kind(

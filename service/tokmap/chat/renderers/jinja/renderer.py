@@ -29,5 +29,7 @@ class JinjaRenderer(Renderer):
                 raise OverBudget
             sent, marker = conversation.sent_variables, conversation.picture_marker
             return template.render_untrusted(messages, variables, sent, conversation.is_open, marker)
+        if conversation.report:
+            return template.render_traced(messages, variables, conversation.is_open, conversation.report)
         render = template.render_open_ended if conversation.is_open else template.render
         return render(messages, variables, budget)  # type: ignore[return-value]

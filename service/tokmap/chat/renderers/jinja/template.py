@@ -1,33 +1,26 @@
 """A compiled chat template."""
 
-import contextlib
 import functools
-import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from jinja2.defaults import DEFAULT_NAMESPACE
 
-from tokmap.chat.renderer import Budget, Message, OverBudget, Prompt
-from tokmap.chat.renderers.jinja.compiled.calls import Refused
-from tokmap.chat.renderers.jinja.compiled.meter import Meter
-from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
-from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS, MAX_TEMPLATE_CHARACTERS
+from tokmap.chat.renderer import Budget, Message, Prompt
+from tokmap.chat.renderers.jinja.limits import MAX_TEMPLATE_CHARACTERS
+from tokmap.chat.renderers.jinja.program import Program, compiling, run_in_jinja
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT
+from tokmap.chat.tracing.marks import Report
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
 
+if TYPE_CHECKING:
+    from tokmap.chat.renderers.jinja.tracing.turns import Tracer
+
 _GLOBALS = frozenset(DEFAULT_NAMESPACE)
-# When the caller sets no budget. Past this, Jinja takes over.
-_AMPLE = Budget(math.inf, MAX_PROMPT_CHARACTERS)
 # The word that transformers uses, since a template may treat another differently.
 _CUT_HERE = "CONTINUE_FINAL_MESSAGE_TAG"
-_FAILED = "the chat template failed"
-
-
-class _TemplateFailure(InputError):
-    reason = "template"
 
 
 class Template:
@@ -39,34 +32,35 @@ class Template:
                 f"the chat template is longer than {MAX_TEMPLATE_CHARACTERS:,} characters", "chat_template"
             )
         self.source = source
-        with _compiling():
-            self.tree = tree = ENVIRONMENT.parse(source)
-        self._compiled = compile_tree(tree)
-        if self._compiled is None:
-            _ = self._plain  # Says now whether the template is valid.
-        self.meterable = self._compiled is not None
+        with compiling():
+            self.tree = ENVIRONMENT.parse(source)
+        self._program = Program(self.tree, functools.partial(ENVIRONMENT.parse, source))
         self._reads_content = "content" in source
-
-    @cached_property
-    def _plain(self) -> jinja2.Template:
-        with _compiling():
-            return ENVIRONMENT.from_string(self.source)
 
     def render(
         self, messages: list[Message], variables: dict[str, Any], budget: Budget | None = None
     ) -> list[str]:
         if not _GLOBALS.isdisjoint(variables):
             variables = _without_globals(variables)
-        if self._compiled is not None:
-            try:
-                return self._compiled(messages, variables, Meter(budget or _AMPLE))
-            except Refused as refusal:
-                raise _refusal(_FAILED, refusal, "messages") from None
-            except Exception:
-                pass  # Jinja decides.
-        if budget is not None:
-            raise OverBudget
-        return _run(self._plain, messages, variables)
+        return self._program.run(messages, variables, budget)
+
+    def render_traced(
+        self, messages: list[Message], variables: dict[str, Any], open_ended: bool, report: Report
+    ) -> Prompt:
+        """As the others, and leaves the trace of the template's whole text in `report`."""
+        variables = _without_globals(variables)
+
+        def render(messages: list[Message]) -> str:
+            report.trace = self._tracer.trace(messages, variables)
+            return report.trace.text
+
+        return [self._open_ended(messages, render) if open_ended else render(messages)]
+
+    @cached_property
+    def _tracer(self) -> "Tracer":
+        from tokmap.chat.renderers.jinja.tracing.turns import Tracer
+
+        return Tracer(self.source, self._program)
 
     def render_open_ended(
         self, messages: list[Message], variables: dict[str, Any], budget: Budget | None = None
@@ -93,7 +87,7 @@ class Template:
         def render(messages: list[Message]) -> str:
             try:
                 return traced.concatenate(
-                    _run(self._tracing, inputs.typed_messages(messages, picture), typed)
+                    run_in_jinja(self._tracing, inputs.typed_messages(messages, picture), typed)
                 )
             except InputError:
                 # If the chat is at fault, this says so without naming the tracing types.
@@ -131,37 +125,8 @@ class Template:
         return prompt[: len(before if after.startswith(" ") else before.rstrip())]
 
 
-@contextlib.contextmanager
-def _compiling() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        line = f" (line {error.lineno})" if isinstance(error, jinja2.TemplateSyntaxError) else ""
-        raise _refusal(f"the chat template is not valid{line}", error, "chat_template") from None
-
-
 def _without_globals(variables: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in variables.items() if name not in _GLOBALS}
-
-
-def _run(template: jinja2.Template, messages: list[Message], variables: dict[str, Any]) -> list[str]:
-    pieces = []
-    length = 0
-    try:
-        for piece in template.root_render_func(template.new_context({**variables, "messages": messages})):
-            length += str.__len__(piece)
-            if length > MAX_PROMPT_CHARACTERS:
-                raise OverflowError(f"the prompt is longer than {MAX_PROMPT_CHARACTERS:,} characters")
-            pieces.append(piece)
-    except Exception as error:
-        # Besides raise_exception(), a template fails with whatever Python raises on unexpected data.
-        raise _refusal(_FAILED, error, "messages") from None
-    return pieces
-
-
-def _refusal(message: str, cause: Exception, param: str) -> Exception:
-    # Whoever capped the memory knows what to do about it.
-    return cause if isinstance(cause, MemoryError) else _TemplateFailure(f"{message}: {cause}", param)
 
 
 # Apart, so that templates sent in requests never push out the models' own.

@@ -38,6 +38,8 @@ class Turn(msgspec.Struct):
     # Of a tool's result.
     call_id: str = ""
     name: str | None = None
+    # Of its first message, in a conversation that is traced.
+    index: int = -1
 
 
 def read(messages: list[dict[str, Any]], version: int) -> list[Turn]:

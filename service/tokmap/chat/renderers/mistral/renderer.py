@@ -62,6 +62,9 @@ class MistralRenderer(Renderer):
             )
         schema = _reply_schema(arguments.get("response_format"), budget)
         settings = self._model_settings(arguments.get("reasoning_effort"), schema)
+        if conversation.report:
+            for index, turn in enumerate(turns):
+                turn.index = index
         turns = merged(turns, self._version)
         if budget and self._version < 7:
             size = sum(len(turn.content) for turn in turns if turn.role == "tool")
@@ -69,7 +72,8 @@ class MistralRenderer(Renderer):
                 raise OverBudget
         try:
             described = self._tools.get(tools, lambda: _tools_text(tools, budget)) if tools else None
-            return self._writer.prompt(turns, described, settings, conversation.is_open)
+            is_traced = conversation.report is not None
+            return self._writer.prompt(turns, described, settings, conversation.is_open, is_traced)
         except RecursionError:
             raise InputError("a tool, a call or a result holds JSON that is nested too deep") from None
 

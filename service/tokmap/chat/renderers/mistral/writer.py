@@ -8,6 +8,7 @@ from typing import Any
 from tokmap.chat.renderer import Prompt, Text
 from tokmap.chat.renderers.mistral.conversation import Thought, Turn
 from tokmap.chat.renderers.turns import ToolCall
+from tokmap.chat.tracing import marks
 from tokmap.errors import InputError
 
 # By the version that brings them. A file of version 13 or later need not have the last two.
@@ -32,7 +33,7 @@ class Writer:
         self._version, self._ids, self._is_tekken = version, ids, is_tekken
 
     def prompt(
-        self, turns: list[Turn], tools: str | None, settings: dict[str, Any], open_ended: bool
+        self, turns: list[Turn], tools: str | None, settings: dict[str, Any], open_ended: bool, is_traced: bool
     ) -> Prompt:
         version, ids = self._version, self._ids
         if version < 7:
@@ -46,6 +47,16 @@ class Writer:
         out: Prompt = [ids["<s>"]]
         for index, turn in enumerate(turns):
             content = turn.content
+            if index == before_tools and version > 1:
+                out += [marks.OUTSIDE] * is_traced
+                if tools:
+                    out += ids["[AVAILABLE_TOOLS]"], Text(tools), ids["[/AVAILABLE_TOOLS]"]
+                if settings:
+                    out += ids["[MODEL_SETTINGS]"], Text(dumps(settings)), ids["[/MODEL_SETTINGS]"]
+            if is_traced:
+                out.append(marks.turn(turn.index))
+                if turn.role == "assistant":
+                    out.append(marks.SAMPLED)
             if turn.role == "assistant":
                 self._assistant(turn, out)
             elif turn.role == "tool":
@@ -55,10 +66,6 @@ class Writer:
             elif version == 1:
                 out.append(Text(f"[INST] {content} [/INST]"))
             else:
-                if index == before_tools and tools:
-                    out += ids["[AVAILABLE_TOOLS]"], Text(tools), ids["[/AVAILABLE_TOOLS]"]
-                if index == before_tools and settings:
-                    out += ids["[MODEL_SETTINGS]"], Text(dumps(settings)), ids["[/MODEL_SETTINGS]"]
                 out += ids["[INST]"], Text(str(content)), ids["[/INST]"]
         if open_ended:
             out.pop()
@@ -66,9 +73,11 @@ class Writer:
 
     def _with_system_in_a_user_turn(self, turns: list[Turn]) -> list[Turn]:
         system = "\n\n".join(str(turn.content) for turn in turns if turn.role == "system")
+        first = turns[0] if turns else Turn("user", "")
         turns = [turn for turn in turns if turn.role != "system"]
         if not turns or turns[0].role != "user":
-            turns.insert(0, Turn("user", ""))
+            is_alone = first.role == "system" and (self._version == 1 or all(t.role != "user" for t in turns))
+            turns.insert(0, Turn("user", "", index=first.index if is_alone else -1))
         if system:
             user = next(
                 turn for turn in (turns if self._version == 1 else turns[::-1]) if turn.role == "user"
