@@ -42,5 +42,5 @@ class Report:
 
     # From a template, which cannot put marks in its text.
     trace: Trace | None = None
-    # From a format whose messages are not dictionaries: the ones that its marks count, with a role and content.
+    # From a format whose messages are not dictionaries: the role and content of those that it marks.
     messages: list[dict[str, Any]] | None = None

@@ -39,7 +39,7 @@ def origins(rewritten: Sequence[Message], given: Sequence[Message]) -> list[int]
 
 
 def matched(rewritten: Sequence[Message], given: Sequence[Message]) -> list[int]:
-    """As `origins`. System messages may have been gathered, and the others keep their order but for _REACH."""
+    """As `origins`. System messages may have been gathered; the others keep their order, or nearly."""
     sides = [*map(side, given)]
     systems = [at for at, each in enumerate(sides) if each == "system"]
     others = (at for at, each in enumerate(sides) if each != "system")

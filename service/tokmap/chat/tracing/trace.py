@@ -14,7 +14,10 @@ _OPENING = 16
 
 
 def of(
-    renderer: Renderer, conversation: Conversation, messages: Sequence[Message], spell: Callable[[Prompt], str]
+    renderer: Renderer,
+    conversation: Conversation,
+    messages: Sequence[Message],
+    spell: Callable[[Prompt], str],
 ) -> tuple[Prompt, Trace]:
     """The engine made the trusted `conversation` of `messages`. `spell` gives the text of spans and ids."""
     conversation.report = report = Report()
@@ -22,7 +25,9 @@ def of(
     if trace is None:
         marked, (prompt, trace) = prompt, _from_marks(prompt, spell)
         if len(marked) == len(prompt):
-            raise UnsupportedError(f"the {renderer.name} format does not say which message a token belongs to")
+            raise UnsupportedError(
+                f"the {renderer.name} format does not say which message a token belongs to"
+            )
     if (indices := origins(report.messages or conversation.messages, messages)) is not None:
         indices.append(-1)
         trace.owners = [indices[owner] for owner in trace.owners]
@@ -46,7 +51,8 @@ def claim(trace: Trace, start: int, stop: int, owner: int) -> None:
 
 def _from_marks(marked: Prompt, spell: Callable[[Prompt], str]) -> tuple[Prompt, Trace]:
     prompt: Prompt = []
-    pieces, starts, owners, sampled = [], [0], [-1], []
+    pieces, starts, owners = [], [0], [-1]
+    sampled: list[int] = []
     spelled: dict[int, str] = {}
     at = 0
     for span in marked:

@@ -72,4 +72,6 @@ def _joined(run: list[Turn], places: dict[Any, int]) -> Turn:
         else:
             content += *message.content, "\n\n"
     only_results, index = len(results) == len(run), written[0].index
-    return Turn("user", content[:-1], _task(run[0]), tools=run[0].tools, only_results=only_results, index=index)
+    return Turn(
+        "user", content[:-1], _task(run[0]), tools=run[0].tools, only_results=only_results, index=index
+    )

@@ -33,7 +33,12 @@ class Writer:
         self._version, self._ids, self._is_tekken = version, ids, is_tekken
 
     def prompt(
-        self, turns: list[Turn], tools: str | None, settings: dict[str, Any], open_ended: bool, is_traced: bool
+        self,
+        turns: list[Turn],
+        tools: str | None,
+        settings: dict[str, Any],
+        open_ended: bool,
+        is_traced: bool,
     ) -> Prompt:
         version, ids = self._version, self._ids
         if version < 7:

@@ -338,7 +338,9 @@ class Expressions:
         callee = node.node
         match callee:
             # No template can spell this: it is how a traced copy of one calls its notes.
-            case nodes.Getattr(node=nodes.Getitem(node=nodes.ContextReference(), arg=nodes.Const(value=name))):
+            case nodes.Getattr(
+                node=nodes.Getitem(node=nodes.ContextReference(), arg=nodes.Const(value=name))
+            ):
                 arguments = ", ".join(self.source(argument, scope) for argument in node.args)
                 return Code(f"variables[{name!r}].{callee.attr}({arguments})", Kind.TEXT)
         if isinstance(callee, nodes.Getattr):

@@ -42,7 +42,7 @@ class Markers:
     # How many turns of the template's own come before the one with the system message.
     turns_before_system: int = 0
     generation_prompt: str = ""
-    # What an assistant's turn may start with, longest first, and how much of that is not the model's to write.
+    # What an assistant's turn may start with, longest first, and how much of that is its header.
     headers: tuple[tuple[str, int], ...] = ()
     # The first marker of that header, if the template writes it together with the message before.
     early_header: str = ""
@@ -113,12 +113,16 @@ def _turn(trace: Trace, index: int) -> _Turn:
 
 def learn(run: Run, variables: dict[str, Any], writes_bos: bool) -> Markers:
     prober = _Prober(run, variables)
-    bos, eos = (each if isinstance(each, str) else "" for each in map(variables.get, ("bos_token", "eos_token")))
+    bos, eos = (
+        each if isinstance(each, str) else "" for each in map(variables.get, ("bos_token", "eos_token"))
+    )
     lead = "" if (plain := prober.turns("uauau")) else "s"
     plain = plain or prober.turns("suauau")
     cued = prober.turns(lead + "u", cued=True)
     if not plain or not cued:
-        return Markers(bos, eos, problem=f"with a plain chat, {prober.failure or 'the template writes no message'}")
+        return Markers(
+            bos, eos, problem=f"with a plain chat, {prober.failure or 'the template writes no message'}"
+        )
     _, answer, user, _, _ = plain[-5:]
     # Some models' BOS is the marker that opens every turn.
     markers = Markers(bos if writes_bos or not user.head.startswith(bos) else "", eos, user.head.strip())
@@ -179,7 +183,7 @@ def _split_at_assistant(tail: str) -> tuple[str, str]:
 
 
 def _headers(cues: list[str], earlier: str, last: str) -> tuple[tuple[str, int], ...]:
-    """The header is what the generation prompt had written. `earlier` and `last` come before an answer's text.
+    """The header is what the generation prompt had written. `earlier` and `last` precede an answer's text.
 
     A generation prompt may also open or close the reasoning, which a finished turn need not do in that way.
     Then the header is the part before that.
@@ -191,7 +195,9 @@ def _headers(cues: list[str], earlier: str, last: str) -> tuple[tuple[str, int],
         cues = [*cues, earlier]
     elif "think" not in _last_marker(shared).lower():
         cues = [*cues, shared]
-    starts = [each[:cut] for each in cues for cut in (None, *(found.start() for found in MARKER.finditer(each)))]
+    starts = [
+        each[:cut] for each in cues for cut in (None, *(found.start() for found in MARKER.finditer(each)))
+    ]
     headers = {start: len(start) for start in starts if start.strip()}
     # A blank that follows the prompt's own is one token with it, which the model cannot have written.
     if cue[-1:].isspace() and last.startswith(cue) and (after := re.match(r"(\s+)\S+?>", last[len(cue) :])):

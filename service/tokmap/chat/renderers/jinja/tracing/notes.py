@@ -7,12 +7,12 @@ from typing import Any
 
 from jinja2 import nodes
 
+from tokmap.chat.renderer import Message
 from tokmap.chat.renderers.jinja.compiled.meter import Meter
 from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
 from tokmap.chat.renderers.jinja.program import AMPLE, Program
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT
 from tokmap.chat.renderers.jinja.tracing import rewriting
-from tokmap.chat.renderer import Message
 from tokmap.chat.tracing.marks import Trace
 from tokmap.chat.tracing.origins import matched
 from tokmap.errors import InputError
@@ -171,7 +171,7 @@ def _match_made(trace: Trace, messages: list[Message], given: int) -> None:
 
 
 def _ends(parts: list[str], text: str) -> list[int] | None:
-    """Where each part ends in the text, if they make it up. A mark may have kept blanks from being trimmed."""
+    """Where each part ends in the text, if they make it up. A mark may have saved blanks from a trim."""
     ends, at = [], 0
     for part in parts:
         for form in (part, part.rstrip(), part.lstrip(), part.strip()):

@@ -1,5 +1,7 @@
 """A copy of a template that calls a `Notes` object around its loops and its {% generation %} tags."""
 
+from collections.abc import Iterator
+
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
@@ -28,26 +30,26 @@ class Rewriter(NodeTransformer):
     def __init__(self, in_text: bool) -> None:
         self._in_text = in_text
 
-    def generic_visit(self, node: nodes.Node) -> nodes.Node:  # type: ignore[override]
+    def generic_visit(self, node: nodes.Node) -> nodes.Node:
         if isinstance(node, nodes.Expr) or (isinstance(node, _BUFFERS) and not self._in_text):
             return node
         return super().generic_visit(node)
 
-    def visit_CallBlock(self, node: nodes.CallBlock) -> list[nodes.Node]:  # noqa: N802
+    def visit_CallBlock(self, node: nodes.CallBlock) -> list[nodes.Node]:
         self.generic_visit(node)
         if not is_tag(node):
             return [node]
         return [self._note("open_tag"), nodes.With([], [], node.body), self._note("close_tag")]
 
-    def visit_For(self, node: nodes.For) -> list[nodes.Node]:  # noqa: N802
+    def visit_For(self, node: nodes.For) -> list[nodes.Node]:
         sums = _running_sums(node) if self._in_text else []
         is_written = sums or _writes(node)
         self.generic_visit(node)
         if not is_written or not isinstance(node.target, nodes.Name) or _name(node.iter) in _NOT_MESSAGES:
             return [node]
-        body, at, item = _where_item_is_known(node, node.target.name)
         added = [_add_mark(*each) for each in sums]
-        body[at:at] = self._note("visit", item), *added
+        for body, at, item in [*_visits(node, node.target.name)]:
+            body[at:at] = self._note("visit", item), *added
         return [self._note("enter"), node, self._note("leave"), *added]
 
     def _note(self, method: str, *arguments: nodes.Expr) -> nodes.Node:
@@ -76,24 +78,33 @@ def _writes(loop: nodes.For) -> bool:
     return loop.find((nodes.FilterBlock, nodes.CallBlock)) is not None  # type: ignore[arg-type]
 
 
-def _where_item_is_known(loop: nodes.For, target: str) -> tuple[list[nodes.Node], int, nodes.Expr]:
-    """The statements to put the call among, its place there, and the item. A loop may count through a list."""
+def _visits(loop: nodes.For, target: str) -> Iterator[tuple[list[nodes.Node], int, nodes.Expr]]:
+    """The statements to put a call among, its place there, and what may be a message.
 
-    def is_item(node: nodes.Node) -> bool:
-        match node:
-            case nodes.Getitem(node=nodes.Name(), arg=nodes.Name(name=name)):
-                return name == target
-        return False
+    That is the loop's item, or what the loop picks from a list by it, as in `set message = messages[i]`.
+    """
 
-    if isinstance(loop.iter, nodes.Call) and _name(loop.iter.node) == "range":
-        branches = (each for node in loop.find_all(nodes.If) for each in (node.body, node.else_))
-        for body in (loop.body, *branches):
-            for at, node in enumerate(body):
-                if isinstance(node, nodes.Assign) and is_item(node.node):
-                    return body, at, node.node
-        for item in filter(is_item, loop.find_all(nodes.Getitem)):
-            return loop.body, 0, item
-    return loop.body, 0, nodes.Name(target, "load")
+    def is_picked(node: nodes.Node) -> bool:
+        if not isinstance(node, nodes.Getitem) or not isinstance(node.node, nodes.Name):
+            return False
+        index = [node.arg, *node.arg.find_all(nodes.Node)]
+        # Arithmetic on the index looks at a neighbour.
+        is_direct = all(isinstance(each, nodes.Name | nodes.Getattr | nodes.Getitem) for each in index)
+        return is_direct and any(isinstance(each, nodes.Name) and each.name == target for each in index)
+
+    branches = (each for node in loop.find_all(nodes.If) for each in (node.body, node.else_))
+    picks = (
+        (body, at, node.node)
+        for body in (loop.body, *branches)
+        for at, node in enumerate(body)
+        if isinstance(node, nodes.Assign) and isinstance(node.node, nodes.Getitem) and is_picked(node.node)
+    )
+    if pick := next(picks, None):
+        yield pick
+    if not (isinstance(loop.iter, nodes.Call) and _name(loop.iter.node) == "range"):
+        yield loop.body, 0, nodes.Name(target, "load")
+    elif not pick and (item := next(filter(is_picked, loop.find_all(nodes.Getitem)), None)):
+        yield loop.body, 0, item
 
 
 def _running_sums(loop: nodes.For) -> list[tuple[str, str]]:

@@ -1,15 +1,16 @@
-"""From where a template's loops were to where its turns are, and what the model would have written in them."""
+"""From where a template's loops were to where its turns are, and which parts of them are the model's."""
 
 import bisect
 import itertools
 import re
 from typing import Any
 
+from tokmap._kernels import passage_tenant
+from tokmap.chat.renderer import Message
 from tokmap.chat.renderers.jinja.program import Program
 from tokmap.chat.renderers.jinja.tracing import markers as learning
 from tokmap.chat.renderers.jinja.tracing.markers import MARKER, STAND_INS, Markers
 from tokmap.chat.renderers.jinja.tracing.notes import Noter
-from tokmap.chat.renderer import Message
 from tokmap.chat.tracing.marks import Trace
 from tokmap.chat.tracing.origins import side, texts
 from tokmap.chat.tracing.trace import claim
@@ -27,7 +28,7 @@ class Tracer:
     def __init__(self, source: str, program: Program) -> None:
         self._noter = Noter(source, program)
         self._writes_bos = "bos_token" in source
-        self._markers: dict[str, Markers] = {}
+        self._markers: dict[tuple[bytes | None, str], Markers] = {}
 
     def trace(self, messages: list[Message], variables: dict[str, Any]) -> Trace:
         return _settled(self._noter.run(messages, variables), messages, self._markers_for(variables))
@@ -37,11 +38,11 @@ class Tracer:
         given = [name for name in STAND_INS if variables.get(name)]
         variables = variables | dict.fromkeys(given, True)
         variables["add_generation_prompt"] = None
-        key = repr(variables)
+        _, arguments = key = passage_tenant.get(), repr(variables)
         if (markers := self._markers.get(key)) is None:
             variables |= {name: STAND_INS[name] for name in given}
             markers = learning.learn(self._noter.run, variables, self._writes_bos)
-            if len(key) <= _MOST_ARGUMENTS:
+            if len(arguments) <= _MOST_ARGUMENTS:
                 if len(self._markers) >= _MOST_KEPT:
                     self._markers = {}
                 self._markers[key] = markers
@@ -56,7 +57,11 @@ def _settled(trace: Trace, messages: list[Message], markers: Markers) -> Trace:
     _free_preambles(trace, messages, markers)
     # A template that writes the system message before its loop may still write a blank for it there.
     for run, owner in enumerate(trace.owners[:4]):
-        if owner >= 0 and side(messages[owner]) == "system" and text[trace.starts[run] : trace.stop(run)].isspace():
+        if (
+            owner >= 0
+            and side(messages[owner]) == "system"
+            and text[trace.starts[run] : trace.stop(run)].isspace()
+        ):
             trace.owners[run] = -1
     present = set(trace.owners)
     if len(present) - (-1 in present) < len(messages):
@@ -101,7 +106,8 @@ def _free_preambles(trace: Trace, messages: list[Message], markers: Markers) -> 
 def _is_preamble(text: str, message: Message) -> bool:
     """Not if the header that follows it was typed, in a turn that has no header of its own."""
     return not text.isspace() and not any(
-        len(text) >= len(before := own.partition("<")[0]) > 0 and text.endswith(before) for own in texts(message)
+        len(text) >= len(before := own.partition("<")[0]) > 0 and text.endswith(before)
+        for own in texts(message)
     )
 
 
@@ -128,7 +134,9 @@ def _find_unlooped(trace: Trace, messages: list[Message], present: set[int], mar
 
 def _called(message: Message) -> list[str]:
     functions = (call.get("function") for call in message.get("tool_calls") or () if isinstance(call, dict))
-    return [name for each in functions if isinstance(each, dict) and isinstance(name := each.get("name"), str)]
+    return [
+        name for each in functions if isinstance(each, dict) and isinstance(name := each.get("name"), str)
+    ]
 
 
 def _free_runs(trace: Trace, index: int, messages: list[Message]) -> list[int]:
@@ -193,10 +201,9 @@ def _find_sampled(trace: Trace, messages: list[Message], markers: Markers) -> No
             sampled += start, stop
     starts.pop()
     # A chat that is over may end with EOS, after the last turn's own marker.
-    if sampled and markers.eos and owners[-1] < 0 and len(text) - starts[-1] == len(markers.eos):
-        if text.endswith(markers.eos) and roles[owners[-2]] == "assistant":
-            del starts[-1], owners[-1]
-            sampled[-1] = len(text)
+    if sampled and owners[-1] < 0 and roles[owners[-2]] == "assistant" and text[starts[-1] :] == markers.eos:
+        del starts[-1], owners[-1]
+        sampled[-1] = len(text)
 
 
 def _after_header(text: str, start: int, stop: int, markers: Markers) -> int:
@@ -211,12 +218,14 @@ def _after_header(text: str, start: int, stop: int, markers: Markers) -> int:
 
 
 def _unusual_end(trace: Trace, run: int, start: int, roles: list[Any], markers: Markers) -> int:
-    """Where the model stops in a turn without an answer's closer. It may be in the next run, which shrinks."""
+    """Where the model stops in a turn without an answer's closer. That may be in the next run."""
     text, starts, owners = trace.text, trace.starts, trace.owners
     stop = starts[run + 1]
     said = text[start:stop].rstrip()
     follows = roles[owners[run + 1]] if run + 1 < len(owners) else None
-    if follows != "assistant" and (marker := _NEXT_MARKER.match(text, stop, starts[min(run + 2, len(owners))])):
+    if follows != "assistant" and (
+        marker := _NEXT_MARKER.match(text, stop, starts[min(run + 2, len(owners))])
+    ):
         name = marker[0].lstrip()
         # With no closer at all, the model stops by writing the next turn's first marker.
         is_end = (follows and not markers.closer.strip()) or name in (markers.call_end, markers.eos)
