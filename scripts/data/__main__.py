@@ -49,6 +49,11 @@ def templates(data: Path) -> Files:
     return {name: (data / "llama.cpp" / name).read_bytes() for name in names}
 
 
+def trl(_data: Path) -> Files:
+    files = origins.wheel_files("trl", "trl/chat_templates/*.jinja")
+    return {f"trl/{Path(name).name}": content for name, content in files.items()}
+
+
 def originals(_data: Path) -> Files:
     files = {name: origins.wheel_file(*origin) for name, origin in ORIGINALS.items()}
     deberta = conversions.deberta_stand_in(origins.hub_file("google-t5/t5-small", "spiece.model", T5_SHA256))
@@ -66,6 +71,7 @@ def tokenizers(data: Path) -> Files:
 PARTS = {
     "llama.cpp": llama_cpp,
     "templates": templates,
+    "trl": trl,
     "original": originals,
     "tokenizers": tokenizers,
     "corpus": lambda _: {f"corpus/{name}.jsonl": _lines(texts) for name, texts in corpus.corpora().items()},

@@ -20,6 +20,7 @@ from tokmap.spec import Ids
 
 if TYPE_CHECKING:
     from tokmap.runtime.chats import Chats
+    from tokmap.runtime.jobs.authors import ChatEncoding
 
 IdsOf = Literal["file", "engine"] | None
 
@@ -185,6 +186,16 @@ class Tokenizer:
 
     def encode_chat(self, messages: list[dict[str, Any]], **options: Any) -> Ids:
         return self._chats.ids(messages, **options)
+
+    def encode_chat_full(self, messages: list[dict[str, Any]], **options: Any) -> "ChatEncoding":
+        """`encode_chat`'s ids, the message that each belongs to, and which the model would have produced."""
+        return self._chats.full(messages, **options)
+
+    def encode_next_turn(
+        self, messages: list[dict[str, Any]], new_messages: list[dict[str, Any]], **options: Any
+    ) -> Ids:
+        """The ids to append after the token that ended the assistant's turn, with which `messages` ends."""
+        return self._chats.next_turn(messages, new_messages, **options)
 
     def fit_chat(self, messages: list[dict[str, Any]], limit: int, **options: Any) -> list[dict[str, Any]]:
         """The messages without as many of the oldest turns as must go. Takes `encode_chat`'s options."""

@@ -1,5 +1,7 @@
 """The tokens that a chat's pictures take. Pillow is imported when the first picture comes."""
 
+import bisect
+import itertools
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -68,6 +70,10 @@ class Pictures:
 
     def expand(self, ids: Ids) -> Ids:
         """The first markers are the pictures', even if a message typed them."""
+        return self.expand_with_places(ids, [])[0]
+
+    def expand_with_places(self, ids: Ids, places: list[int]) -> tuple[Ids, list[int]]:
+        """As `expand`, with where the tokens at these indices then start."""
         family = self._family
         markers = np.flatnonzero(ids == family.marker)[: len(self._cells)].tolist()
         if len(markers) < len(self._cells):
@@ -86,8 +92,11 @@ class Pictures:
             expanded[written - len(family.after) : written] = family.after
             offsets.append(offset)
         expanded[written:] = ids[read:]
-        expanded, self._offsets = family.joined(expanded, offsets)
-        return expanded
+        added = [0, *itertools.accumulate(length - 1 for length in self._lengths)]
+        places = [place + added[bisect.bisect_left(markers, place)] for place in places]
+        expanded, moved = family.joined(expanded, offsets + places)
+        self._offsets = moved[: len(offsets)]
+        return expanded, moved[len(offsets) :]
 
     def truncate(self, ids: Ids, kept: slice) -> Ids:
         """Cuts the expanded prompt, which must leave every picture whole."""
