@@ -59,7 +59,7 @@ class Soak:
         while not self.stop.wait(SECONDS_BETWEEN_KILLS):
             # An idle worker may be replaced at any moment.
             with contextlib.suppress(psutil.NoSuchProcess, IndexError):
-                victims, busy = self._server.workers(), []
+                victims, busy = self._server.named("tokmap-worker"), []
                 patience = time.monotonic() + 1
                 while not busy and time.monotonic() < patience and not self.stop.wait(0.001):
                     busy = [worker for worker in victims if worker.status() == psutil.STATUS_RUNNING]

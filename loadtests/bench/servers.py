@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import socket
+import ssl
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import trustme
 
 import tokmap
 
@@ -30,19 +32,24 @@ Command = Callable[[int], list[str]]
 class Server:
     process: psutil.Process
     port: int
+    # What a client needs in order to trust the server, if that has TLS.
+    trust: ssl.SSLContext | None = None
     seconds_to_first_answer: float = 0
 
+    def connect(self) -> http.client.HTTPConnection:
+        if self.trust:
+            return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=120, context=self.trust)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+
     def post(self, path: str, body: bytes) -> bytes:
-        with contextlib.closing(
-            http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        ) as connection:
+        with contextlib.closing(self.connect()) as connection:
             return post(connection, path, body)
 
     def family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
-    def workers(self) -> list[psutil.Process]:
-        return [process for process, name in self._each(psutil.Process.name) if name == "tokmap-worker"]
+    def named(self, wanted: str) -> list[psutil.Process]:
+        return [process for process, name in self._each(psutil.Process.name) if name == wanted]
 
     def cpu_seconds(self) -> float:
         """With that of the processes that have ended."""
@@ -68,13 +75,16 @@ def post(connection: http.client.HTTPConnection, path: str, body: bytes) -> byte
 
 @contextlib.contextmanager
 def running(
-    command: Command, first_request: bytes = b'{"text": "Hello"}', path: str = "/encode"
+    command: Command,
+    first_request: bytes = b'{"text": "Hello"}',
+    path: str = "/encode",
+    trust: ssl.SSLContext | None = None,
 ) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     started = time.perf_counter()
     with subprocess.Popen(command(port)) as process:
-        server = Server(psutil.Process(process.pid), port)
+        server = Server(psutil.Process(process.pid), port, trust)
         try:
             while not server.seconds_to_first_answer:
                 try:
@@ -89,11 +99,23 @@ def running(
             process.terminate()
 
 
+@contextlib.contextmanager
+def certificate() -> Iterator[tuple[str, ssl.SSLContext]]:
+    """The flag that turns TLS on, in tokmap and in uvicorn, and a context that trusts the certificate."""
+    authority, trust = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trust)
+    with authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.tempfile() as path:
+        yield f"--ssl-certfile={path}", trust
+
+
 def race(
-    contenders: dict[str, Server], bodies: list[bytes], path: str = "/encode"
+    contenders: dict[str, Server], bodies: list[bytes], path: str = "/encode", **options: Any
 ) -> dict[str, dict[str, float]]:
     """Each server's median figures under wrk, over rounds in which they take turns."""
-    rounds = [{name: wrk(server, bodies, path) for name, server in contenders.items()} for _ in range(ROUNDS)]
+    rounds = [
+        {name: wrk(server, bodies, path, **options) for name, server in contenders.items()}
+        for _ in range(ROUNDS)
+    ]
     return {
         name: {key: statistics.median(each[name][key] for each in rounds) for key in rounds[0][name]}
         for name in contenders
@@ -101,15 +123,20 @@ def race(
 
 
 def wrk(
-    server: Server, bodies: list[bytes], path: str = "/encode", connections: int = CONNECTIONS
+    server: Server,
+    bodies: list[bytes],
+    path: str = "/encode",
+    connections: int = CONNECTIONS,
+    seconds: int = SECONDS,
+    reconnects: bool = False,
 ) -> dict[str, float]:
+    url = f"{'https' if server.trust else 'http'}://127.0.0.1:{server.port}{path}"
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(b"\n".join(bodies))
-        options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout=10s", f"-s{SCRIPT}"]
+        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", f"-s{SCRIPT}"]
+        options += ["-HConnection: close"] * reconnects
         cpu = server.cpu_seconds()
-        output = subprocess.check_output(
-            ["wrk", *options, f"http://127.0.0.1:{server.port}{path}", "--", file.name]
-        )
+        output = subprocess.check_output(["wrk", *options, url, "--", file.name])
         cpu = server.cpu_seconds() - cpu
     totals = json.loads(output.splitlines()[-1])
     if totals["errors"]:
