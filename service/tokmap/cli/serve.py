@@ -10,8 +10,11 @@ from tokmap.server.config.settings import Settings
 
 @click.command(params=[*flags_of(Settings)])
 @click.argument("sources", metavar="[NAME=]SOURCE...", nargs=-1, envvar="TOKMAP_SOURCES")
+@click.option(
+    "--check", is_flag=True, help="Load all that a start would, report, and exit without listening."
+)
 @click.pass_context
-def serve(ctx: click.Context, /, **flags: Any) -> None:
+def serve(ctx: click.Context, /, check: bool, **flags: Any) -> None:
     """Serve tokenizers over HTTP.
 
     SOURCE is a .tok file, a model folder, a tokenizer file or a Hub id. Every flag is also an environment
@@ -23,6 +26,6 @@ def serve(ctx: click.Context, /, **flags: Any) -> None:
     if not flags["sources"] and not flags["config"]:
         raise click.UsageError("Give a SOURCE, or --config FILE.")
     try:
-        startup.serve(given(ctx))
+        startup.serve({name: value for name, value in given(ctx).items() if name in flags}, only_check=check)
     except OSError as error:
         raise click.ClickException(f"cannot serve: {error}") from None

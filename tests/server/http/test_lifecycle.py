@@ -5,9 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
 
-import httpx
 import pytest
 
 import support
@@ -69,27 +67,17 @@ def test_a_replaced_file_changes_nothing(copy, ids_of, change):
             assert server.ask("/encode", text=text(size))["ids"] == ids_of(text(size))
 
 
-def overwrite(path):
-    times = path.stat()
-    with path.open("r+b") as file:
-        file.seek(4096)
-        file.write(bytes(times.st_size - 4096))
-    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
-
-
-@pytest.mark.parametrize("size", [0, 5000, 50_000], ids=["idle", "inline", "pool"])
-@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"")], ids=["truncate"])
-def test_a_file_overwritten_in_place_stops_the_server(copy, ids_of, damage, size):
+@pytest.mark.parametrize("truncates", [False, True])
+def test_a_file_overwritten_in_place_keeps_its_old_ids_until_a_reload(copy, ids_of, truncates):
     with serve(copy) as server:
-        workers = server.workers()
-        threading.Timer(0.1, damage, [copy]).start()
-        if size:
-            expected = ids_of(text(size))
-            with pytest.raises(httpx.TransportError):
-                wait_for(lambda: server.ask("/encode", text=text(size))["ids"] != expected)
-        assert server.process.wait(30) == 1
-        assert "model.tok was overwritten in place" in server.log()
-        wait_for(lambda: all(map(is_gone, workers)))
+        with copy.open("wb" if truncates else "r+b") as file:
+            file.write(bytes(copy.stat().st_size))
+        for size in 5000, 50_000:
+            assert server.ask("/encode", text=text(size))["ids"] == ids_of(text(size))
+        shutil.copyfile(support.compiled("bert"), copy)
+        server.process.send_signal(signal.SIGHUP)
+        server.wait_for("tokmap_reloads_total", 1, result="ok")
+        assert server.ask("/encode", text="Hi")["ids"] == support.reference("bert").encode("Hi").ids
 
 
 def test_a_source_is_compiled_once_and_the_result_kept(tmp_path, ids_of, monkeypatch):

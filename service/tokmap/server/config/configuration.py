@@ -1,5 +1,6 @@
 """The flags that were given, the config file and the files that they name, resolved to one `Settings`."""
 
+import contextlib
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -10,10 +11,13 @@ import msgspec
 
 from tokmap.errors import InputError
 from tokmap.server.config.settings import ConfiguredModel, ModelSettings, Settings
+from tokmap.server.config.watch import Watch
 
 Flags = Mapping[str, Any]
 _Settings = TypeVar("_Settings", bound=ModelSettings)
 
+NAMED_SOURCE = re.compile(r"(?:([^=]+)=)?(.*)", re.DOTALL)
+_COMMENT = re.compile(r"(?:^|\s)#.*")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT])?(i)?B?", re.IGNORECASE)
 _SIZES = {"max_memory", "passage_cache_bytes", "max_body_bytes", "max_queue_bytes", "inline_below"}
 _LISTS = {"sources", "alias", "aliases", "api_key"}
@@ -22,44 +26,46 @@ _FILE_KEYS = [name for name in Settings.__struct_fields__ if name not in ("confi
 
 
 class Configuration(NamedTuple):
-    """`settings` holds the contents of the `files`: templates as source, and all keys in `api_key`."""
+    """`settings` holds what the files held: templates as source, and all keys in `api_key`."""
 
     settings: Settings
-    files: list[str]
+    flags: Flags
+    watch: Watch
 
 
-def resolve(flags: Flags) -> Configuration:
-    """A flag wins over a model's table, and that over the top of the file."""
+def resolve(flags: Flags, watch: Watch | None = None) -> Configuration:
+    """A flag wins over a model's table, and that over the top of the file. A reload brings its `watch`."""
+    watch = watch or Watch()
+    watch.stamps = {}
     _check_keys(flags, [name for name in Settings.__struct_fields__ if name != "models"], "the settings")
     flags = {name: value for name, value in flags.items() if value is not None}
-    files: list[str] = []
     shared: dict[str, Any] = {}
     if "config" in flags:
-        files.append(os.fspath(flags["config"]))
-        shared = _read_file(Path(flags["config"]))
+        watch.note_file(os.fspath(flags["config"]))
+        shared = _read_file(Path(flags["config"]), watch)
     tables = shared.pop("models", {})
     _check_keys(defaults := flags.get("defaults", {}), _FILE_KEYS, "--defaults")
     shared = defaults | shared | flags
 
     sources = []
     for argument in _listed(shared.pop("sources", ())):
-        name, _, source = os.fspath(argument).partition("=")
-        if source and name in tables:
+        name, source = NAMED_SOURCE.findall(os.fspath(argument))[0]
+        source = _locate(source, source, watch)
+        if name in tables:
             tables[name]["source"] = source
         else:
-            sources.append(os.fspath(argument))
+            sources.append(f"{name}={source}" if name else source)
     models = {
         name: _convert(
-            _of_a_model(shared) | table | _of_a_model(flags), ConfiguredModel, files, f"models.{name}."
+            _of_a_model(shared) | table | _of_a_model(flags), ConfiguredModel, watch, f"models.{name}."
         )
         for name, table in tables.items()
     }
-    settings = _convert(shared | {"sources": sources}, Settings, files)
+    settings = _convert(shared | {"sources": sources}, Settings, watch)
     if settings.ssl_keyfile and not settings.ssl_certfile:
         raise InputError("--ssl-keyfile needs --ssl-certfile")
-    return Configuration(
-        msgspec.structs.replace(settings, models=models, api_key=_keys(settings, files)), files
-    )
+    settings = msgspec.structs.replace(settings, models=models, api_key=_keys(settings, watch))
+    return Configuration(settings, flags, watch)
 
 
 def size_in_bytes(text: str) -> int:
@@ -71,19 +77,27 @@ def size_in_bytes(text: str) -> int:
 
 
 def read_template(value: str) -> str:
-    """The contents of the file that `value` names, if it does."""
+    """The template in the file that `value` names, if it does."""
     # Unlike Path's, this test is false for inline Jinja that is too long to be a path.
-    return _read_text(value) if os.path.isfile(value) else value  # noqa: PTH113
+    if not os.path.isfile(value):  # noqa: PTH113
+        return value
+    text = _read_text(value)
+    if not value.lower().endswith(".json"):
+        return text
+    with contextlib.suppress(msgspec.DecodeError):
+        if isinstance(template := msgspec.json.decode(text, type=dict).get("chat_template"), str):
+            return template
+    raise InputError(f'--chat-template: {value} is not JSON with one template as its "chat_template"')
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def _read_file(path: Path, watch: Watch) -> dict[str, Any]:
     import tomllib
 
     try:
         document = tomllib.loads(_read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    top = _read_table(document, _FILE_KEYS, path, str(path))
+    top = _read_table(document, _FILE_KEYS, path, str(path), watch)
     tables = top.get("models", {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise InputError(f"{path}: write each model as a table, [models.NAME], with a `source`")
@@ -91,7 +105,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         if nested := next((key for key, value in table.items() if "source" in _as_table(value)), None):
             raise InputError(f'{path}: a name with a dot needs quotes: [models."{name}.{nested}"]')
         tables[name] = _read_table(
-            table, ConfiguredModel.__struct_fields__, path, f"[models.{name}] of {path}"
+            table, ConfiguredModel.__struct_fields__, path, f"[models.{name}] of {path}", watch
         )
     return top
 
@@ -100,24 +114,34 @@ def _as_table(value: object) -> Collection[str]:
     return value if isinstance(value, dict) else ()
 
 
-def _read_table(table: dict[str, Any], known: Collection[str], path: Path, place: str) -> dict[str, Any]:
+def _read_table(
+    table: dict[str, Any], known: Collection[str], path: Path, place: str, watch: Watch
+) -> dict[str, Any]:
     read = {key.replace("-", "_"): value for key, value in table.items()}
     if len(read) < len(table):
         raise InputError(f"{place} has one key twice, with hyphens and with underscores")
     _check_keys(read, known, place)
     for key, value in read.items():
-        if isinstance(value, str) and (key in _PATHS or _names_a_path(key, value, path.parent)):
-            read[key] = os.fspath(path.parent / os.path.expanduser(value))  # noqa: PTH111 - never raises
+        if not isinstance(value, str):
+            continue
+        beside = os.fspath(path.parent / os.path.expanduser(value))  # noqa: PTH111 - never raises
+        if key == "source":
+            read[key] = _locate(value, beside, watch)
+        elif key == "chat_template":
+            watch.note_file(beside)
+            read[key] = beside if watch.is_path(beside) else value
+        elif key in _PATHS:
+            read[key] = beside
     return read
 
 
-def _names_a_path(key: str, value: str, folder: Path) -> bool:
-    if key == "chat_template":
-        return os.path.isfile(folder / value)  # noqa: PTH113
-    # Anything else is a Hub id, or the name of an encoding.
-    return key == "source" and (
-        value.startswith((".", "~")) or value.endswith(".tok") or os.path.lexists(folder / value)
-    )
+def _locate(source: str, path: str, watch: Watch) -> str:
+    """`source` if it is a Hub id or an encoding's name; else its `path`, spelled so as to be neither."""
+    if not path.startswith("./") and not path.endswith(".tok"):
+        path = os.path.join(os.curdir, path)  # noqa: PTH118 - keeps the dot
+    watch.note_source(path)
+    is_path = source.startswith((".", "~")) or source.endswith(".tok") or (source and watch.is_path(path))
+    return path if is_path else source
 
 
 def _check_keys(given: Collection[str], known: Collection[str], place: str) -> None:
@@ -137,7 +161,7 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | os.PathLike) else value
 
 
-def _convert(values: Flags, kind: type[_Settings], files: list[str], prefix: str = "") -> _Settings:
+def _convert(values: Flags, kind: type[_Settings], watch: Watch, prefix: str = "") -> _Settings:
     plain = {}
     for name, given in values.items():
         value = os.fspath(given) if isinstance(given, os.PathLike) else given
@@ -146,7 +170,7 @@ def _convert(values: Flags, kind: type[_Settings], files: list[str], prefix: str
         elif name in _SIZES and isinstance(value, str):
             value = size_in_bytes(value)
         elif name == "chat_template" and isinstance(value, str):
-            files += [value] if os.path.isfile(value) else []  # noqa: PTH113
+            watch.note_file(value)
             value = read_template(value)
         plain[name] = value
     try:
@@ -157,16 +181,16 @@ def _convert(values: Flags, kind: type[_Settings], files: list[str], prefix: str
         raise InputError(f"a setting is wrong: {message}{place}") from None
 
 
-def _keys(settings: Settings, files: list[str]) -> tuple[str, ...]:
+def _keys(settings: Settings, watch: Watch) -> tuple[str, ...]:
     # A secret often ends in a newline. An empty one must not leave the server open.
     keys = [key.strip() for key in settings.api_key]
     if not all(keys):
         raise InputError("--api-key: the key is empty")
     if settings.api_key_file is None:
         return tuple(keys)
-    files.append(settings.api_key_file)
-    lines = map(str.strip, _read_text(settings.api_key_file).splitlines())
-    if not (listed := [line for line in lines if line and not line.startswith("#")]):
+    watch.note_file(settings.api_key_file)
+    lines = _read_text(settings.api_key_file).splitlines()
+    if not (listed := [key for line in lines if (key := _COMMENT.sub("", line).strip())]):
         raise InputError(f"--api-key-file: {settings.api_key_file} holds no key")
     return (*keys, *listed)
 

@@ -111,9 +111,13 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
         ),
     ] = 0
     passage_cache_bytes: Annotated[
-        Size,
-        _flag("The cache of chats' passages, which all processes share.", show_default="1/32, up to 24 MiB"),
-    ] = 0
+        Annotated[int, Meta(ge=0)] | None,
+        _flag(
+            "The cache of chats' passages, which all processes share; 0 turns it off.",
+            metavar="SIZE",
+            show_default="1/32, up to 24 MiB",
+        ),
+    ] = None
     max_body_bytes: Annotated[Size, _flag("Largest request body.", show_default="1/16, up to 32 MiB")] = 0
     max_batch_size: Annotated[Count, _flag("Most items in a batch.")] = 65536
     max_padded_tokens: Annotated[Count, _flag("Most tokens in a padded batch.")] = 1 << 23
@@ -142,9 +146,10 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
         memory = self.max_memory or memory_limit() or (self.workers + 1) * 256 * MIB
         derived = {
             "max_memory": memory,
-            "passage_cache_bytes": min(memory // 32, 24 * MIB),
             "max_body_bytes": min(memory // 16, 32 * MIB),
             "max_queue_bytes": memory // 4,
         }
         for name, size in derived.items():
             msgspec.structs.force_setattr(self, name, getattr(self, name) or size)
+        if self.passage_cache_bytes is None:
+            msgspec.structs.force_setattr(self, "passage_cache_bytes", min(memory // 32, 24 * MIB))

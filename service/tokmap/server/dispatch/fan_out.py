@@ -15,9 +15,10 @@ from time import monotonic
 from tokmap.server.api.call import Headers, Operation, Reply
 from tokmap.server.api.native import encoding, limits, pieces
 from tokmap.server.config.settings import Settings
+from tokmap.server.dispatch.work import Work
 from tokmap.server.failure import Failure, Overdue
 from tokmap.server.workers.jobs import Answer
-from tokmap.server.workers.ledger import Ledger
+from tokmap.server.workers.ledger import Hold, Ledger
 from tokmap.server.workers.pool import Pool
 from tokmap.server.workers.wire import Chunks, Order
 
@@ -51,38 +52,36 @@ KINDS = {
 
 
 class FanOut:
-    def __init__(self, settings: Settings, pool: Pool, ledger: Ledger, path: str, body: Chunks) -> None:
+    def __init__(self, settings: Settings, pool: Pool, ledger: Ledger, work: Work) -> None:
         self._settings = settings
         self._pool = pool
         self._ledger = ledger
-        self._path = path
-        self._kind = KINDS[path]
-        self._body = body
+        self._work = work
+        self._kind = KINDS[work.route.path]
+        self._body = work.body
         self._ends_at = 0.0
-        # The bytes of plans and pieces' replies that are counted in the ledger.
-        self._held = 0
+        # The bytes of plans and of pieces' replies.
+        self._held = Hold(ledger.pieces)
         self._too_long = False
 
     async def answer(self) -> Answer:
-        try:
+        with self._held:
             if (parts := await self._guess()) and (answer := await self._run_all(parts)):
                 return answer
-            self._hold(-self._held)
+            self._held.resize(0)
             if self._kind.plan and not self._too_long:
                 plan = await self._run_part(self._kind.plan, self._body)
                 if plan and (answer := await self._run_all(await _planned(plan.chunks))):
                     return answer
                 del plan
-        finally:
-            self._hold(-self._held)
-        return await self._run(self._path, self._body)
+        return await self._run(self._work.route.path, self._body)
 
     async def _guess(self) -> list[Chunks]:
         head = _HEAD.match(_first_bytes(self._body))
         tail = _TAIL.search(_last_bytes(self._body))
         if not head or not tail or head[1].decode() != self._kind.field:
             return []
-        size = sum(map(len, self._body))
+        size = self._work.size
         items = _slice(self._body, head.end(), size - len(tail[0]))
         runs = await _cut(items, self._kind.gap, pieces.piece_size(size, self._settings.workers))
         opening = b"[%b%b,[" % (head[0], tail[0])
@@ -147,19 +146,16 @@ class FanOut:
             return None
         if answer.rest:
             answer.rest.close()
-        self._hold(sum(map(len, answer.chunks)))
+        self._held.resize(self._held.size + sum(map(len, answer.chunks)))
         self._too_long |= bool(answer.rest) or self._ledger.is_full()
         return answer if answer.reply.status == 200 and not self._too_long else None
-
-    def _hold(self, size: int) -> None:
-        self._held += size
-        self._ledger.unfinished += size
 
     async def _run(self, task: str, body: Chunks) -> Answer:
         """The request waits in line once, and has one deadline for all its jobs after the first."""
         if self._ends_at and monotonic() > self._ends_at:
             raise Overdue(self._settings.deadline)
-        answer = await self._pool.run(Order(task, Headers()), body, large=True, first=bool(self._ends_at))
+        order = Order(task, Headers(tenant=self._work.headers.tenant))
+        answer = await self._pool.run(order, body, self._work.start, large=True, first=bool(self._ends_at))
         self._ends_at = self._ends_at or monotonic() + self._settings.deadline
         return answer
 

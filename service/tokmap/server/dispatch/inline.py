@@ -7,8 +7,9 @@ import asyncio
 from collections import deque
 from time import monotonic
 
-from tokmap.server.api.call import Allowance, Call, Exceeded, Headers, Reply, Route, run
-from tokmap.server.workers.zygote import Zygote
+from tokmap.server.api.call import Allowance, Call, Exceeded, Reply, run
+from tokmap.server.dispatch.work import Work
+from tokmap.server.models.served import Served
 
 _FRONT = Allowance(seconds=0.02, memory=16 << 20, reply=1 << 20, metered=0.005, accepting=True)
 _SECONDS_PER_TURN = 0.001
@@ -17,12 +18,12 @@ _PACE_REQUESTS = 32
 
 
 class Inline:
-    def __init__(self, zygote: Zygote) -> None:
-        self._zygote = zygote
+    def __init__(self, served: Served) -> None:
+        self._served = served
         self._loop = asyncio.get_running_loop()
         # Zero until this turn's first operation.
         self._turn_ends = 0.0
-        self.waiting: deque[tuple[Route, Headers, bytes, asyncio.Future[Reply | None]]] = deque()
+        self.waiting: deque[tuple[Work, asyncio.Future[Reply | None]]] = deque()
         # The time from one request of the line to the next, which covers all else that this process does.
         self._pace = 0.0
         self._moved_at = 0.0
@@ -30,26 +31,23 @@ class Inline:
     def expected_wait(self) -> float:
         return len(self.waiting) * self._pace
 
-    def run_now(self, route: Route, headers: Headers, body: bytes) -> Reply | None:
+    def run_now(self, work: Work) -> Reply | None:
         """None if this turn has no time left. Raises Exceeded."""
         if not self._turn_ends:
             self._turn_ends = monotonic() + _SECONDS_PER_TURN
             self._loop.call_soon(self._next_turn)
         elif monotonic() > self._turn_ends:
             return None
-        snapshot = self._zygote.snapshot
-        reply = run(
-            route.operation, route.error, Call(body, headers, snapshot.settings, snapshot.models, _FRONT)
-        )
-        snapshot.guard.check(reply.model)
-        return reply
+        snapshot = self._served.snapshot
+        call = Call(b"".join(work.body), work.headers, snapshot.settings, snapshot.models, _FRONT)
+        return run(work.route.operation, work.route.error, call)
 
-    def run_later(self, route: Route, headers: Headers, body: bytes) -> asyncio.Future[Reply | None]:
+    def run_later(self, work: Work) -> asyncio.Future[Reply | None]:
         """A result of None means that it needs a worker after all. Cancelling drops it."""
         reply = self._loop.create_future()
         if not self.waiting:
             self._moved_at = monotonic()
-        self.waiting.append((route, headers, body, reply))
+        self.waiting.append((work, reply))
         if not self._turn_ends:
             self._next_turn()
         return reply
@@ -57,11 +55,12 @@ class Inline:
     def _next_turn(self) -> None:
         self._turn_ends = 0
         while self.waiting:
-            route, headers, body, future = self.waiting[0]
+            work, future = self.waiting[0]
             if not future.cancelled():
                 try:
-                    if not (reply := self.run_now(route, headers, body)):
+                    if not (reply := self.run_now(work)):
                         return
+                    work.start()
                     future.set_result(reply)
                 except Exceeded:
                     future.set_result(None)

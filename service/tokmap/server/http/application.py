@@ -2,28 +2,28 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exception_handlers import http_exception_handler
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
-from tokmap.server.api.call import Reply, Route
+from tokmap.server.api.call import Reply
 from tokmap.server.api.routes import ROUTES
-from tokmap.server.http.exchange import HEADERS_BY_STATUS, PROBES, Exchange, no_route, probe
-from tokmap.server.http.head import Head
-from tokmap.server.http.hosts import Host
-from tokmap.server.http.journal import Journal
+from tokmap.server.http.front_exchange import FrontExchange
+from tokmap.server.http.head import PROBES, Head
+from tokmap.server.http.hosts import OwnThread, SameLoop
 from tokmap.server.http.pages import files, openapi
-from tokmap.server.service import Service
 from tokmap.server.workers.jobs import Answer
 from tokmap.server.workers.wire import Chunks
 
-_Endpoint = Callable[[Request], Awaitable[Response]]
-_OWN_PATHS = {*PROBES, *(route.path for route in ROUTES)}
+T = TypeVar("T")
+Host = SameLoop | OwnThread
+_METHODS = dict.fromkeys(PROBES, "GET") | {route.path: route.method for route in ROUTES}
 
 
 class Application(FastAPI):
@@ -42,15 +42,15 @@ class Application(FastAPI):
         for path, endpoint in files.ENDPOINTS.items():
             self.add_route(path, endpoint, include_in_schema=False)
         # `openapi` describes these, since FastAPI cannot read their schemas.
-        for route in ROUTES:
+        for path, method in _METHODS.items():
+            methods = [method, "HEAD"] if method == "GET" else [method]
             self.add_api_route(
-                route.path, self._operate(route), methods=[route.method], include_in_schema=False
+                path.replace("}", ":path}"), self._exchange, methods=methods, include_in_schema=False
             )
-        for path in PROBES:
-            self.add_api_route(path, self._probe(path), methods=["GET", "HEAD"], include_in_schema=False)
 
     def openapi(self) -> dict[str, Any]:
-        served = openapi.served(self._host.settings, self._host.snapshot())
+        service = self._host.service
+        served = openapi.served(self._host.settings, service.served.snapshot if service else None)
         if self._described not in (None, served):
             self.openapi_schema = None
         self._described = served
@@ -63,6 +63,16 @@ class Application(FastAPI):
             self.openapi_schema = document | own
         return self.openapi_schema
 
+    async def page(self, path: str) -> Answer | None:
+        """For the short cut, which sends the bytes itself."""
+        if not (endpoint := files.ENDPOINTS.get(path)) and path != self.openapi_url:
+            return None
+        response = await endpoint(Request({"type": "http"})) if endpoint else JSONResponse(self.openapi())
+        headers = dict(response.raw_headers)
+        del headers[b"content-length"]
+        reply = Reply(b"", content_type=headers.pop(b"content-type"))
+        return Answer(reply, [response.body], headers=(*headers.items(),))
+
     @contextlib.asynccontextmanager
     async def _live(self, _application: FastAPI) -> AsyncIterator[None]:
         await self._host.start()
@@ -71,129 +81,101 @@ class Application(FastAPI):
         finally:
             await self._host.stop()
 
-    def _operate(self, route: Route) -> _Endpoint:
-        async def operate(request: Request) -> Response:
-            return _Exchanged(self._host, route, request)
-
-        return operate
-
-    def _probe(self, path: str) -> _Endpoint:
-        async def look(request: Request) -> Response:
-            async def step(service: Service, journal: Journal) -> Response:
-                reply = await service.metrics() if path == "/metrics" else probe(service, path)
-                return _response(reply, journal.request_id(_head(request, path)), [])
-
-            return await self._host.run(step)
-
-        return look
+    async def _exchange(self, request: Request) -> Response:
+        return _Exchanged(self._host, request)
 
     async def _explain(self, request: Request, error: Exception) -> Response:
+        """A request that no route takes is tokmap's to refuse. An error of a user's own route is not."""
         assert isinstance(error, HTTPException)
-        path = getattr(request.scope.get("route"), "path", "")
+        route = request.scope.get("route")
         is_unrouted = error.status_code == 404 and "endpoint" not in request.scope
-        if not is_unrouted and not (error.status_code == 405 and (path in _OWN_PATHS or not path)):
-            return await http_exception_handler(request, error)
-
-        async def step(service: Service, journal: Journal) -> Response:
-            head = _head(request, path)
-            reply, headers = no_route(service, head)
-            return _response(reply, journal.request_id(head), headers)
-
-        return await self._host.run(step)
+        is_own = getattr(route, "endpoint", None) == self._exchange or _path(request) in files.ENDPOINTS
+        if is_unrouted or (error.status_code == 405 and (is_own or _path(request) == self.openapi_url)):
+            return _Exchanged(self._host, request)
+        return await http_exception_handler(request, error)
 
 
 class _Exchanged(Response):
-    """Reads the body and sends the reply a chunk at a time, so that both stay within the limits."""
+    """An exchange's client, over ASGI. The exchange lives on the service's loop, which may be another."""
 
-    def __init__(self, host: Host, route: Route, request: Request) -> None:
+    def __init__(self, host: Host, request: Request) -> None:
         super().__init__()
-        self._host, self._route, self._request = host, route, request
-        self._exchange: Exchange | None = None
+        self._host, self._request, self._parts = host, request, request.stream()
+        self._loop = asyncio.get_running_loop()
+        self._expires = self._loop.time() + host.settings.client_timeout
+        self._body_is_read = asyncio.Event()
+        self._messages: list[Message] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._send = send
+        head = Head(scope["method"], _path(self._request), scope["query_string"], scope["headers"])
+        living = asyncio.create_task(
+            self._host.run(lambda service: FrontExchange(service, head, self).live())
+        )
+        leaving = asyncio.create_task(self._leave(receive))
         try:
-            with contextlib.suppress(ClientDisconnect):
-                answer = (
-                    await self._host.run(self._begin) or await self._receive() or await self._wait(receive)
-                )
-                await self._send(answer, send)
+            await asyncio.wait([living, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if living.done():
+                with contextlib.suppress(ClientDisconnect):
+                    living.result()
         finally:
-            await asyncio.shield(self._host.run(self._close))
-
-    async def _begin(self, service: Service, journal: Journal) -> Answer | None:
-        self._exchange = Exchange(service, journal, _head(self._request, self._route.path), self._route)
-        return self._exchange.begin()
-
-    async def _close(self, *_: object) -> None:
-        if self._exchange:
-            self._exchange.close()
-
-    async def _do(self, method: Callable[..., Any], *arguments: object) -> Any:
-        async def step(*_: object) -> object:
-            result = method(self._exchange, *arguments)
-            return await result if asyncio.iscoroutine(result) else result
-
-        return await self._host.run(step)
-
-    async def _receive(self) -> Answer | None:
-        answer: Answer | None = None
-        try:
-            async with asyncio.timeout(self._host.settings.client_timeout):
-                async for chunk in self._request.stream():
-                    if chunk and (answer := await self._do(Exchange.add, chunk)):
-                        break
-        except TimeoutError:
-            answer = await self._do(Exchange.too_slow)
-        else:
-            answer = answer or await self._do(Exchange.at_once)
-        return answer
-
-    async def _wait(self, receive: Receive) -> Answer:
-        async def leave() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-
-        answering, leaving = asyncio.create_task(self._do(Exchange.answer)), asyncio.create_task(leave())
-        try:
-            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if not answering.done():
-                raise ClientDisconnect
-            answer: Answer = answering.result()
-            return answer
-        finally:
-            answering.cancel()
+            living.cancel()
             leaving.cancel()
 
-    async def _send(self, answer: Answer, send: Send) -> None:
-        assert self._exchange
-        length = [] if answer.rest else [(b"content-length", b"%d" % sum(map(len, answer.chunks)))]
-        headers = _headers(answer.reply, self._exchange.request_id) + length
+    async def read(self) -> bytes:
+        return await self._on_own_loop(self._read())
+
+    async def page(self, head: Head) -> None:
+        """FastAPI has answered those by itself."""
+
+    def start(self, answer: Answer, request_id: bytes) -> None:
+        headers = [
+            (b"content-type", answer.reply.content_type),
+            (b"x-request-id", request_id),
+            *answer.headers,
+        ]
+        if not answer.rest:
+            headers.append((b"content-length", b"%d" % sum(map(len, answer.chunks))))
+        self._messages = [{"type": "http.response.start", "status": answer.reply.status, "headers": headers}]
         settings = self._host.settings
-        chunks: Chunks | None = answer.chunks
-        async with asyncio.timeout(settings.client_timeout + settings.deadline * bool(answer.rest)):
-            await send({"type": "http.response.start", "status": answer.reply.status, "headers": headers})
-            while chunks is not None:
-                chunks.reverse()
-                while chunks:
-                    is_last = len(chunks) == 1 and not answer.rest
-                    await send(
-                        {"type": "http.response.body", "body": bytes(chunks.pop()), "more_body": not is_last}
-                    )
-                chunks = await self._do(Exchange.more) if answer.rest else None
-            if answer.rest:
-                await send({"type": "http.response.body"})
+        self._expires = self._loop.time() + settings.client_timeout + settings.deadline * bool(answer.rest)
+
+    async def send(self, chunks: Chunks, is_last: bool) -> None:
+        await self._on_own_loop(self._write(chunks, is_last))
+
+    def peer(self) -> object:
+        return self._request.scope.get("client")
+
+    def _on_own_loop(self, step: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(step, self._loop))
+
+    async def _read(self) -> bytes:
+        async with asyncio.timeout_at(self._expires):
+            if not (part := await anext(self._parts, b"")):
+                self._body_is_read.set()
+        return part
+
+    async def _write(self, chunks: Chunks, is_last: bool) -> None:
+        chunks.reverse()
+        async with asyncio.timeout_at(self._expires):
+            if self._messages:
+                await self._send(self._messages.pop())
+            while True:
+                body = bytes(chunks.pop()) if chunks else b""
+                await self._send(
+                    {"type": "http.response.body", "body": body, "more_body": bool(chunks) or not is_last}
+                )
+                if not chunks:
+                    return
+
+    async def _leave(self, receive: Receive) -> None:
+        await self._body_is_read.wait()
+        while (await receive())["type"] != "http.disconnect":
+            pass
 
 
-def _head(request: Request, path: str) -> Head:
-    return Head(request.method, path, request.scope["query_string"], request.scope["headers"])
-
-
-def _headers(reply: Reply, request_id: bytes) -> list[tuple[bytes, bytes]]:
-    usual = [(b"content-type", reply.content_type), (b"x-request-id", request_id)]
-    return usual + HEADERS_BY_STATUS.get(reply.status, [])
-
-
-def _response(reply: Reply, request_id: bytes, headers: list[tuple[bytes, bytes]]) -> Response:
-    response = Response(reply.body, reply.status)
-    response.raw_headers += _headers(reply, request_id) + headers
-    return response
+def _path(request: Request) -> str:
+    """Within the application, wherever that is mounted."""
+    path: str = request.scope["path"]
+    root = request.scope.get("root_path", "")
+    return path.removeprefix(root) if path.startswith(f"{root}/") else path

@@ -1,190 +1,131 @@
-"""One request to an operation, from its head to its reply's last byte, by short cut or by ASGI."""
+"""The one life of a request: authorize, admit, run, record, reply."""
 
+from abc import ABC, abstractmethod
 from time import monotonic
 
-from tokmap.server.api.call import Exceeded, Reply, Route, error_reply
+from tokmap.server.api.call import Reply, error_reply
 from tokmap.server.failure import Failure, Rejected
+from tokmap.server.http import journal
 from tokmap.server.http.head import Head
-from tokmap.server.http.journal import Journal
-from tokmap.server.service import Service
+from tokmap.server.metrics.tally import Tally, reason_of
+from tokmap.server.models.served import Served
 from tokmap.server.workers.jobs import Answer
-from tokmap.server.workers.wire import Chunks
 
-PROBES = ("/health", "/ready", "/metrics")
-HEADERS_BY_STATUS = {
-    401: [(b"www-authenticate", b"Bearer")],
-    415: [(b"accept-encoding", b"identity")],
-    429: [(b"retry-after", b"1")],
-    503: [(b"retry-after", b"1")],
+# In place of the path of a request that has no route, since no label may hold a client's text.
+UNMATCHED = "unmatched"
+_HEADERS_BY_STATUS = {
+    401: ((b"www-authenticate", b"Bearer"),),
+    415: ((b"accept-encoding", b"identity"),),
+    429: ((b"retry-after", b"1"),),
+    503: ((b"retry-after", b"1"),),
 }
-_SHORT_CHUNK = 1024
-_UNAUTHORIZED = "Send the server's key as `Authorization: Bearer KEY`"
+# The line of a request that took this long says where the time went.
+_SLOW_SECONDS = 0.1
 
 
-class Exchange:
-    """Lives on the service's loop. `begin` and `add` give an answer only to refuse. Always `close` it."""
+class Exchange(ABC):
+    """One request and its reply. A subclass supplies the steps that depend on the process that it is in."""
 
-    __slots__ = (
-        "_answer",
-        "_body",
-        "_held",
-        "_inline",
-        "_journal",
-        "_route",
-        "_sent",
-        "_service",
-        "_started",
-        "head",
-        "request_id",
-        "size",
-    )
+    # The bytes of the request's body.
+    _received = 0
+    # The place of the request's key among the server's, from 1.
+    _key: int | None = None
 
-    def __init__(self, service: Service, journal: Journal, head: Head, route: Route) -> None:
-        self._service, self._journal, self.head, self._route = service, journal, head, route
-        self.request_id = journal.request_id(head)
-        self._started = monotonic()
-        self._body: Chunks = []
-        self._answer: Answer | None = None
-        self._inline = True
-        self.size = self._held = self._sent = 0
-        service.active += 1
+    def __init__(self, served: Served, tally: Tally, head: Head) -> None:
+        self._served, self._tally, self.head = served, tally, head
+        self.request_id = head.request_id or journal.new_id()
+        self._arrived = monotonic()
 
-    def begin(self) -> Answer | None:
-        if not self._service.zygote.snapshot.accepts(self.head.keys):
-            return self.refuse(Failure(401, _UNAUTHORIZED))
-        if self._service.refusing:
-            return self.refuse(Rejected(503, "The server is shutting down", "shutting_down"))
-        if self.head.encoded:
-            message = (
-                "The body is compressed (Content-Encoding), which the server does not read: send it plain"
-            )
-            return self.refuse(Failure(415, message))
-        return self._check_size()
-
-    def add(self, chunk: bytes) -> Answer | None:
-        # A body that trickles in would cost far more in objects than in bytes.
-        if self._body and len(self._body[-1]) < _SHORT_CHUNK:
-            self._body[-1] = b"".join((self._body[-1], chunk))
-        else:
-            self._body.append(chunk)
-        self.size += len(chunk)
-        self._service.dispatcher.ledger.bodies += len(chunk)
-        return None if self.size == self.head.length else self._check_size()
-
-    def skip_inline(self) -> None:
-        self._inline = False
-
-    def at_once(self) -> Answer | None:
-        """Once the body is whole. If this gives nothing, `answer` will."""
-        dispatcher = self._service.dispatcher
-        self._inline &= dispatcher.may_be_inline(self._route, self.size)
-        if self._inline:
-            try:
-                if reply := dispatcher.inline.run_now(self._route, self.head.headers, b"".join(self._body)):
-                    return self._answered(Answer(reply, [reply.body]))
-            except Exceeded:
-                self._inline = False
+    async def live(self) -> None:
+        head = self.head
         try:
-            # Under overload most requests end here, and are spared a task.
-            dispatcher.place(self._route, self.size, self._inline)
+            if head.route:
+                self._authorize()
+                await self._admit()
+            answer = await self._run()
         except Failure as failure:
-            return self.refuse(failure)
-        return None
-
-    async def answer(self) -> Answer:
-        dispatcher = self._service.dispatcher
-        try:
-            answer = await dispatcher.answer(
-                self._route, self.head.headers, self._body, self.size, self._inline
-            )
-        except Failure as failure:
-            return self.refuse(failure)
-        return self._answered(answer)
-
-    def refuse(self, failure: Failure) -> Answer:
-        if isinstance(failure, Rejected):
-            self._service.tally.count("rejections", failure.reason)
-        reply = self._route.error(failure, b"")
-        return self._answered(Answer(reply, [reply.body]))
-
-    def too_slow(self) -> Answer:
-        seconds = self._service.zygote.snapshot.settings.client_timeout
-        return self.refuse(Failure(408, f"The request took over {seconds:g} s to arrive (--client-timeout)"))
-
-    async def more(self) -> Chunks | None:
-        """A long reply's next chunks, once the last are sent. Raises ConnectionError if it breaks off."""
-        assert self._answer
-        rest = self._answer.rest
-        if rest is None or rest.tokens is not None:
-            return None
-        chunks = await rest.next()
-        self._hold_reply(chunks)
-        return chunks
-
-    def close(self) -> None:
-        service, answer = self._service, self._answer
-        service.active -= 1
-        self._drop_body()
-        service.dispatcher.ledger.replies -= self._held
-        if answer is None or (answer.rest and answer.rest.tokens is None):
-            service.tally.count("abandoned")
-        elif answer.rest:
-            answer.reply.tokens = answer.rest.tokens or 0
-            self._record(answer.reply)
-        if answer and answer.rest:
-            answer.rest.close()
-        service.dispatcher.pool.dispatch()
-
-    def forget(self) -> None:
-        self._body.clear()
-
-    def _check_size(self) -> Answer | None:
-        # Checked by the declared size, to refuse early, but counted as it arrives, so that a promise
-        # of bytes takes no room from others.
-        size, dispatcher = max(self.head.length, self.size), self._service.dispatcher
-        if size > (limit := self._service.zygote.snapshot.settings.max_body_bytes):
-            return self.refuse(Failure(413, f"The body is over {limit} bytes (--max-body-bytes)"))
-        if size and size >= dispatcher.inline_below:
-            try:
-                dispatcher.admit(self._route, size, self.size)
-            except Rejected as rejected:
-                return self.refuse(rejected)
-        return None
-
-    def _answered(self, answer: Answer) -> Answer:
-        self._drop_body()
-        self._answer = Answer(answer.reply, [], answer.rest)
-        self._hold_reply(answer.chunks)
+            answer = self._refuse(failure)
+        if head.is_anthropic:
+            answer.headers += ((b"request-id", self.request_id),)
+        # A reply that is sent as it is made is recorded with its last part.
         if not answer.rest:
-            self._record(answer.reply)
-        return answer
+            self._record(answer.reply, sum(map(len, answer.chunks)))
+        await self._reply(answer)
 
-    def _drop_body(self) -> None:
-        if self._answer is None:
-            self._service.dispatcher.ledger.bodies -= self.size
-            self._body = []
+    @abstractmethod
+    async def _admit(self) -> None:
+        """Takes in the body, or raises Failure if there is no room for it."""
 
-    def _hold_reply(self, chunks: Chunks) -> None:
-        size = sum(map(len, chunks))
-        self._service.dispatcher.ledger.replies += size - self._held
-        self._held = size
-        self._sent += size
+    @abstractmethod
+    async def _run(self) -> Answer: ...
 
-    def _record(self, reply: Reply) -> None:
-        self._journal.record(self.head, self.request_id, reply, self.size, self._sent, self._started)
+    @abstractmethod
+    async def _reply(self, answer: Answer) -> None: ...
 
+    @abstractmethod
+    def _peer(self) -> object:
+        """The client's address, as a socket gives it."""
 
-def probe(service: Service, path: str) -> Reply:
-    try:
-        return service.health() if path == "/health" else service.ready()
-    except Failure as failure:
-        return error_reply(failure)
+    def _stages(self, now: float) -> tuple[float, float, float]:
+        """The seconds that the request spent arriving, waiting and running."""
+        return 0, 0, now - self._arrived
 
+    def _authorize(self) -> None:
+        head, known = self.head, self._served.snapshot.keys
+        if not known:
+            return
+        for key in head.keys:
+            if key in known:
+                head.headers.tenant, self._key = key, known[key]
+                return
+        if head.keys:
+            raise Failure(401, "The API key is not one of this server's")
+        raise Failure(401, "No API key was sent. Send the server's key as `Authorization: Bearer KEY`")
 
-def no_route(service: Service, head: Head) -> tuple[Reply, list[tuple[bytes, bytes]]]:
-    """The reply, and its further headers, to a request for what does not exist."""
-    if allowed := "GET, HEAD" if head.path in PROBES else head.allowed():
-        return error_reply(Failure(405, f"This route takes {allowed}")), [(b"allow", allowed.encode())]
-    if not service.zygote.snapshot.accepts(head.keys):
-        return error_reply(Failure(401, _UNAUTHORIZED)), []
-    return error_reply(Failure(404, "Not Found. /openapi.json lists the routes")), []
+    def _refuse(self, failure: Failure) -> Answer:
+        head = self.head
+        reply = (head.route.error if head.route else error_reply)(failure, b"")
+        reply.param = failure.param
+        if isinstance(failure, Rejected):
+            self._tally.count("rejections", failure.reason)
+        else:
+            reply.reason = failure.reason
+        headers = _HEADERS_BY_STATUS.get(failure.status, ())
+        if failure.status == 405:
+            headers = ((b"allow", head.allowed.encode()),)
+        return Answer(reply, [reply.body], headers=headers)
+
+    def _record(self, reply: Reply, sent: int) -> None:
+        route, now = self.head.route, monotonic()
+        # The probes and the pages are not counted.
+        if route or 400 <= reply.status < 500:
+            path = route.path if route else UNMATCHED
+            self._tally.count_request(path, reply, self._received, sent, now - self._arrived)
+            settings = self._served.settings
+            if settings.access_log or reply.status in journal.FAULTS or settings.log_level == "debug":
+                self._log(path, reply, now)
+
+    def _log(self, path: str, reply: Reply, now: float) -> None:
+        head = self.head
+        fields: dict[str, object] = {
+            "route": path,
+            "model": reply.model,
+            "status": reply.status,
+            "ms": round((now - self._arrived) * 1000, 3),
+            "tokens": reply.tokens,
+            "request_id": self.request_id.decode(),
+            "trace_id": head.trace_id.decode() or None,
+        }
+        if reply.status != 200:
+            peer = self._peer()
+            fields |= {
+                "reason": reason_of(reply),
+                "param": journal.known_field(head.route, reply.param),
+                "likely_route": None if head.route else journal.likely_route(head.path),
+                "peer": peer[0] if isinstance(peer, tuple | list) else None,
+                "key": self._key or (("wrong" if head.keys else "missing") if reply.status == 401 else None),
+            }
+        if now - self._arrived >= _SLOW_SECONDS:
+            for name, seconds in zip(("receive_ms", "wait_ms", "work_ms"), self._stages(now), strict=True):
+                fields[name] = round(seconds * 1000, 3)
+        journal.write(reply.status, fields)

@@ -1,50 +1,49 @@
-"""Names each request, and records it in the metrics and the log."""
+"""Requests' ids, and their lines in the log. No line holds a client's text, but for its ids."""
 
 import itertools
 import logging
 import os
-from time import monotonic
+import re
+from collections.abc import Callable
 
-from tokmap.server.api.call import Reply
-from tokmap.server.config.settings import Settings
-from tokmap.server.http.head import Head
-from tokmap.server.metrics.tally import Tally
+from tokmap.server.api.call import Route
+from tokmap.server.api.routes import ROUTES
 
 log = logging.getLogger("tokmap.access")
+# Whether a request gets a line is decided by --access-log.
+log.setLevel(logging.INFO)
 
-# These are the server's own faults, so they are always logged.
-_FAULTS = (500, 502, 504)
+# The server's own faults, which are logged without --access-log too.
+FAULTS = (500, 502, 504)
+_FIELD = re.compile(r"\w*")
 
 
-class Journal:
-    def __init__(self, settings: Settings, tally: Tally) -> None:
-        self.tally = tally
-        self._logs_all = settings.access_log or settings.log_level == "debug"
-        if self._logs_all:
-            log.setLevel(logging.INFO)
-        self.new_id = map((os.urandom(8).hex().encode() + b"%016x").__mod__, itertools.count()).__next__
+def _number_ids() -> None:
+    global new_id
+    new_id = map((os.urandom(8).hex().encode() + b"%016x").__mod__, itertools.count()).__next__
 
-    def request_id(self, head: Head) -> bytes:
-        return head.request_id or self.new_id()
 
-    def record(
-        self, head: Head, request_id: bytes, reply: Reply, received: int, sent: int, since: float
-    ) -> None:
-        seconds = monotonic() - since
-        self.tally.count_request(head.path, reply, received, sent, seconds)
-        if self._logs_all or reply.status in _FAULTS:
-            fields = {
-                "route": head.path,
-                "model": reply.model,
-                "status": reply.status,
-                "ms": round(seconds * 1000, 3),
-                "tokens": reply.tokens,
-                "request_id": request_id.decode(),
-            } | ({"trace_id": head.trace_id.decode()} if head.trace_id else {})
-            line = " ".join(f"{name}={value}" for name, value in fields.items())
-            log.log(
-                logging.WARNING if reply.status in _FAULTS else logging.INFO,
-                "%s",
-                line,
-                extra={"fields": fields},
-            )
+new_id: Callable[[], bytes]
+_number_ids()
+os.register_at_fork(after_in_child=_number_ids)
+
+
+def write(status: int, fields: dict[str, object]) -> None:
+    """Leaves out the fields that are None."""
+    fields = {name: value for name, value in fields.items() if value is not None}
+    line = " ".join(f"{name}={value}" for name, value in fields.items())
+    log.log(logging.WARNING if status in FAULTS else logging.INFO, "%s", line, extra={"fields": fields})
+
+
+def known_field(route: Route | None, param: str | None) -> str | None:
+    """The field of the route's schema that `param` is in. Any other name is the client's own text."""
+    if not route or not param:
+        return None
+    name = _FIELD.findall(param)[0]
+    schemas = route.request if isinstance(route.request, tuple) else [route.request]
+    return name if any(name in getattr(each, "__struct_encode_fields__", ()) for each in schemas) else None
+
+
+def likely_route(path: str) -> str | None:
+    """The route that a wrong URL was probably meant for, which can be logged where the URL cannot."""
+    return max((route.path for route in ROUTES if route.path in path), key=len, default=None)

@@ -7,21 +7,25 @@ import logging
 import os
 import signal
 import socket
-import time
-from types import FrameType
-from typing import Any, cast
+from time import monotonic
+from typing import TYPE_CHECKING, Any, cast
 
 import uvicorn
 
 from tokmap.server import allocator, background
-from tokmap.server.config.configuration import Configuration, Flags
-from tokmap.server.http.hosts import SameLoop
+from tokmap.server.http import listeners
+from tokmap.server.http.shortcut import tls
 from tokmap.server.http.shortcut.backlog import Backlog
 from tokmap.server.http.shortcut.connection import Connection
-from tokmap.server.http.shortcut.front import App, Front
+from tokmap.server.http.shortcut.front import Front
 from tokmap.server.metrics import processes
+from tokmap.server.models.served import Served
 from tokmap.server.service import Service
+from tokmap.server.workers.jobs import Answer
 from tokmap.server.workers.zygote import Zygote, reap
+
+if TYPE_CHECKING:
+    from tokmap.server.http.application import Application
 
 log = logging.getLogger("tokmap")
 
@@ -31,32 +35,34 @@ _OBJECTS_PER_COLLECTION = 20_000
 _FRONT_FREE_BYTES = 32 << 20
 
 
-async def listen(flags: Flags, configuration: Configuration, zygote: Zygote) -> None:
-    service = Service(flags, configuration, zygote)
+async def listen(served: Served, zygote: Zygote) -> None:
+    service = Service(served, zygote)
     try:
-        await _Server(service).serve()
+        lifecycle = _Lifecycle(service)
+        await service.wait_for_workers()
+        with listeners.listening(served.settings) as sockets:
+            await lifecycle.run(sockets)
     finally:
         service.close()
 
 
-class _Server(uvicorn.Server):
-    """uvicorn listens, and gives each connection to the protocol that its `http` option names."""
+class _Lifecycle:
+    """uvicorn serves the sockets, and gives each connection to the protocol that its `http` option names."""
 
     def __init__(self, service: Service) -> None:
-        self._service = service
-        self._settings = settings = service.zygote.snapshot.settings
+        self._service, self._settings = service, service.served.settings
         application = _LazyApplication(service)
-        self._front = Front(service, application)
-        self._protocol = functools.partial(Connection, self._front)
-        self._refuse_from = 0.0
+        self._front = Front(service, application.page)
+        self._tls = tls.context_of(self._settings)
+        self._protocol = (
+            functools.partial(tls.TlsConnection, self._front, self._tls, tls.threads(self._settings))
+            if self._tls
+            else functools.partial(Connection, self._front)
+        )
         config = uvicorn.Config(
             application,
-            host=settings.host,
-            port=settings.port,
-            uds=settings.uds,
-            ssl_certfile=settings.ssl_certfile,
-            ssl_keyfile=settings.ssl_keyfile,
-            http=cast(Any, self._protocol),
+            http=cast(Any, lambda **_: self._protocol()),
+            backlog=listeners.BACKLOG,
             interface="asgi3",
             ws="none",
             lifespan="off",
@@ -65,57 +71,59 @@ class _Server(uvicorn.Server):
             log_config=None,
             log_level="warning",
         )
-        super().__init__(config)
+        self._server = uvicorn.Server(config)
+        self._backlogs: list[Backlog] = []
+        self._refuse_from = 0.0
 
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await self._service.wait_for_workers()
-        await super().startup(sockets)
-        self._backlogs = [Backlog(each, self._protocol, self.config.ssl) for each in self.servers[0].sockets]
-        loop = asyncio.get_running_loop()
-        signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(self._service.reloader.ask))
-        self._service.on_tick = self._tick
+    async def run(self, sockets: list[socket.socket]) -> None:
+        service, loop = self._service, asyncio.get_running_loop()
+        address = listeners.address_of(sockets[0], bool(self._tls))
+        serving = asyncio.create_task(self._server.serve(sockets))
+        while not self._server.started and not serving.done():
+            await asyncio.sleep(0)
+        # These replace the handlers that uvicorn has just set, which would stop it without draining.
+        for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+            signal.signal(number, lambda number, _: loop.call_soon_threadsafe(self._on_signal, number))
+        self._backlogs = [Backlog(self._front, each, self._protocol, lends=not self._tls) for each in sockets]
+        service.on_tick = self._tick
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
         allocator.keep_free(_FRONT_FREE_BYTES)
-        self._service.startup_seconds = processes.age()
-        log.info("Listening on %s with %d worker(s)", self._address(), self._settings.workers)
+        service.startup_seconds = processes.age()
+        log.info("Listening on %s with %d worker(s)", address, self._settings.workers)
+        await serving
 
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        for backlog in self._backlogs:
-            backlog.close()
-        for connection in list(self._front.connections):
-            connection.close_when_idle()
-        await super().shutdown(sockets)
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if not self._service.draining:
+    def _on_signal(self, number: int) -> None:
+        if number == signal.SIGHUP:
+            self._service.served.reload_soon()
+        elif not self._service.draining:
             self._service.draining = True
+            self._service.deputies.dismiss(for_good=True)
             # Load balancers take a moment to stop sending; someone at a terminal does not want to wait.
-            self._refuse_from = time.monotonic() + self._settings.drain_delay * (sig == signal.SIGTERM)
-        elif sig == signal.SIGINT:
-            self.should_exit = self.force_exit = True
+            self._refuse_from = monotonic() + self._settings.drain_delay * (number == signal.SIGTERM)
+        elif number == signal.SIGINT:
+            self._stop()
 
     def _tick(self, count: int) -> None:
-        service, lanes = self._service, self._front.lanes
+        service = self._service
         self._front.tick(count)
         if os.getpid() == 1:
             # In a container, the children of a dead zygote become this process's.
             reap()
-        if not service.draining:
-            return
-        lanes.recall()
-        if time.monotonic() >= self._refuse_from and not lanes.has_lent():
+        if service.draining and monotonic() >= self._refuse_from and not service.deputies.have_loans():
             if not service.refusing:
-                log.info("Shutting down after %d accepted request(s)", service.active)
+                log.info("Shutting down after %d accepted request(s)", len(service.exchanges))
             service.refusing = True
-            self.should_exit |= not service.active and not service.dispatcher.ledger.replies
+            if not service.exchanges and not service.dispatcher.ledger.replies.total:
+                self._stop()
 
-    def _address(self) -> str:
-        if self._settings.uds:
-            return f"unix:{self._settings.uds}"
-        host, port = self.servers[0].sockets[0].getsockname()[:2]
-        return f"{'https' if self.config.ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+    def _stop(self) -> None:
+        while self._backlogs:
+            self._backlogs.pop().close()
+        for connection in list(self._front.connections):
+            connection.close_when_idle()
+        self._server.should_exit = True
 
 
 class _LazyApplication:
@@ -126,12 +134,15 @@ class _LazyApplication:
         self._built = functools.cache(lambda: background.start(self._build))
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        application = await asyncio.wrap_future(self._built())
-        await application(scope, receive, send)
+        await (await asyncio.wrap_future(self._built()))(scope, receive, send)
 
-    def _build(self) -> App:
+    async def page(self, path: str) -> Answer | None:
+        return await (await asyncio.wrap_future(self._built())).page(path)
+
+    def _build(self) -> "Application":
         with background.no_fork:
             from tokmap.server.http.application import Application
+            from tokmap.server.http.hosts import SameLoop
 
             application = Application(SameLoop(self._service))
             application.openapi()

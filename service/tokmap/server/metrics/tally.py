@@ -66,7 +66,7 @@ class Tally(msgspec.Struct, array_like=True):
         series.by_seconds[bisect_left(SECONDS, seconds)] += 1
         series.by_tokens[bisect_left(TOKENS, reply.tokens)] += 1
         if reply.status != 200:
-            self.count("failures", reply.model, reply.reason or REASONS.get(reply.status, "bad_request"))
+            self.count("failures", reply.model, reason_of(reply))
 
     def count(self, *name_and_labels: str, amount: int = 1) -> None:
         self.events[name_and_labels] = self.events.get(name_and_labels, 0) + amount
@@ -83,6 +83,12 @@ class Tally(msgspec.Struct, array_like=True):
     def count_own_words(self, models: Iterable[Model]) -> None:
         for model in models:
             self.count_words(model.name, *model.take_cache_counts())
+
+    def take(self) -> "Tally":
+        """The counts of requests and events since the last call."""
+        taken = Tally(self.requests, self.events)
+        self.requests, self.events = {}, {}
+        return taken
 
     def add(self, other: "Tally") -> None:
         for key, series in other.requests.items():
@@ -104,6 +110,7 @@ _BY_MODEL = {"failures", "load_failures", "cache_hits", "cache_misses"}
 # Why a request failed, where the failure names no reason of its own.
 REASONS = {
     401: "unauthorized",
+    405: "no_route",
     408: "timeout",
     413: "too_large",
     429: "overloaded",
@@ -112,3 +119,7 @@ REASONS = {
     503: "overloaded",
     504: "timeout",
 }
+
+
+def reason_of(reply: Reply) -> str:
+    return reply.reason or REASONS.get(reply.status, "bad_request")

@@ -1,1 +1,1 @@
-"""What is being served."""
+"""What is being served, and replacing it while the server runs."""

@@ -1,7 +1,6 @@
 """The tokenizers being served, by name."""
 
 import logging
-import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from tokmap.lazy import cached_property
 from tokmap.loading import load
 from tokmap.runtime.chats import engine_of
 from tokmap.runtime.model import CompiledModel
+from tokmap.server.config.configuration import NAMED_SOURCE
 from tokmap.server.config.settings import ModelSettings, Settings
 from tokmap.server.failure import Failure
 
@@ -26,7 +26,6 @@ log = logging.getLogger("tokmap")
 ANY_NAME = "*"
 _LONGEST_NAME = 4096
 _FLAGS_IN_DIGEST = set(ModelSettings.__struct_fields__) - {"revision", "trust_request_chat_template"}
-_NAMED_SOURCE = re.compile(r"(?:([^=]+)=)?(.*)", re.DOTALL)
 
 
 @dataclass(eq=False)
@@ -37,6 +36,8 @@ class Model:
     # "fallback" if the source had to be compiled at start-up.
     load_path: Literal["binary", "fallback"]
     load_seconds: float
+    # Its source, and the stamp of that source's files just before they were read.
+    loaded_from: object = None
     _cache_counted: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
@@ -78,6 +79,18 @@ class Model:
         return self._engines[name]
 
     @cached_property
+    def faults(self) -> list[str]:
+        """What is wrong with the model's own templates, if its chats go through them."""
+        template = self.settings.chat_template
+        if template is not None and template not in self.compiled.info.chat_templates:
+            return []
+        return (
+            self.compiled.broken_templates()
+            if self.engine.refusal or self.engine.renderer.runs_templates
+            else []
+        )
+
+    @cached_property
     def digest(self) -> str:
         """The file's own, as `inspect` shows it, unless a flag changes the ids."""
         usual = ModelSettings()
@@ -94,10 +107,8 @@ class Model:
     def take_cache_counts(self) -> tuple[int, int]:
         """This process's hits and misses since the last call."""
         before = self._cache_counted
-        engines = {
-            pipeline.kernels for pipeline in (self.for_file, vars(self).get("for_engine", self.for_file))
-        }
-        hits, misses = map(sum, zip(*(engine.cache_stats() for engine in engines), strict=True))
+        kernels = {self.for_file.kernels, vars(self).get("for_engine", self.for_file).kernels}
+        hits, misses = map(sum, zip(*(each.cache_stats() for each in kernels), strict=True))
         self._cache_counted = hits, misses
         return hits - before[0], misses - before[1]
 
@@ -112,7 +123,7 @@ class Entry(NamedTuple):
 
 
 def entries(settings: Settings) -> list[Entry]:
-    named = (_NAMED_SOURCE.findall(argument)[0] for argument in settings.sources)
+    named = (NAMED_SOURCE.findall(argument)[0] for argument in settings.sources)
     return [
         *(Entry(name or None, source, settings) for name, source in named),
         *(Entry(name, model.source, model, model.aliases) for name, model in settings.models.items()),

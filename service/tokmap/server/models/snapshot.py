@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-import hmac
+import hashlib
 import logging
 import mmap
 
@@ -12,7 +12,6 @@ from tokmap.server import allocator
 from tokmap.server.config.settings import Settings
 from tokmap.server.config.shares import share_out
 from tokmap.server.models.catalog import Catalog, Model
-from tokmap.server.models.file_guard import FileGuard
 
 log = logging.getLogger("tokmap")
 
@@ -25,11 +24,13 @@ class Snapshot:
         self.models = models
         self.number = number
         self.shares = share_out(settings)
-        self.guard = FileGuard(models)
-        self.keys = [key.encode() for key in settings.api_key]
+        # Each key's place among all, from 1, which is what the log calls it.
+        self.keys = {digest_key(key.encode()): place for place, key in enumerate(settings.api_key, 1)}
 
-    def accepts(self, keys: list[bytes]) -> bool:
-        return not self.keys or any(hmac.compare_digest(key, known) for key in keys for known in self.keys)
+
+def digest_key(key: bytes) -> bytes:
+    """Keys are compared by digest, so the time that a comparison takes says nothing of them."""
+    return hashlib.blake2s(key, digest_size=16).digest()
 
 
 def prepare(model: Model) -> None:
@@ -42,6 +43,8 @@ def prepare(model: Model) -> None:
     for pipeline in pipelines:
         pipeline.costs  # noqa: B018 - worked out once, before the workers are forked
         pipeline.encode("", add_special_tokens=False)
+    for fault in model.faults:
+        log.warning("Chats for %s will fail, since %s", model.name, fault)
     if model.engine.refusal:
         log.warning("Chats for %s are %s", model.name, model.engine.describe())
     elif model.chat.template is not None and not model.engine.renderer.runs_templates:
@@ -82,7 +85,8 @@ def first_snapshot(settings: Settings) -> Snapshot:
             settings.workers,
             snapshot.shares.total >> 20,
         )
-    _kernels.share_passages(mmap.mmap(-1, max(settings.passage_cache_bytes, _LEAST_PASSAGE_BYTES)))
+    if settings.passage_cache_bytes:
+        _kernels.share_passages(mmap.mmap(-1, max(settings.passage_cache_bytes, _LEAST_PASSAGE_BYTES)))
     _kernels.size_word_cache(snapshot.shares.word_cache)
     for model in snapshot.models:
         prepare(model)

@@ -65,10 +65,10 @@ class Stream:
         channel.on_report, channel.on_close = self._on_report, self._on_lost
 
     async def next(self) -> wire.Chunks:
-        """Raises ConnectionError if the reply cannot be finished."""
+        """Raises EOFError if the worker has died, and ConnectionError if its operation has failed."""
         while not self._parts:
             if not self._alive:
-                raise ConnectionError("the worker died")
+                raise EOFError
             self._arrived.clear()
             if not self._channel.transport.is_closing():
                 self._channel.transport.resume_reading()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
+from tokmap.server.models.served import Served
 from tokmap.server.workers.channel import Channel, OnReport
 from tokmap.server.workers.zygote import Zygote
 
@@ -14,18 +15,21 @@ _TICKS_TO_START = 30
 
 
 class Crew:
-    def __init__(self, zygote: Zygote, on_report: OnReport, on_close: Callable[[Channel], None]) -> None:
+    def __init__(
+        self, served: Served, zygote: Zygote, on_report: OnReport, on_close: Callable[[Channel], None]
+    ) -> None:
+        self._served = served
         self._zygote = zygote
         self._on_report = on_report
         self._on_close = on_close
         self._connecting: set[asyncio.Task[object]] = set()
         self._ticks_waited = 0
-        self.wanted = zygote.snapshot.settings.workers
+        self.wanted = served.settings.workers
         # With those of an older snapshot, which are finishing their last job.
         self.channels: set[Channel] = set()
 
     def is_current(self, channel: Channel) -> bool:
-        return channel.version == self._zygote.snapshot.number
+        return channel.version == self._served.snapshot.number
 
     def tick(self) -> None:
         starting = any(not channel.pid for channel in self.channels)
@@ -46,7 +50,7 @@ class Crew:
             except OSError as error:
                 log.error("Cannot start a worker: %s", error)
                 return
-            channel = Channel(self._zygote.snapshot.number, self._on_report, self._on_close)
+            channel = Channel(self._served.snapshot.number, self._on_report, self._on_close)
             self.channels.add(channel)
             loop = asyncio.get_running_loop()
             task = loop.create_task(loop.create_unix_connection(lambda made=channel: made, sock=socket))  # type: ignore[misc]

@@ -2,18 +2,21 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+import msgspec
 
 from tokmap.server.api.call import Reply
 from tokmap.server.failure import Failure
 from tokmap.server.workers import wire
 from tokmap.server.workers.channel import Stream
+from tokmap.server.workers.ledger import Hold
 
 _AVERAGED_JOBS = 32
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct):
     """A reply whose body is in `chunks` and, if it is too long to hold, then in `rest`."""
 
     reply: Reply
@@ -21,6 +24,8 @@ class Answer(NamedTuple):
     rest: Stream | None = None
     # The number of the snapshot that gave it.
     version: int = 0
+    # Besides those that every reply has.
+    headers: tuple[tuple[bytes, bytes], ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -32,12 +37,15 @@ class Job:
     answer: asyncio.Future[Answer]
     # When it began to wait, and later when it began to run.
     since: float
+    on_start: Callable[[], None]
+    # Of the ledger, from when it is sent to a worker until that worker has answered or is gone.
+    grant: Hold
+    parts_held: Hold
     # Whether a worker has died on it.
     retried: bool = False
     # Whether it has run out of memory, and is to have all that there is.
     greedy: bool = False
     parts: wire.Chunks = field(default_factory=list)
-    parts_size: int = 0
 
     def fail(self, failure: Failure) -> None:
         if not self.answer.done():

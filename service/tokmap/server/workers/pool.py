@@ -3,16 +3,18 @@
 import asyncio
 import logging
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from time import monotonic
 
 from tokmap.server.failure import Failure, Overdue, Rejected
 from tokmap.server.metrics.tally import Tally
+from tokmap.server.models.served import Served
 from tokmap.server.workers import wire
 from tokmap.server.workers.channel import Channel, Stream
 from tokmap.server.workers.crew import Crew
 from tokmap.server.workers.jobs import Answer, Job, Line
-from tokmap.server.workers.ledger import Ledger
+from tokmap.server.workers.ledger import Hold, Ledger
 from tokmap.server.workers.wire import Outcome
 from tokmap.server.workers.zygote import Zygote
 
@@ -35,14 +37,13 @@ class Pool:
     fair share of the memory. If it runs out of that too, it waits to have all that there is.
     """
 
-    def __init__(self, zygote: Zygote, ledger: Ledger, tally: Tally) -> None:
-        self._zygote = zygote
-        self._settings = zygote.snapshot.settings
-        self._held_reply = zygote.snapshot.shares.held_reply
+    def __init__(self, served: Served, zygote: Zygote, ledger: Ledger, tally: Tally) -> None:
+        self._settings = served.settings
+        self._held_reply = served.snapshot.shares.held_reply
         self._ledger = ledger
         self._tally = tally
         self._loop = asyncio.get_running_loop()
-        self._crew = Crew(zygote, self._on_report, self._on_close)
+        self._crew = Crew(served, zygote, self._on_report, self._on_close)
         self._idle: list[Channel] = []
         self._running: dict[Channel, Job] = {}
         # Jobs already sent to a worker, behind its running one.
@@ -78,10 +79,18 @@ class Pool:
         return (len(line) + large * self.promised) * line.job_seconds / self._settings.workers
 
     async def run(
-        self, order: wire.Order, chunks: wire.Chunks, *, large: bool, first: bool = False
+        self,
+        order: wire.Order,
+        chunks: wire.Chunks,
+        on_start: Callable[[], None],
+        *,
+        large: bool,
+        first: bool = False,
     ) -> Answer:
         """Cancelling drops the job if it is still waiting. `first` is for a request that has had its wait."""
-        job = Job(order, chunks, sum(map(len, chunks)), large, self._loop.create_future(), monotonic())
+        size, answer = sum(map(len, chunks)), self._loop.create_future()
+        holds = Hold(self._ledger.grants), Hold(self._ledger.replies)
+        job = Job(order, chunks, size, large, answer, monotonic(), on_start, *holds)
         (self._large if large else self._small).put(job, first=first)
         self.dispatch()
         try:
@@ -138,7 +147,7 @@ class Pool:
         self._crew.close()
 
     def dispatch(self) -> None:
-        while line := self._next_line():
+        while (self._small or self._large) and (line := self._next_line()):
             if not self._idle:
                 if len(self._running) == self._crew.wanted == self._settings.workers:
                     self._crew.wanted += 1
@@ -178,7 +187,7 @@ class Pool:
         if job.large:
             grant = ledger.largest_grant() if job.greedy else ledger.usual_grant()
             job.order.grant = max(grant, ledger.least_grant)
-            ledger.granted += job.order.grant
+            job.grant.resize(job.order.grant)
         self._following[channel].append(job)
         channel.send(job.order, job.chunks, job.size)
 
@@ -195,6 +204,7 @@ class Pool:
         now = monotonic()
         self._tally.count_wait(now - job.since)
         job.since = channel.worked_at = now
+        job.on_start()
 
     def _recall(self, channel: Channel) -> None:
         """Queues again the jobs behind a slow or dead one. Should that worker answer, no one listens."""
@@ -202,8 +212,11 @@ class Pool:
         for index, job in reversed(list(enumerate(following))):
             if not job.answer.done():
                 self._small.put(job, first=True)
-                unheard = wire.Order(job.order.task, job.order.headers)
-                following[index] = replace(job, order=unheard, chunks=[], answer=self._loop.create_future())
+                order, answer = wire.Order(job.order.task, job.order.headers), self._loop.create_future()
+                grant, held = Hold(self._ledger.grants), Hold(self._ledger.replies)
+                following[index] = replace(
+                    job, order=order, chunks=[], answer=answer, grant=grant, parts_held=held
+                )
                 following[index].answer.cancel()
 
     def _on_report(self, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
@@ -259,20 +272,19 @@ class Pool:
             job.fail(Failure(413, message))
 
     def _on_part(self, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
-        job, size = self._running[channel], sum(map(len, chunks))
+        job = self._running[channel]
         job.parts = job.parts + chunks
-        job.parts_size += size
-        self._ledger.replies += size
-        if job.parts_size < self._held_reply:
+        job.parts_held.resize(job.parts_held.size + sum(map(len, chunks)))
+        if job.parts_held.size < self._held_reply:
             return
         # From here on the client sets the pace, so another worker takes this one's place.
         kept, parts = min(job.order.grant, report.memory), job.parts
         self._remove(channel)
-        self._ledger.granted += kept
+        job.grant.resize(kept)
         self._streaming.add(channel.pid)
 
         def on_close() -> None:
-            self._ledger.granted -= kept
+            job.grant.resize(0)
             self._streaming.discard(channel.pid)
             self.dispatch()
 
@@ -284,9 +296,8 @@ class Pool:
         self._crew.replenish()
 
     def _release(self, job: Job) -> wire.Chunks:
-        self._ledger.granted -= job.order.grant
-        self._ledger.replies -= job.parts_size
-        parts, job.parts, job.parts_size, job.order.grant = job.parts, [], 0, 0
+        with job.grant, job.parts_held:
+            parts, job.parts, job.order.grant = job.parts, [], 0
         return parts
 
     def _on_close(self, channel: Channel) -> None:
@@ -296,8 +307,6 @@ class Pool:
             # It never started. The next tick tries again, so that a failing fork does not spin.
             self._crew.channels.remove(channel)
             return
-        # A worker also stops when a model's file is overwritten, and then so must the server.
-        self._zygote.snapshot.guard.check_all()
         log.warning("Worker %d died; starting another", channel.pid)
         self._tally.count("worker_restarts", "died")
         job = self._remove(channel)

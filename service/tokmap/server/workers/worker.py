@@ -8,6 +8,7 @@ from time import perf_counter
 from tokmap.server import allocator
 from tokmap.server.api.call import Allowance, Call, Exceeded, Reply, run
 from tokmap.server.api.routes import TASKS
+from tokmap.server.models.served import Served
 from tokmap.server.models.snapshot import Snapshot
 from tokmap.server.workers import wire
 from tokmap.server.workers.memory_cap import MemoryCap
@@ -23,9 +24,9 @@ _ONE_WRITE = 1 << 16
 _PART_BYTES = 1 << 20
 
 
-def work(channel: socket.socket, snapshot: Snapshot) -> None:
+def work(channel: socket.socket, served: Served) -> None:
     with contextlib.suppress(ConnectionError):
-        _Worker(channel, snapshot).work()
+        _Worker(channel, served.snapshot).work()
 
 
 class _Worker:
@@ -77,7 +78,6 @@ class _Worker:
             self._write(call, body, report.reply.content_type)
             body, self._pending = bytes(self._pending), bytearray()
         if call.model_name:
-            snapshot.guard.check(call.model_name)
             report.cache_counts = snapshot.models.find(call.model_name).take_cache_counts()
         report.seconds = perf_counter() - started
         self._send(report, body)
@@ -91,7 +91,6 @@ class _Worker:
             room = _PART_BYTES - len(self._pending)
             self._pending += rest[:room]
             rest = rest[room:]
-            self._snapshot.guard.check(call.model_name)
             reply = Reply(b"", content_type=content_type, model=call.model_name)
             self._send(wire.Report(reply, self._pid, Outcome.PART, memory=call.memory), self._pending)
             self._pending.clear()

@@ -1,4 +1,4 @@
-"""The small process that workers and lanes are forked from.
+"""The small process that workers and deputies are forked from.
 
 It is forked once the models are mapped and before the front has a listening socket or a request in memory.
 So every worker, however late it starts, has the same mappings, shares most pages, and holds nothing else.
@@ -16,12 +16,13 @@ import sys
 from collections.abc import Callable, Mapping
 
 from tokmap.server import allocator
-from tokmap.server.models.snapshot import Snapshot
+from tokmap.server.config import logs
+from tokmap.server.models.served import Served
 
 log = logging.getLogger("tokmap")
 
 # What a child does, given its socket to the front.
-Role = Callable[[socket.socket, Snapshot], None]
+Role = Callable[[socket.socket, Served], None]
 
 # Where the CPU is short, the front goes first: it answers the probes and does the refusing.
 _NICENESS = 5
@@ -32,8 +33,8 @@ _SOCKET_BUFFER = 1 << 20
 
 
 class Zygote:
-    def __init__(self, snapshot: Snapshot, roles: Mapping[str, Role]) -> None:
-        self.snapshot = snapshot
+    def __init__(self, served: Served, roles: Mapping[str, Role]) -> None:
+        self._served = served
         self._roles = roles
         # The newest last. Older ones still have children.
         self.pids: list[int] = []
@@ -57,7 +58,7 @@ class Zygote:
         return ours
 
     def renew(self) -> None:
-        """Later children come from a new zygote, with the `snapshot` of now."""
+        """Later children come from a new zygote, with what is served now."""
         self._control.close()
         self._start()
 
@@ -96,12 +97,13 @@ class Zygote:
         signal.set_wakeup_fd(-1)
         for ignored in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
             signal.signal(ignored, signal.SIG_IGN)
-        signal.signal(signal.SIGBUS, signal.SIG_DFL)
         signal.signal(signal.SIGCHLD, lambda *_: reap())
-        _close_all_but({control.fileno(), *(model.compiled.file.fileno() for model in self.snapshot.models)})
+        models = self._served.snapshot.models
+        files = [model.compiled.file.fileno() for model in models]
+        _close_all_but({control.fileno(), logs.handler.descriptor, *files})
         self.forget_requests()
         allocator.release_free()
-        for model in self.snapshot.models:
+        for model in models:
             # What was counted before the fork is the front's to report.
             model.take_cache_counts()
         while (received := socket.recv_fds(control, 1, 1))[1]:
@@ -119,7 +121,7 @@ class Zygote:
         gc.enable()
         allocator.keep_free(_CHILD_FREE_BYTES)
         os.nice(_NICENESS)
-        self._roles[role](channel, self.snapshot)
+        self._roles[role](channel, self._served)
 
 
 def reap(pid: int = -1) -> bool:

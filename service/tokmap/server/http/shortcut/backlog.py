@@ -1,4 +1,4 @@
-"""Accepts connections in bulk.
+"""Accepts connections in bulk, and passes them straight to the deputies while those are at work.
 
 libuv accepts one for each turn of the event loop. Under load, when turns are long and callers open more
 connections, a new one would wait for seconds, and Kubernetes opens a new one for every probe.
@@ -8,68 +8,92 @@ A storm of connections that bring a POST is started a few at a time, and a probe
 import asyncio
 import contextlib
 import socket
-import ssl
 from collections import deque
 from collections.abc import Callable
+
+from tokmap.server.http.shortcut.connection import Connection
+from tokmap.server.http.shortcut.front import Front
+from tokmap.server.workers.loans import Ending
 
 _ACCEPTED_PER_TURN = 256
 # Starting a connection and its first request costs ten times as much as accepting it.
 _STARTED_PER_TURN = 16
+_PEEK = socket.MSG_PEEK | socket.MSG_DONTWAIT
 
 
 class Backlog:
     """Works beside the server that owns `listener`."""
 
     def __init__(
-        self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None
+        self, front: Front, listener: socket.socket, protocol: Callable[[], Connection], *, lends: bool
     ) -> None:
+        self._front, self._protocol, self._lends = front, protocol, lends
         self._listener = listener.dup()
         self._listener.setblocking(False)
-        self._protocol = protocol
-        self._tls = tls
-        self._loop = asyncio.get_running_loop()
         self._connecting: set[asyncio.Task[None]] = set()
         self._accepted: deque[socket.socket] = deque()
-        self._loop.add_reader(self._listener, self._accept)
+        front.loop.add_reader(self._listener, self._accept)
 
     def close(self) -> None:
-        self._loop.remove_reader(self._listener)
+        self._front.loop.remove_reader(self._listener)
         self._listener.close()
         while self._accepted:
-            self._start(self._accepted.popleft())
+            self.start(self._accepted.popleft())
+
+    def start(self, accepted: socket.socket, loan: tuple[Ending, bytes] | None = None) -> None:
+        """`loan` says how a deputy has left it."""
+        if loan == (Ending.CLOSE, b""):
+            self._front.bare.remove(accepted)
+            accepted.close()
+            return
+        task = self._front.loop.create_task(self._connect(accepted, loan))
+        self._connecting.add(task)
+        task.add_done_callback(self._connecting.discard)
 
     def _accept(self) -> None:
-        was_empty = not self._accepted
-        # Ends when none is waiting. A lack of descriptors is left to libuv, which sheds connections then.
+        front, was_empty = self._front, not self._accepted
+        # Ends when none is waiting.
         with contextlib.suppress(OSError):
             for _ in range(_ACCEPTED_PER_TURN):
-                connection = self._listener.accept()[0]
-                if self._accepted and _may_be_a_probe(connection):
-                    self._start(connection)
-                else:
-                    self._accepted.append(connection)
+                if not front.has_room():
+                    break
+                front.bare.add(accepted := self._listener.accept()[0])
+                if not _brings_a_post(accepted):
+                    self.start(accepted)
+                elif not (self._lends and front.service.deputies.lend(_Bare(self, accepted))):
+                    self._accepted.append(accepted)
         if was_empty:
             self._start_some()
 
     def _start_some(self) -> None:
         for _ in range(min(_STARTED_PER_TURN, len(self._accepted))):
-            self._start(self._accepted.popleft())
+            self.start(self._accepted.popleft())
         if self._accepted:
-            self._loop.call_soon(self._start_some)
+            self._front.loop.call_soon(self._start_some)
 
-    def _start(self, connection: socket.socket) -> None:
-        task = self._loop.create_task(self._connect(connection))
-        self._connecting.add(task)
-        task.add_done_callback(self._connecting.discard)
+    async def _connect(self, accepted: socket.socket, loan: tuple[Ending, bytes] | None) -> None:
+        connection = self._protocol()
+        connection.last_loan = loan
+        try:
+            await self._front.loop.connect_accepted_socket(lambda: connection, accepted)
+        except OSError:
+            accepted.close()
+        finally:
+            self._front.bare.remove(accepted)
 
-    async def _connect(self, connection: socket.socket) -> None:
-        # A client may leave, or fail the TLS handshake.
-        with contextlib.suppress(OSError):
-            await self._loop.connect_accepted_socket(self._protocol, connection, ssl=self._tls)
+
+class _Bare:
+    """A connection that is lent before the front has made a transport for it, and may never need one."""
+
+    def __init__(self, backlog: Backlog, accepted: socket.socket) -> None:
+        self._backlog, self._accepted, self.fileno = backlog, accepted, accepted.fileno
+
+    def take_back(self, ending: Ending, unsent: bytes) -> None:
+        self._backlog.start(self._accepted, (ending, unsent))
 
 
-def _may_be_a_probe(connection: socket.socket) -> bool:
+def _brings_a_post(accepted: socket.socket) -> bool:
     try:
-        return connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) != b"P"
+        return accepted.recv(1, _PEEK) == b"P"
     except OSError:
-        return True
+        return False

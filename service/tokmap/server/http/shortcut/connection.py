@@ -1,354 +1,346 @@
 """One client's connection to the front process. It takes one request at a time."""
 
 import asyncio
+import contextlib
+import enum
+import fcntl
 import math
+import socket
+import termios
 from collections.abc import Coroutine
 from time import monotonic
 from typing import Any, cast
 
-from tokmap.server.api.call import Exceeded, Reply
-from tokmap.server.http.exchange import PROBES, Exchange, no_route, probe
+from tokmap.server.api.call import Reply
+from tokmap.server.http import journal
+from tokmap.server.http.exchange import UNMATCHED
+from tokmap.server.http.front_exchange import FrontExchange
 from tokmap.server.http.head import Head
-from tokmap.server.http.shortcut import framing
-from tokmap.server.http.shortcut.framing import END_OF_HEAD, ChunkedBody, NotHttp, known_heads
+from tokmap.server.http.shortcut import eager, framing
+from tokmap.server.http.shortcut.framing import NotHttp
 from tokmap.server.http.shortcut.front import Front
-from tokmap.server.http.shortcut.outbox import Outbox
 from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.ledger import Hold
+from tokmap.server.workers.loans import MAX_BODY_BYTES, Ending
 from tokmap.server.workers.wire import Chunks
 
+_WRITE_BYTES = 512 << 10
 _RESET_SECONDS = 0.02
 _LONGEST_STREAK = 1024
 
 
+class State(enum.Enum):
+    IDLE = "between requests, for up to --keep-alive"
+    HEAD = "part of a head has arrived"
+    BODY = "the exchange waits for more of the body"
+    RUNNING = "the exchange has the whole request, and nothing is expected of the client"
+    SENDING = "the reply is going out"
+    DROPPING = "a refusal has been sent, and the rest of its request's body is read and dropped"
+    PIPELINED = "the next request has arrived already, and starts in the next turn of the loop"
+    LENT = "a deputy reads and answers"
+
+
+IDLE, HEAD, BODY, RUNNING, SENDING, DROPPING, PIPELINED, LENT = State
+
+
 class Connection(asyncio.Protocol):
-    def __init__(self, front: Front, **_of_uvicorn: object) -> None:
-        self._front = front
-        self._service = front.service
-        self._settings = front.service.zygote.snapshot.settings
-        # What has arrived of the next request.
-        self._input = b""
-        # The body that is arriving: how many more bytes, or its chunks. It is dropped if `_sink` is None.
-        self._missing = 0
-        self._chunked: ChunkedBody | None = None
-        self._sink: Exchange | None = None
-        # From a request's head to its reply's last byte.
-        self._busy = False
-        self._exchange: Exchange | None = None
-        self._held = 0
-        self._task: asyncio.Task[None] | None = None
-        self._closes = self._ended = self._paused = False
-        self._expires = monotonic() + self._settings.keep_alive
-        # A lane gets the connection after this many requests in a row that it could have answered.
-        self._streak, self._streak_needed = 0, 1
+    """The short cut's `Client`, for each of its exchanges in turn."""
+
+    # How a deputy left the connection, if one had it before this object was made.
+    last_loan: tuple[Ending, bytes] | None = None
+    _may_be_lent = True
+    # A deputy gets the connection after this many requests in a row that it could have answered.
+    _streak, _streak_needed = 0, 1
+    _closes = _ended = _paused = _blocked = _owes_continue = _is_chunked = False
+    # Whether the "H" that every reply starts with has been sent ahead.
+    _has_probed = False
+    _reply_head = b""
+    _task: asyncio.Task[None] | None = None
+    # What the exchange is waiting for, which is more of the body or room to write.
+    _wakes: asyncio.Future[None] | None = None
+
+    def __init__(self, front: Front) -> None:
+        self._front, self._settings = front, front.service.served.settings
+        self._reader = framing.Reader()
+        self._enter(IDLE, self._settings.keep_alive)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        self._outbox = Outbox(self.transport)
-        self._front.connections.add(self)
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(1, 0)
+        self._front.add(self)
+        if self.last_loan:
+            self.take_back(*self.last_loan)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._front.connections.discard(self)
-        self._outbox.clear()
         if self._task:
             self._task.cancel()
-        self._release()
 
     def pause_writing(self) -> None:
-        self._outbox.is_blocked = True
+        self._blocked = True
 
     def resume_writing(self) -> None:
-        self._outbox.is_blocked = False
-        self._outbox.flush()
+        self._blocked = False
+        self._wake()
+
+    def data_received(self, data: bytes) -> None:
+        self._reader.unread += data
+        if self._state is IDLE or self._state is HEAD:
+            self._start_request()
+        elif self._state is DROPPING:
+            self._proceed()
+        else:
+            self._wake()
+            if len(self._reader.unread) > framing.MAX_HEAD_BYTES:
+                self._pause()
 
     def eof_received(self) -> bool:
         self._ended = True
-        if not self._busy or self._sink or self._settings.ssl_certfile:
-            return False
-        self._probe_if_ended()
+        self._wake()
+        if self._state in (IDLE, HEAD, DROPPING):
+            self._close()
+        elif self._state is RUNNING:
+            self.sweep(0)
+            self._front.loop.call_later(_RESET_SECONDS, self.sweep, 0)
         return True
 
-    def data_received(self, data: bytes) -> None:
-        if self._missing or self._chunked:
-            self._receive(data, 0)
-            return
-        was_empty = not self._input
-        self._input += data
-        if not self._busy:
-            self._start(was_empty)
-        elif len(self._input) > framing.MAX_HEAD_BYTES:
-            self._pause()
+    # For the exchange.
+
+    async def read(self) -> bytes:
+        reader = self._reader
+        if self._owes_continue:
+            self._owes_continue = False
+            self._write([b"HTTP/1.1 100 Continue\r\n\r\n"])
+        try:
+            while reader.in_body:
+                if body := reader.read_body():
+                    return body
+                if reader.in_body:
+                    await self._wait_for_body()
+        except (NotHttp, TimeoutError):
+            reader.in_body, self._closes = False, True
+            raise
+        self._state, self.expires = RUNNING, math.inf
+        if self._paused and not reader.unread:
+            # To see whether the client leaves.
+            self._resume()
+        return b""
+
+    async def page(self, head: Head) -> Answer | None:
+        return await self._front.page(head.path) if head.method in ("GET", "HEAD") else None
+
+    def start(self, answer: Answer, request_id: bytes) -> None:
+        if self._owes_continue:
+            # Refused before it has sent its body, the client may send it yet, or not.
+            self._reader.in_body, self._closes = False, True
+        self._closes |= self._front.service.draining
+        self._is_chunked = bool(answer.rest) and not self._head.old_version
+        if self._is_chunked:
+            answer.headers += ((b"transfer-encoding", b"chunked"),)
+        length = None if answer.rest else sum(map(len, answer.chunks))
+        self._reply_head = framing.reply_head(answer, request_id, length, self._closes)[self._has_probed :]
+        self._has_probed = False
+        self._enter(SENDING, self._settings.client_timeout + (self._settings.deadline if answer.rest else 0))
+
+    async def send(self, chunks: Chunks, is_last: bool) -> None:
+        if self._head.method == "HEAD":
+            chunks.clear()
+        elif self._is_chunked:
+            if size := sum(map(len, chunks)):
+                chunks[:] = b"%x\r\n" % size, *chunks, b"\r\n"
+            chunks.append(b"0\r\n\r\n" * is_last)
+        chunks.reverse()
+        batch: Chunks = [self._reply_head]
+        self._reply_head = b""
+        # No faster than the client reads, so that nothing but the reply itself is held.
+        while batch or chunks:
+            size = 0
+            while chunks and size < _WRITE_BYTES:
+                batch.append(chunks.pop())
+                size += len(batch[-1])
+            self._write(batch)
+            batch = []
+            while self._blocked:
+                await self._wait()
+
+    def peer(self) -> object:
+        return self._transport.get_extra_info("peername")
+
+    # For the front.
 
     def sweep(self, now: float) -> None:
         """Enforces the timeouts. One timer for all connections costs less than several for each request."""
-        if now > self._expires and self._sink:
-            self._missing, self._chunked, self._closes = 0, None, True
-            self._answer(self._sink, self._sink.too_slow())
-        elif now > self._expires or self._outbox.was_reset():
-            self.transport.abort()
+        if now > self.expires:
+            if self._state is BODY:
+                self._wake()
+            else:
+                self.abort()
+        elif self._ended and self._state is RUNNING and not self._transport.is_closing():
+            # A client that has stopped sending may wait for its reply, or be gone. Only writing tells which:
+            # one that is gone answers with a reset.
+            if not self._has_probed:
+                self._has_probed = True
+                self._write([b"H"])
+            elif self._socket().getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                self.abort()
+
+    def is_idle(self) -> bool:
+        return self._state is IDLE or self._state is HEAD
+
+    def has_unread_bytes(self) -> bool:
+        return not self._transport.is_closing() and any(
+            fcntl.ioctl(self.fileno(), termios.FIONREAD, bytes(4))
+        )
 
     def close_when_idle(self) -> None:
         self._closes = True
-        if not self._busy:
-            self.transport.close()
+        if self.is_idle():
+            self._close()
 
-    def forget(self) -> None:
-        """In a forked process: drops the copies of a request and of its reply."""
-        self._outbox.clear()
-        if self._exchange:
-            self._exchange.forget()
+    def abort(self) -> None:
+        self._transport.abort()
 
-    def take_back(self, unsent: bytes, unread: bytes, was_too_much: bool) -> None:
-        """From a lane."""
-        if was_too_much:
+    # For the deputies.
+
+    def fileno(self) -> int:
+        return self._socket().fileno()
+
+    def take_back(self, ending: Ending, unsent: bytes) -> None:
+        if self._transport.is_closing():
+            return
+        self.last_loan = None
+        self._closes |= ending is Ending.CLOSE
+        if ending is Ending.TOO_MUCH:
             self._streak_needed = min(self._streak_needed * 4, _LONGEST_STREAK)
-        self._input = unread
-        self._send_held(unsent)
+        with contextlib.suppress(OSError):
+            # The deputy may have been waiting for a long body.
+            self._socket().setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+        self._enter(SENDING, self._settings.client_timeout)
+        self._task = eager.start(self._then_proceed(self._send_rest(unsent)))
 
-    def _start(self, is_first_read: bool) -> None:
-        data = self._input
-        end = data.find(END_OF_HEAD) + 4
+    async def _send_rest(self, unsent: bytes) -> None:
+        with Hold(self._front.service.dispatcher.ledger.replies) as held:
+            held.resize(len(unsent))
+            self._write([unsent])
+            while self._blocked:
+                await self._wait()
+
+    # From one request to the next.
+
+    def _start_request(self) -> None:
+        if self._state is PIPELINED and self._transport.is_closing():
+            return
         try:
-            if end == 3 or data[0] == 13:
-                self._wait_for_head(is_first_read)
-                return
-            head = known_heads.get(data[:end]) or framing.read_head(data[:end])
+            head = self._reader.read_head()
         except NotHttp as error:
             self._reject(error)
             return
-        service, stop, tried = self._service, end + head.length, False
-        if head.is_plain and stop <= len(data) and not service.draining:
-            assert head.route
-            dispatcher = service.dispatcher
-            if dispatcher.may_be_inline(head.route, head.length) and service.zygote.snapshot.accepts(
-                head.keys
-            ):
-                started = monotonic()
-                try:
-                    if reply := dispatcher.inline.run_now(head.route, head.headers, data[end:stop]):
-                        request_id = self._front.journal.request_id(head)
-                        self._front.journal.record(
-                            head, request_id, reply, head.length, len(reply.body), started
-                        )
-                        self._input = data[stop:]
-                        self._streak += 1
-                        self._send_held(framing.whole_reply(reply, request_id))
-                        return
-                except Exceeded:
-                    tried = True
-        elif (
-            head.path in ("/health", "/ready") and head.method == "GET" and not (head.length or head.chunked)
-        ):
-            # Not by a task: under overload, every turn of the loop is long.
-            self._input, self._streak = data[end:], 0
+        if head:
+            self._head, self._owes_continue = head, head.expects_continue
             self._closes |= head.closes
-            self._send_other(head, probe(service, head.path), [])
-            return
-        self._begin(head, tried)
-        self._receive(data, end)
-
-    def _wait_for_head(self, is_first_read: bool) -> None:
-        if self._input.startswith(b"\r\n"):
-            # Some clients end a body with a blank line.
-            self._input = self._input.lstrip(b"\r\n")
+            self._streak = self._streak + 1 if head.is_usual and head.length <= MAX_BODY_BYTES else 0
+            self._state, self.expires = RUNNING, math.inf
+            self._task = eager.start(
+                self._then_proceed(FrontExchange(self._front.service, head, self).live())
+            )
+        elif self._ended:
+            self._close()
+        elif self._state is PIPELINED and not self._reader.unread:
             self._proceed()
-            return
-        framing.check_unfinished(self._input, parse=is_first_read or END_OF_HEAD in self._input)
-        if is_first_read:
-            self._expires = monotonic() + self._settings.client_timeout
-        if self._ended:
-            self.transport.close()
-        self._resume()
-
-    def _begin(self, head: Head, tried_inline: bool) -> None:
-        self._input, self._busy = b"", True
-        self._closes |= head.closes
-        self._missing, self._chunked = head.length, ChunkedBody() if head.chunked else None
-        self._expires = monotonic() + self._settings.client_timeout
-        self._streak = self._streak + 1 if self._front.lanes.could_answer(head) else 0
-        if not head.route:
-            # A client that is refused before it has sent its body may send it yet, or not.
-            self._closes |= head.expects_continue
-            self._soon(self._answer_other(head))
-            return
-        self._exchange = self._sink = exchange = Exchange(
-            self._service, self._front.journal, head, head.route
-        )
-        if tried_inline:
-            exchange.skip_inline()
-        if refusal := exchange.begin():
-            if head.expects_continue:
-                self._missing, self._chunked, self._closes = 0, None, True
-            self._answer(exchange, refusal)
-        elif head.expects_continue:
-            self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-
-    def _receive(self, data: bytes, start: int) -> None:
-        if chunked := self._chunked:
-            try:
-                chunk = chunked.feed(data[start:])
-            except NotHttp as error:
-                self._reject(error)
-                return
-            self._closes |= chunked.lost_the_next
-            self._chunked = None if chunked.is_complete else chunked
-        else:
-            stop = min(start + self._missing, len(data))
-            chunk = data[start:stop]
-            self._missing -= len(chunk)
-            self._input = data[stop:]
-        if (sink := self._sink) and chunk and (refusal := sink.add(chunk)):
-            self._answer(sink, refusal)
-        if self._missing or self._chunked:
+        elif self._state is not HEAD and self._reader.unread:
+            self._enter(HEAD, self._settings.client_timeout)
             self._resume()
-            if self._ended:
-                self.transport.close()
-        elif not (sink := self._sink):
-            self._proceed()
-        elif answer := sink.at_once():
-            self._answer(sink, answer)
-        else:
-            self._sink, self._expires = None, math.inf
-            self._soon(self._wait_for_answer(sink))
 
-    async def _wait_for_answer(self, exchange: Exchange) -> None:
-        self._probe_if_ended()
-        answer = await exchange.answer()
-        if not answer.rest:
-            self._answer(exchange, answer)
-            return
-        self._expires = monotonic() + self._settings.deadline + self._settings.client_timeout
-        is_chunked = not exchange.head.old_version
-        lines = b"transfer-encoding: chunked\r\n" * is_chunked + self._closing_line()
-        opening = [framing.reply_head(answer.reply, exchange.request_id, lines)]
-        chunks: Chunks | None = answer.chunks
+    async def _then_proceed(self, step: Coroutine[Any, Any, None]) -> None:
         try:
-            while chunks is not None:
-                size = sum(map(len, chunks))
-                sent = asyncio.Event()
-                framed = [b"%x\r\n" % size, *chunks, b"\r\n"] if is_chunked and size else list(chunks)
-                chunks.clear()
-                self._outbox.send([*opening, *framed], sent.set)
-                opening, framed = [], []
-                await sent.wait()
-                chunks = await exchange.more()
-        except ConnectionError:
-            self.transport.abort()
+            await step
+        except Exception as error:
+            if not isinstance(error, ConnectionError):
+                self._front.loop.call_exception_handler({"message": "Unexpected error", "exception": error})
+            self.abort()
         else:
-            self._outbox.send([b"0\r\n\r\n"] * is_chunked, self._finish)
-
-    async def _answer_other(self, head: Head) -> None:
-        service = self._service
-        headers: list[tuple[bytes, bytes]] = []
-        reads = head.method in ("GET", "HEAD")
-        if reads and head.path in PROBES:
-            reply = await service.metrics() if head.path == "/metrics" else probe(service, head.path)
-        elif reads and (page := await self._front.page(head)):
-            reply, headers = page
-        else:
-            reply, headers = no_route(service, head)
-        self._send_other(head, reply, headers)
-
-    def _send_other(self, head: Head, reply: Reply, headers: list[tuple[bytes, bytes]]) -> None:
-        lines = (
-            b"content-length: %d\r\n" % len(reply.body) + framing.header_lines(headers) + self._closing_line()
-        )
-        opening = framing.reply_head(reply, self._front.journal.request_id(head), lines)
-        self._send_held(opening + reply.body * (head.method != "HEAD"))
-
-    def _answer(self, exchange: Exchange, answer: Answer) -> None:
-        self._sink = None
-        if not (self._missing or self._chunked):
-            self._expires = monotonic() + self._settings.client_timeout
-        lines = b"content-length: %d\r\n" % sum(map(len, answer.chunks)) + self._closing_line()
-        self._outbox.send(
-            [framing.reply_head(answer.reply, exchange.request_id, lines), *answer.chunks], self._finish
-        )
-
-    def _send_held(self, data: bytes) -> None:
-        """A reply that no exchange accounts for."""
-        outbox = self._outbox
-        if outbox.has_probed or outbox.is_blocked:
-            outbox.send([data], self._finish)
-        else:
-            self.transport.write(data)
-            if not outbox.is_blocked:
-                self._busy = False
-                self._proceed()
-                return
-            outbox.send([], self._finish)
-        if outbox.is_blocked:
-            self._busy, self._held = True, len(data)
-            self._service.dispatcher.ledger.replies += self._held
-            self._expires = monotonic() + self._settings.client_timeout
-
-    def _closing_line(self) -> bytes:
-        self._closes |= self._service.draining
-        return b"connection: close\r\n" * self._closes
-
-    def _reject(self, error: NotHttp) -> None:
-        was_answered = self._busy and not self._sink
-        self._missing, self._chunked, self._sink, self._closes, self._busy = 0, None, None, True, True
-        if was_answered:
-            self.transport.close()
-            return
-        reply = Reply(str(error).encode(), status=400, content_type=b"text/plain; charset=utf-8")
-        lines = b"content-length: %d\r\nconnection: close\r\n" % len(reply.body)
-        self._send_held(framing.reply_head(reply, self._front.journal.new_id(), lines) + reply.body)
-
-    def _finish(self) -> None:
-        self._release()
-        self._busy = False
-        self._proceed()
-
-    def _release(self) -> None:
-        self._service.dispatcher.ledger.replies -= self._held
-        exchange, self._exchange, self._sink, self._task, self._held = self._exchange, None, None, None, 0
-        if exchange:
-            exchange.close()
+            self._proceed()
 
     def _proceed(self) -> None:
-        """Goes on to the next request, once this one has been both read and answered."""
-        if self._busy or self._missing or self._chunked:
+        reader = self._reader
+        try:
+            if reader.in_body:
+                reader.read_body()
+        except NotHttp:
+            self._close()
             return
-        if self._closes or (self._ended and not self._input):
-            self.transport.close()
-        elif self._input:
+        if reader.in_body and not self._ended:
+            self._state = DROPPING
+            self._resume()
+        elif self._closes or (self._ended and not reader.unread) or self._transport.is_closing():
+            # A deputy is of use to a client that opens a connection for each request, too.
+            self._front.service.deputies.offers += self._streak > 0 and self._may_be_lent
+            self._close()
+        elif reader.unread:
             # One request for each turn of the loop, so that a pipeline holds up no one.
-            self._busy, self._expires = True, math.inf
-            self._front.loop.call_soon(self._start_next)
-        elif self._streak >= self._streak_needed and self._front.lanes.lend(self):
-            self._streak, self._busy, self._expires = 0, True, math.inf
+            self._enter(PIPELINED, math.inf)
+            self._front.loop.call_soon(self._start_request)
+        elif (
+            self._may_be_lent
+            and self._streak >= self._streak_needed
+            and self._front.service.deputies.lend(self)
+        ):
+            self._streak = 0
+            self._enter(LENT, math.inf)
             self._pause()
         else:
-            self._expires = monotonic() + self._settings.keep_alive
-            if self._paused:
-                self._resume()
+            self._enter(IDLE, self._settings.keep_alive)
+            self._resume()
 
-    def _start_next(self) -> None:
-        self._busy = False
-        if not self.transport.is_closing():
-            self._start(True)
+    def _reject(self, error: NotHttp) -> None:
+        """What is not HTTP has no head, and so no exchange."""
+        reply = Reply(error.message.encode(), status=400, content_type=b"text/plain; charset=utf-8")
+        self._front.service.tally.count_request(UNMATCHED, reply, 0, len(reply.body), 0)
+        self._write(
+            [framing.reply_head(Answer(reply, []), journal.new_id(), len(reply.body), True), reply.body]
+        )
+        self._enter(SENDING, self._settings.client_timeout)
+        self._close()
 
-    def _soon(self, step: Coroutine[Any, Any, None]) -> None:
-        self._task = self._front.loop.create_task(step)
-        self._task.add_done_callback(self._on_done)
+    async def _wait_for_body(self) -> None:
+        if self._ended:
+            raise ConnectionError
+        if self._state is not BODY:
+            self._enter(BODY, self._settings.client_timeout)
+        elif monotonic() > self.expires:
+            raise TimeoutError
+        self._resume()
+        await self._wait()
 
-    def _on_done(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled() and (error := task.exception()):
-            self._front.loop.call_exception_handler({"message": "Unexpected error", "exception": error})
-            self.transport.abort()
+    def _enter(self, state: State, seconds: float) -> None:
+        self._state, self.expires = state, monotonic() + seconds
 
-    def _probe_if_ended(self) -> None:
-        if self._ended and self._task and self._expires == math.inf:
-            self._outbox.probe()
-            self._front.loop.call_later(_RESET_SECONDS, self.sweep, 0)
+    def _wait(self) -> asyncio.Future[None]:
+        self._wakes = self._front.loop.create_future()
+        return self._wakes
+
+    def _wake(self) -> None:
+        if self._wakes and not self._wakes.done():
+            self._wakes.set_result(None)
+
+    # The transport. TLS replaces the first two.
+
+    def _write(self, chunks: Chunks) -> None:
+        if not self._transport.is_closing():
+            self._transport.writelines(chunks)
+
+    def _close(self) -> None:
+        self._transport.close()
+
+    def _socket(self) -> socket.socket:
+        return cast(socket.socket, self._transport.get_extra_info("socket"))
 
     def _pause(self) -> None:
-        if not self._paused and not self.transport.is_closing():
+        if not self._paused and not self._transport.is_closing():
             self._paused = True
-            self.transport.pause_reading()
+            self._transport.pause_reading()
 
     def _resume(self) -> None:
-        if self._paused and not self._ended and not self.transport.is_closing():
+        if self._paused and not self._ended and not self._transport.is_closing():
             self._paused = False
-            self.transport.resume_reading()
+            self._transport.resume_reading()

@@ -1,140 +1,165 @@
-"""HTTP/1.1 as bytes: a request's head and chunks in, and a reply's head out."""
+"""HTTP/1.1 as bytes: requests' heads and bodies in, and a reply's head out.
+
+httptools reads every head that has not been seen before, and every chunked body.
+"""
 
 import functools
+import re
 import time
-from collections.abc import Iterable
 from http import HTTPStatus
 from urllib.parse import unquote
 from wsgiref.handlers import format_date_time
 
 import httptools
 
-from tokmap.server.api.call import Reply
-from tokmap.server.http.exchange import HEADERS_BY_STATUS
+from tokmap.server.failure import Failure
 from tokmap.server.http.head import Head
+from tokmap.server.workers.jobs import Answer
 
-END_OF_HEAD = b"\r\n\r\n"
 MAX_HEAD_BYTES = 64 << 10
-_INVALID = "The request is not valid HTTP/1.1."
 _KNOWN_HEADS = 2048
 _LONGEST_KNOWN_HEAD = 512
+# The end of a line that is empty, or that may be, as it began in an earlier read.
+_EMPTY_LINE = re.compile(rb"\n(?<![^\r]\n)(?<![^\n]\r\n)")
 
 # A client sends the same few heads again and again, but for their lengths.
-known_heads: dict[bytes, Head] = {}
+_known_heads: dict[bytes, Head] = {}
 
 
-class NotHttp(Exception):
-    pass
+class NotHttp(Failure):
+    def __init__(self, message: str = "The request is not valid HTTP/1.1.") -> None:
+        super().__init__(400, message)
+
+
+def find_head(data: bytes) -> tuple[Head | None, int]:
+    """The head that `data` starts with and its length, or None if more of it is to come. Raises NotHttp."""
+    end = data.find(b"\r\n\r\n") + 4
+    start = data[:end] if end > 3 else data
+    if head := _known_heads.get(start):
+        return head, end
+    if len(start) > MAX_HEAD_BYTES:
+        raise NotHttp(f"The request's headers are longer than {MAX_HEAD_BYTES} bytes.")
+    if end == 3:
+        _feed(httptools.HttpRequestParser(None), start)
+        return None, 0
+    head = _HeadParser().read(start)
+    if end <= _LONGEST_KNOWN_HEAD and not head.request_id and not head.trace_id:
+        if len(_known_heads) >= _KNOWN_HEADS:
+            _known_heads.clear()
+        _known_heads[start] = head
+    return head, end
+
+
+class Reader:
+    """Cuts the bytes of one connection into requests. Add those that arrive to `unread`."""
+
+    unread = b""
+    # Whether more of the last head's body is to come.
+    in_body = False
+    _missing = 0
+    _chunked: "_ChunkedBody | None" = None
+
+    def read_head(self) -> Head | None:
+        # Some clients end a body with a blank line.
+        data = self.unread.lstrip(b"\r\n")
+        head, end = find_head(data)
+        self.unread = data[end:]
+        if head:
+            self._missing, self._chunked = head.length, _ChunkedBody() if head.chunked else None
+            self.in_body = head.length > 0 or head.chunked
+        return head
+
+    def read_body(self) -> bytes:
+        """As much as has arrived."""
+        data = self.unread
+        if self._chunked:
+            body, self.unread = self._chunked.read(data)
+            self.in_body = not self._chunked.is_complete
+        else:
+            body, self.unread = data[: self._missing], data[self._missing :]
+            self._missing -= len(body)
+            self.in_body = self._missing > 0
+        return body
+
+
+def _feed(parser: httptools.HttpRequestParser, data: bytes) -> None:
+    try:
+        parser.feed_data(data)
+    except httptools.HttpParserUpgrade:
+        # An offer, such as Java's client makes of HTTP/2, which is declined by answering as usual.
+        pass
+    except httptools.HttpParserError:
+        raise NotHttp from None
 
 
 class _HeadParser:
-    def __init__(self, data: bytes) -> None:
-        self.url = b""
-        self.lines: list[tuple[bytes, bytes]] = []
-        parser = httptools.HttpRequestParser(self)
+    def read(self, data: bytes) -> Head:
+        self._url, self._heads = b"", 0
+        self._lines: list[tuple[bytes, bytes]] = []
+        _feed(parser := httptools.HttpRequestParser(self), data)
+        method = parser.get_method().decode()
+        if method == "CONNECT":
+            raise NotHttp("CONNECT is not supported.")
         try:
-            parser.feed_data(data)
-        except httptools.HttpParserUpgrade:
-            # An offer, such as Java's client makes of HTTP/2, which is declined by answering as usual.
-            pass
-        except httptools.HttpParserError:
-            raise NotHttp(_INVALID) from None
-        self.method, self.version = parser.get_method(), parser.get_http_version()
+            url = httptools.parse_url(self._url)
+        except httptools.HttpParserInvalidURLError:
+            raise NotHttp from None
+        path = unquote((url.path or b"/").decode("latin-1"))
+        head = Head(method, path, url.query or b"", self._lines, parser.get_http_version())
+        if self._heads != 1 or (head.chunked and head.length):
+            raise NotHttp
+        return head
 
     def on_url(self, url: bytes) -> None:
-        self.url += url
+        self._url += url
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.lines.append((name.lower(), value))
+        self._lines.append((name.lower(), value))
+
+    def on_headers_complete(self) -> None:
+        self._heads += 1
 
 
-def read_head(data: bytes) -> Head:
-    check_unfinished(data, parse=False)
-    parsed = _HeadParser(data)
-    if parsed.method == b"CONNECT":
-        raise NotHttp("CONNECT is not supported.")
-    try:
-        url = httptools.parse_url(parsed.url)
-    except httptools.HttpParserInvalidURLError:
-        raise NotHttp(_INVALID) from None
-    path = unquote((url.path or b"/").decode("latin-1"))
-    head = Head(parsed.method.decode(), path, url.query or b"", parsed.lines, parsed.version)
-    if head.chunked and head.length:
-        raise NotHttp(_INVALID)
-    if len(data) <= _LONGEST_KNOWN_HEAD and not head.request_id and not head.trace_id:
-        if len(known_heads) >= _KNOWN_HEADS:
-            known_heads.clear()
-        known_heads[data] = head
-    return head
-
-
-def check_unfinished(data: bytes, *, parse: bool) -> None:
-    """Raises NotHttp for the start of a head that cannot end well."""
-    if len(data) > MAX_HEAD_BYTES:
-        raise NotHttp(f"The request's headers are longer than {MAX_HEAD_BYTES} bytes.")
-    if parse:
-        _HeadParser(data)
-
-
-class ChunkedBody:
+class _ChunkedBody:
     def __init__(self) -> None:
-        self._parser = httptools.HttpRequestParser(self)
-        self._read: list[bytes] = []
+        self._parts: list[bytes] = []
+        self.on_body = self._parts.append
         self._since_data = 0
         self.is_complete = False
-        # The parser cannot say where a request that follows in the same read begins.
-        self.lost_the_next = False
+        # After a request's own head, the parser would take the body of an offer to upgrade for no HTTP.
+        self._parser = httptools.HttpRequestParser(self)
         self._parser.feed_data(b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
 
-    def feed(self, data: bytes) -> bytes:
-        try:
-            self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            if not self.is_complete:
-                raise NotHttp(_INVALID) from None
-            self.lost_the_next = True
-        body, self._read = b"".join(self._read), []
-        self._since_data = 0 if body else self._since_data + len(data)
+    def read(self, data: bytes) -> tuple[bytes, bytes]:
+        """More of the body, and whatever follows its end."""
+        # The parser does not say where a body ends, so it is stopped wherever one can: after an empty line.
+        start = 0
+        while start < len(data) and not self.is_complete:
+            end = found.end() if (found := _EMPTY_LINE.search(data, start)) else len(data)
+            _feed(self._parser, data[start:end])
+            start = end
+        body = b"".join(self._parts)
+        self._parts.clear()
+        self._since_data = 0 if body else self._since_data + start
         if self._since_data > MAX_HEAD_BYTES:
-            raise NotHttp(_INVALID)
-        return body
-
-    def on_message_begin(self) -> None:
-        self.lost_the_next = self.is_complete
-
-    def on_body(self, data: bytes) -> None:
-        if not self.is_complete:
-            self._read.append(data)
+            raise NotHttp
+        return body, data[start:]
 
     def on_message_complete(self) -> None:
         self.is_complete = True
 
 
-def header_lines(headers: Iterable[tuple[bytes, bytes]]) -> bytes:
-    return b"".join(b"%b: %b\r\n" % header for header in headers)
-
-
-def reply_head(reply: Reply, request_id: bytes, lines: bytes) -> bytes:
-    """`lines` must say how the body ends."""
-    return b"%b%bx-request-id: %b\r\n\r\n" % (
-        _start(reply.status, reply.content_type, int(time.time())),
-        lines,
-        request_id,
-    )
-
-
-def whole_reply(reply: Reply, request_id: bytes) -> bytes:
-    start = _start(reply.status, reply.content_type, int(time.time()))
-    return b"%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n%b" % (
-        start,
-        len(reply.body),
-        request_id,
-        reply.body,
-    )
+def reply_head(answer: Answer, request_id: bytes, length: int | None, closes: bool) -> bytes:
+    """Without a length, a header of the answer or the connection's end must say where the body ends."""
+    reply = answer.reply
+    lines = b"" if length is None else b"content-length: %d\r\n" % length
+    for header in answer.headers:
+        lines += b"%b: %b\r\n" % header
+    start = _start(reply.status, reply.content_type, closes, int(time.time()))
+    return b"%b%bx-request-id: %b\r\n\r\n" % (start, lines, request_id)
 
 
 @functools.lru_cache(32)
-def _start(status: int, content_type: bytes, now: int) -> bytes:
-    headers = [(b"date", format_date_time(now).encode()), (b"content-type", content_type)]
-    line = b"HTTP/1.1 %d %b\r\n" % (status, HTTPStatus(status).phrase.encode())
-    return line + header_lines(headers + HEADERS_BY_STATUS.get(status, []))
+def _start(status: int, content_type: bytes, closes: bool, now: int) -> bytes:
+    lines = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ndate: {format_date_time(now)}\r\n".encode()
+    return lines + b"content-type: %b\r\n" % content_type + b"connection: close\r\n" * closes

@@ -1,78 +1,82 @@
-"""What the front process's connections share."""
+"""The front process's connections together: their timeouts, and the limit on open files."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, MutableMapping
+import logging
+import socket
+from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import Any, Protocol
+from typing import Protocol
 
-from tokmap.server.api.call import Reply
-from tokmap.server.http.head import Head
-from tokmap.server.http.journal import Journal
-from tokmap.server.http.shortcut.lanes import Lanes
+from tokmap.server.metrics import processes
 from tokmap.server.service import Service
+from tokmap.server.workers.jobs import Answer
 
-Message = MutableMapping[str, Any]
-App = Callable[
-    [Message, Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]], Awaitable[None]
-]
+log = logging.getLogger("tokmap")
 
 _TICKS_PER_SWEEP = 5
-# The short cut writes these itself.
-_OWN_HEADERS = (b"content-length", b"content-type", b"x-request-id")
+# Files that are kept for all else: listeners, models, children's sockets and a reload.
+_OWN_FILES, _FILES_PER_WORKER, _FILES_PER_MODEL = 48, 6, 4
+# Connections that uvicorn may accept past the limit, while those that were shed are closing.
+_SLACK = 16
+_SHED_SHARE = 1 / 16
+_WARNING_SECONDS = 60
 
 
 class _Connection(Protocol):
+    expires: float
+
     def sweep(self, now: float) -> None: ...
+    def is_idle(self) -> bool: ...
+    def has_unread_bytes(self) -> bool: ...
     def close_when_idle(self) -> None: ...
-    def forget(self) -> None: ...
+    def abort(self) -> None: ...
 
 
 class Front:
-    def __init__(self, service: Service, application: App) -> None:
-        self.service = service
-        self._application = application
+    def __init__(self, service: Service, page: Callable[[str], Awaitable[Answer | None]]) -> None:
+        self.service, self.page = service, page
         self.loop = asyncio.get_running_loop()
-        self.journal = Journal(service.zygote.snapshot.settings, service.tally)
-        self.lanes = service.helpers = Lanes(service)
         self.connections: set[_Connection] = set()
-        service.zygote.forget_requests = self._forget_requests
+        # Accepted, but without a transport: waiting to be started, or lent straight to a deputy.
+        self.bare: set[socket.socket] = set()
+        service.connections = self
+        self._limit = processes.most_descriptors()
+        own = _OWN_FILES + _FILES_PER_WORKER * service.served.settings.workers
+        own += _FILES_PER_MODEL * len(list(service.served.snapshot.models))
+        self._most = max(self._limit - own - _SLACK, self._limit // 2)
+        self._warns_at = 0.0
+
+    def __len__(self) -> int:
+        return len(self.connections) + len(self.bare)
+
+    def add(self, connection: _Connection) -> None:
+        if not self.has_room() and len(self) >= self._most + _SLACK:
+            self._shed(connection, "new")
+        else:
+            self.connections.add(connection)
+
+    def has_room(self) -> bool:
+        """For one more connection. If not, closes some of the longest idle, so that there soon will be."""
+        if len(self) < self._most:
+            return True
+        idle = sorted((each for each in self.connections if each.is_idle()), key=lambda each: each.expires)
+        for connection in idle[: int(self._most * _SHED_SHARE) + 1]:
+            if not connection.has_unread_bytes():
+                self._shed(connection, "idle")
+        return False
 
     def tick(self, count: int) -> None:
-        self.lanes.tick()
         if count % _TICKS_PER_SWEEP == 0:
             now = monotonic()
             for connection in list(self.connections):
                 connection.sweep(now)
 
-    async def page(self, head: Head) -> tuple[Reply, list[tuple[bytes, bytes]]] | None:
-        """The application's reply, and its further headers, or None if it has no such page."""
-        if head.allowed():
-            return None
-        scope = {
-            "type": "http",
-            "asgi": {"version": "3.0", "spec_version": "2.4"},
-            "http_version": "1.1",
-            "method": "GET",
-            "path": head.path,
-            "query_string": head.headers.query,
-            "headers": [],
-        }
-        messages: list[Message] = []
-
-        async def receive() -> Message:
-            return {"type": "http.request"}
-
-        async def send(message: Message) -> None:
-            messages.append(message)
-
-        await self._application(scope, receive, send)
-        start, *bodies = messages
-        if start["status"] in (401, 404):
-            return None
-        body = b"".join(message.get("body", b"") for message in bodies)
-        reply = Reply(body, 0, start["status"], dict(start["headers"]).get(b"content-type", b"text/plain"))
-        return reply, [header for header in start["headers"] if header[0] not in _OWN_HEADERS]
-
-    def _forget_requests(self) -> None:
-        for connection in self.connections:
-            connection.forget()
+    def _shed(self, connection: _Connection, state: str) -> None:
+        self.connections.discard(connection)
+        connection.abort()
+        self.service.tally.count("connections_shed", state)
+        if monotonic() > self._warns_at:
+            self._warns_at = monotonic() + _WARNING_SECONDS
+            log.warning(
+                "Closing %s connections to stay within the limit of %d open files", state, self._limit
+            )

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import select
 import shutil
 import signal
 import sys
@@ -14,7 +13,7 @@ import pytest
 import support
 from serving import SPINNING_TEMPLATE, read_reply, request_bytes, serve, text, wait_for
 
-pytestmark = pytest.mark.skipif(not hasattr(select, "epoll"), reason="lanes need epoll")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="deputies need Linux")
 
 KEY = "Authorization: Bearer k"
 
@@ -23,7 +22,7 @@ KEY = "Authorization: Bearer k"
 def busy(gpt2, tmp_path):
     """A server that takes any load for a high one, as no test can be sure of making that."""
     (tmp_path / "sitecustomize.py").write_text(
-        "from tokmap.server.http.shortcut import lanes\nlanes._LOAD_PER_LANE = 1e-6\n"
+        "from tokmap.server.dispatch import deputies\ndeputies._LOAD_PER_DEPUTY = 1e-6\n"
     )
     env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     flags = ["--workers", 2, "--api-key", "k", "--chat-template", SPINNING_TEMPLATE, "--drain-delay", 0]
@@ -36,14 +35,14 @@ def busy(gpt2, tmp_path):
         wait_for(
             lambda: (
                 ask_all(server)
-                and [bool(lane.net_connections("inet")) for lane in lanes(server)] == [True] * 2
+                and [bool(deputy.net_connections("inet")) for deputy in deputies(server)] == [True] * 2
             )
         )
         yield server
 
 
-def lanes(server):
-    return [process for process in server.workers() if process.name() == "tokmap-lane"]
+def deputies(server):
+    return [process for process in server.workers() if process.name() == "tokmap-deputy"]
 
 
 def ask_all(server, expected=1):
@@ -91,21 +90,21 @@ def test_any_request_on_a_lent_connection_is_answered_and_counted_once(busy, ids
     assert busy.metric("tokmap_lanes") == 2
 
 
-def test_a_killed_lanes_idle_connections_go_on(busy):
+def test_a_killed_deputys_idle_connections_go_on(busy):
     busy.get("/metrics")
-    for lane in lanes(busy):
-        lane.kill()
+    for deputy in deputies(busy):
+        deputy.kill()
     ask_all(busy)
     assert "died" in busy.log()
 
 
-def test_a_reload_and_a_shutdown_reach_the_lanes(busy, tmp_path):
+def test_a_reload_and_a_shutdown_reach_the_deputies(busy, tmp_path):
     shutil.copy(support.compiled("bert"), tmp_path / "new").rename(tmp_path / "m.tok")
-    old = lanes(busy)
+    old = deputies(busy)
     busy.process.send_signal(signal.SIGHUP)
     busy.wait_for("tokmap_reloads_total", 1)
     wait_for(
-        lambda: ask_all(busy, expected=3) and not any(map(psutil.Process.is_running, old)) and lanes(busy)
+        lambda: ask_all(busy, expected=3) and not any(map(psutil.Process.is_running, old)) and deputies(busy)
     )
     busy.process.terminate()
     assert busy.process.wait(30) == 0

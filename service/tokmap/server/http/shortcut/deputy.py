@@ -1,0 +1,222 @@
+"""A deputy: a process that answers quick requests on connections that the front process has lent it.
+
+It has no queue and no timeouts. Whatever is not a whole, usual, quick request goes back to the front, unread,
+with its connection, as does a reply that the client does not take at once. `workers/loans.py` says why its
+death loses nothing.
+"""
+
+import contextlib
+import os
+import select
+import socket
+from time import monotonic, process_time
+
+import msgspec
+
+from tokmap.server.api.call import Call, Exceeded, run
+from tokmap.server.http.exchange import Exchange
+from tokmap.server.http.head import Head
+from tokmap.server.http.shortcut import framing
+from tokmap.server.metrics.tally import Tally
+from tokmap.server.models.served import Served
+from tokmap.server.workers import wire
+from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.loans import MAX_BODY_BYTES, ORDER, Ending, Note, Receipt
+from tokmap.server.workers.memory_cap import MemoryCap
+from tokmap.server.workers.worker import SMALL_JOB, SMALL_REPLY_BYTES
+
+_ALLOWANCE = msgspec.structs.replace(SMALL_JOB, accepting=True)
+_PEEK = int(socket.MSG_PEEK | socket.MSG_DONTWAIT)
+# Any socket's buffer holds a request of this size. TCP's grows for a longer one when it is asked to.
+_BUFFERED_BYTES, _UNIX_BYTES = 32 << 10, 128 << 10
+# A connection whose request took this long is left to the pool for a while.
+_SLOW_SECONDS = 0.1
+# After this long without a whole request, a connection is the front's to watch.
+_IDLE_SECONDS = 1
+# Replies to small requests wait this long for one another. The CPU's caches then hold the interpreter for a
+# run of requests, and the system's network code for a run of replies.
+_HELD_SECONDS, _SMALL_BODY_BYTES = 0.0005, 8 << 10
+
+
+class _Loan:
+    # The size of a request that has yet to arrive whole.
+    awaited = 0
+
+    def __init__(self, descriptor: int, number: int) -> None:
+        self.descriptor, self.number, self.used = descriptor, number, monotonic()
+        # The plain type, which is quicker to make. Its family is of no account.
+        self.socket = socket.SocketType(socket.AF_INET6, socket.SOCK_STREAM, 0, descriptor)
+
+    def wake_at(self, size: int) -> None:
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+
+
+class _DeputyExchange(Exchange):
+    """Never waits. Raises Exceeded, having recorded nothing, if the request is one for the front."""
+
+    loan: _Loan
+    body: bytes
+    # The whole reply.
+    data: bytes
+
+    async def _admit(self) -> None:
+        self._received = len(self.body)
+
+    async def _run(self) -> Answer:
+        snapshot, route = self._served.snapshot, self.head.route
+        assert route
+        call = Call(self.body, self.head.headers, snapshot.settings, snapshot.models, _ALLOWANCE)
+        reply = run(route.operation, route.error, call)
+        if len(reply.body) > SMALL_REPLY_BYTES:
+            raise Exceeded
+        return Answer(reply, [reply.body])
+
+    async def _reply(self, answer: Answer) -> None:
+        body = answer.reply.body
+        self.data = framing.reply_head(answer, self.request_id, len(body), self.head.closes) + body
+
+    def _peer(self) -> object:
+        with contextlib.suppress(OSError):
+            return self.loan.socket.getpeername()
+        return None
+
+
+def work(channel: socket.socket, served: Served) -> None:
+    with contextlib.suppress(ConnectionError):
+        _Deputy(channel, served).work()
+
+
+class _Deputy:
+    def __init__(self, channel: socket.socket, served: Served) -> None:
+        settings, shares = served.settings, served.snapshot.shares
+        self._channel, self._served, self._tally = channel, served, Tally()
+        self._receipt = Receipt(socket.recv_fds(channel, ORDER.size, 1)[1][0])
+        self._receipt.prepare_to_send()
+        self._longest = min(_UNIX_BYTES if settings.uds else MAX_BODY_BYTES, settings.max_body_bytes)
+        self._peeked_bytes = self._longest + framing.MAX_HEAD_BYTES + 1
+        # Past this, the rest of a turn's requests go to the front, which queues or refuses them.
+        self._turn_seconds = min(0.25, settings.max_queue_wait / 4)
+        self._loans: dict[int, _Loan] = {}
+        self._ended: list[tuple[int, Ending]] = []
+        # Each with its request's size, and how its loan is to end, if it is.
+        self._held: list[tuple[_DeputyExchange, int, Ending | None]] = []
+        self._held_until = 0.0
+        self._poll = select.epoll()
+        self._poll.register(channel, select.EPOLLIN)
+        MemoryCap(shares.word_cache).grant(shares.small_job)
+
+    def work(self) -> None:
+        loans, orders = self._loans, self._channel.fileno()
+        while True:
+            events = self._poll.poll()
+            turn_ends = monotonic() + self._turn_seconds
+            for descriptor, _ in events:
+                now = monotonic()
+                if descriptor == orders:
+                    # In its turn, so that no request that came after a reload is answered as before it.
+                    self._send_held(now)
+                    self._take_orders()
+                elif loan := loans.get(descriptor):
+                    if now > self._held_until:
+                        self._send_held(now)
+                    if ending := Ending.TOO_MUCH if now > turn_ends else self._look(loan, now):
+                        self._end(loan, ending)
+            self._send_held(0)
+            if self._ended:
+                self._tell()
+
+    def _look(self, loan: _Loan, now: float) -> Ending | None:
+        """Answers the request if it is whole, or says why the loan must end."""
+        try:
+            data = loan.socket.recv(self._peeked_bytes, _PEEK)
+            head, end = framing.find_head(data)
+            if not head:
+                return None if data else Ending.CLOSE
+            size = end + head.length
+            if not head.is_usual or head.length > self._longest or len(data) > size:
+                return Ending.TOO_MUCH
+            if len(data) < size:
+                loan.awaited = size
+                if size > _BUFFERED_BYTES:
+                    loan.wake_at(size)
+                return None
+            if loan.awaited > _BUFFERED_BYTES:
+                loan.wake_at(1)
+            self._answer(loan, head, data[end:], size, now)
+        except BlockingIOError:
+            pass
+        except (OSError, framing.NotHttp, Exceeded, MemoryError):
+            return Ending.TOO_MUCH
+        return None
+
+    def _answer(self, loan: _Loan, head: Head, body: bytes, size: int, now: float) -> None:
+        if size > _SMALL_BODY_BYTES:
+            self._send_held(0)
+        exchange = _DeputyExchange(self._served, self._tally, head)
+        exchange.loan, exchange.body = loan, body
+        next(exchange.live().__await__(), None)
+        loan.used, loan.awaited = now, 0
+        was_slow = monotonic() - now > _SLOW_SECONDS
+        self._held.append(
+            (exchange, size, Ending.CLOSE if head.closes else Ending.TOO_MUCH if was_slow else None)
+        )
+
+    def _send_held(self, now: float) -> None:
+        self._held_until = now + _HELD_SECONDS
+        for exchange, size, ending in self._held:
+            loan, closes = exchange.loan, exchange.head.closes
+            if unsent := self._receipt.send(loan.descriptor, loan.number, size, exchange.data, closes):
+                self._end(loan, ending or Ending.RETURNED)
+                # At once, since the next reply will overwrite the receipt.
+                self._tell(unsent=unsent)
+            elif ending:
+                if closes:
+                    with contextlib.suppress(OSError):
+                        loan.socket.shutdown(socket.SHUT_WR)
+                self._end(loan, ending)
+        self._held.clear()
+
+    def _end(self, loan: _Loan, ending: Ending) -> None:
+        del self._loans[loan.descriptor]
+        self._poll.unregister(loan.descriptor)
+        loan.socket.close()
+        self._ended.append((loan.number, ending))
+
+    def _take_orders(self) -> None:
+        while True:
+            try:
+                order, ancillary, _, _ = self._channel.recvmsg(
+                    ORDER.size, socket.CMSG_LEN(4), socket.MSG_DONTWAIT
+                )
+            except BlockingIOError:
+                return
+            if not order:
+                self._report(0)
+                raise ConnectionError
+            (number,) = ORDER.unpack(order)
+            if number <= 0:
+                self._report(-number)
+            elif ancillary and ancillary[0][2]:
+                descriptor = memoryview(ancillary[0][2]).cast("i")[0]
+                self._loans[descriptor] = _Loan(descriptor, number)
+                # A request stays in its socket until it is whole, so only new bytes may wake this process.
+                self._poll.register(descriptor, select.EPOLLIN | select.EPOLLET)
+            else:
+                # This process may open no more files.
+                self._ended.append((number, Ending.TOO_MUCH))
+
+    def _report(self, connections_back: int) -> None:
+        idle_since = monotonic() - _IDLE_SECONDS
+        for place, loan in enumerate(list(self._loans.values())):
+            if place < connections_back:
+                self._end(loan, Ending.RETURNED)
+            elif loan.used < idle_since:
+                self._end(loan, Ending.TOO_MUCH if loan.awaited else Ending.RETURNED)
+        if self._tally.requests:
+            self._tally.count_own_words(self._served.snapshot.models)
+        self._tell(self._tally.take())
+
+    def _tell(self, tally: Tally | None = None, unsent: bytes = b"") -> None:
+        note = Note(os.getpid(), self._ended, tally, process_time() if tally else 0)
+        self._channel.sendall(wire.frame(note, len(unsent)) + unsent)
+        self._ended.clear()

@@ -1,0 +1,111 @@
+"""A connection with TLS.
+
+A session would die with the process that holds it, so it stays in the front and is never lent. The other
+cores do its handshake, on threads, and its tokenizing, in the workers.
+"""
+
+import asyncio
+import contextlib
+import ssl
+from concurrent.futures import Executor, ThreadPoolExecutor
+
+from tokmap.server.config.settings import Settings
+from tokmap.server.http.shortcut.connection import Connection
+from tokmap.server.http.shortcut.front import Front
+from tokmap.server.workers.wire import Chunks
+
+_RECORD_BYTES = 16 << 10
+# OpenSSL's buffers never shrink, so no more than this is put in one at a time.
+_BUFFERED_BYTES = 32 << 10
+
+
+def context_of(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.ssl_certfile:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.options |= ssl.OP_NO_RENEGOTIATION
+    try:
+        context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile)
+    except OSError as error:
+        raise OSError(f"--ssl-certfile {settings.ssl_certfile} or its key cannot be used: {error}") from None
+    return context
+
+
+def threads(settings: Settings) -> Executor:
+    return ThreadPoolExecutor(settings.workers, "tokmap-tls")
+
+
+class TlsConnection(Connection):
+    _may_be_lent = _is_secure = False
+
+    def __init__(self, front: Front, context: ssl.SSLContext, handshakes: Executor) -> None:
+        super().__init__(front)
+        self._handshakes = handshakes
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._session = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_secure:
+            self._decrypt(data)
+            return
+        # The session is the thread's alone until `_go_on`.
+        self._pause()
+        self._incoming.write(data)
+        self._front.loop.run_in_executor(self._handshakes, self._shake_hands).add_done_callback(self._go_on)
+
+    def is_idle(self) -> bool:
+        return super().is_idle() and not self._paused
+
+    def _shake_hands(self) -> bool:
+        """Whether the handshake is over. OpenSSL works without the interpreter's lock."""
+        try:
+            self._session.do_handshake()
+        except ssl.SSLWantReadError:
+            return False
+        return True
+
+    def _go_on(self, step: asyncio.Future[bool]) -> None:
+        super()._write([self._outgoing.read()])
+        if step.exception() or self._transport.is_closing():
+            self._transport.close()
+            return
+        self._is_secure = step.result()
+        self._resume()
+        if self._is_secure:
+            self._decrypt(b"")
+
+    def _decrypt(self, data: bytes) -> None:
+        records, has_ended = [], False
+        try:
+            for start in range(0, len(data) or 1, _BUFFERED_BYTES):
+                self._incoming.write(data[start : start + _BUFFERED_BYTES])
+                with contextlib.suppress(ssl.SSLWantReadError):
+                    while self._incoming.pending and not has_ended:
+                        records.append(self._session.read(_RECORD_BYTES))
+                        has_ended = not records[-1]
+        except ssl.SSLError:
+            self.abort()
+            return
+        if plain := b"".join(records):
+            super().data_received(plain)
+        if has_ended:
+            self.eof_received()
+
+    def _write(self, chunks: Chunks) -> None:
+        plain = memoryview(b"".join(chunks))
+        encrypted: Chunks = []
+        try:
+            while plain:
+                plain = plain[self._session.write(plain[:_BUFFERED_BYTES]) :]
+                encrypted.append(self._outgoing.read())
+        except ssl.SSLError:
+            self.abort()
+        super()._write(encrypted)
+
+    def _close(self) -> None:
+        if self._is_secure:
+            # Tells the client, and does not wait for its answer.
+            with contextlib.suppress(ssl.SSLError):
+                self._session.unwrap()
+            super()._write([self._outgoing.read()])
+        super()._close()

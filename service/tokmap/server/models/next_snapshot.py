@@ -1,0 +1,100 @@
+"""Makes the snapshot that follows the one being served. It blocks, so it runs on a thread."""
+
+import logging
+import os
+import time
+from pathlib import Path
+
+import msgspec
+
+from tokmap import loading
+from tokmap.errors import InputError, TokmapError
+from tokmap.format.container import LAYOUT_VERSION, TokFile
+from tokmap.server import background
+from tokmap.server.config.configuration import Configuration
+from tokmap.server.config.settings import ModelSettings
+from tokmap.server.models.catalog import Catalog, Entry, Model
+from tokmap.server.models.compiling import Compiled, Compiler
+from tokmap.server.models.snapshot import Snapshot, prepare
+
+log = logging.getLogger("tokmap")
+
+_RELOADED = (*ModelSettings.__struct_fields__, "sources", "models", "alias", "api_key", "api_key_file")
+
+
+class NextSnapshot:
+    def __init__(self, current: Snapshot, wanted: Configuration, compiler: Compiler) -> None:
+        self._current, self._wanted, self._compiler = current, wanted, compiler
+        # For each model that did not load, by its name, the line for the log.
+        self.failed: dict[str, str] = {}
+
+    def make(self) -> Snapshot | None:
+        """None if it would be the same."""
+        current, wanted = self._current, self._wanted.settings
+        if current.keys and not wanted.api_key:
+            raise InputError("no API key would be left, and opening the server to all takes a restart")
+        settings = msgspec.structs.replace(
+            current.settings, **{name: getattr(wanted, name) for name in _RELOADED}
+        )
+        if fixed := [
+            name for name in wanted.__struct_fields__ if getattr(wanted, name) != getattr(settings, name)
+        ]:
+            log.warning("A change to %s takes a restart", ", ".join(fixed))
+        models = Catalog(settings, self._load_or_keep)
+        if settings == current.settings and list(models) == list(current.models):
+            return None
+        return Snapshot(settings, models, current.number + 1)
+
+    def _load_or_keep(self, entry: Entry) -> Model | None:
+        last_good = self._current.models.loaded_for(entry)
+        loaded_from = entry.source, self._wanted.watch.note_source(entry.source)
+        if last_good and last_good.loaded_from == loaded_from and _has_settings(last_good, entry):
+            return last_good
+        try:
+            model = self._load(entry, last_good)
+        except (TokmapError, OSError) as error:
+            name = last_good.name if last_good else entry.name or Path(entry.source).stem
+            outcome = "keeping its last good version" if last_good else "it is not served"
+            self.failed[name] = f"Cannot load {name}; {outcome}: {error}"
+            return last_good
+        model.loaded_from = loaded_from
+        return model
+
+    def _load(self, entry: Entry, last_good: Model | None) -> Model:
+        started, path = time.perf_counter(), Path(entry.source)
+        if (
+            path.suffix == ".tok"
+            and not path.is_dir()
+            and TokFile(entry.source).layout_version == LAYOUT_VERSION
+        ):
+            found = Compiled(entry.source, path.stem)
+            compiled = loading.open_compiled(path)
+        else:
+            with self._compiler.compiled(entry.source, entry.settings.revision) as found:
+                compiled = loading.open_compiled(found.path)
+        if last_good and _is_same_file(last_good.compiled.file, compiled.file):
+            if _has_settings(last_good, entry):
+                return last_good
+            compiled = last_good.compiled
+        seconds = time.perf_counter() - started
+        with background.no_fork:
+            name = entry.name or found.name
+            model = Model(
+                name, entry.settings, compiled, "fallback" if found.was_compiled else "binary", seconds
+            )
+            if model.faults and last_good and not last_good.faults:
+                raise InputError(model.faults[0])
+            prepare(model)
+        log.info(
+            "Loaded %s (%s) in %.1f ms; its digest is %s", name, model.load_path, seconds * 1000, model.digest
+        )
+        return model
+
+
+def _has_settings(model: Model, entry: Entry) -> bool:
+    names = ModelSettings.__struct_fields__
+    return all(getattr(model.settings, name) == getattr(entry.settings, name) for name in names)
+
+
+def _is_same_file(one: TokFile, other: TokFile) -> bool:
+    return one.checksum == other.checksum and os.path.sameopenfile(one.fileno(), other.fileno())

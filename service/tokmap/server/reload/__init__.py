@@ -1,1 +1,0 @@
-"""Loading the config and the sources again while the server runs."""
