@@ -23,8 +23,12 @@ ENGINE, MISTRAL = PIPELINES = "engine", "mistral"
 # ASCII whitespace. Its BPE merges tie where their tokens' scores do, and its Unigram has an "unk_score".
 LLAMA_CPP = "llama.cpp"
 
+# The score of a piece that no text may match, in a Unigram model that has an "unk_score".
+NEVER_CHOSEN = -1e30
+
 # A component as tokenizers 0.23 writes it in tokenizer.json: a "type" and every field, none defaulted.
 # A Split whose pattern is written for tiktoken's engine also has "dialect": "tiktoken".
+# SentencePieceMap is Precompiled as sentencepiece itself applies it, and leaves the `kept` texts alone.
 Step = dict[str, Any]
 
 
@@ -80,8 +84,9 @@ class MistralInfo:
     """The source's tokenizer file in Mistral's own format."""
 
     version: int
-    # Whether consolidated*.safetensors is there too, which makes vLLM choose this format by itself.
-    weights: bool = False
+    # Whether the model has consolidated*.safetensors too, which makes vLLM choose this format by itself.
+    # None for a partial copy of a folder that does not tell.
+    weights: bool | None = False
     model_settings_builder: dict[str, Any] | None = None
     # Why the file cannot be used; the version is then 0.
     refusal: str | None = None
@@ -131,7 +136,8 @@ PROVENANCE = ("source_digest", "code_digest", "options", "hub_id")
 class Spec:
     """A whole tokenizer. Sequences of components are flattened into lists."""
 
-    # The model component without its vocabulary, merges and dropout.
+    # The model component without its vocabulary, merges and dropout. A BPE model may have "unmerged": the
+    # only tokens to which "ignore_merges" applies.
     model: Step
     # Indexed by id, spelled as in tokenizer.json; None where the model skips an id.
     vocab: list[str | None]

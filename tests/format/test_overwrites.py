@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import os
 import shutil
 import signal
@@ -140,3 +141,12 @@ def test_a_process_that_answers_too_late_gets_a_file_error(path, expected):
     ):
         with pytest.raises(tokmap.FileError, match="overwritten while in use"):
             use()
+
+
+def test_a_tokenizer_in_a_reference_cycle_is_collected_and_unmapped(path):
+    tokenizer = opened(path)
+    tokenizer.encode_chat([{"role": "user", "content": "a"}], chat_template="{{ 1 }}")
+    tokenizer._model.file.itself = tokenizer
+    del tokenizer
+    gc.collect()
+    assert not is_mapped(path)

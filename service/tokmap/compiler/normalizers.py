@@ -59,7 +59,11 @@ def _lower(step: Step, tables: Tables, asks_for_first: bool) -> list[Plan]:
             classes = dropped * np.uint8(DELETE_CHAR) | han * np.uint8(SPACE_AROUND_CHAR)
             return [_map_chars(classes, mapping, tables)]
         case "GgufPrecompiled":
-            return [_longest_rules(step, tables)]
+            # llama.cpp keeps any start of a kept text too.
+            starts = {text[:end] for text in step["kept"] for end in range(1, len(text) + 1)}
+            return [_longest_rules(step, sorted(starts), tables)]
+        case "SentencePieceMap":
+            return [_longest_rules(step, step["kept"], tables)]
         case "Precompiled":
             return [_precompiled(step, tables) | {"place": "first" if asks_for_first else "everywhere"}]
         case "Replace" if step["pattern"] == _OUTER_SPACES and not step["content"]:
@@ -142,11 +146,12 @@ def _precompiled(step: Step, tables: Tables) -> Plan:
     }
 
 
-def _longest_rules(step: Step, tables: Tables) -> Plan:
-    """Any start of a `kept` text stays as it is, whatever rule there is for it."""
-    kept = {text[:end]: text[:end] for text in step["kept"] for end in range(1, len(text) + 1)}
-    rules = charsmap.rules(step["precompiled_charsmap"], every=True)
-    rules = {key: text for key, text in rules.items() if key[0] not in kept} | kept
+def _longest_rules(step: Step, kept: list[str], tables: Tables) -> Plan:
+    """A `kept` text stays as it is, whatever longer rule starts with it."""
+    rules, firsts = charsmap.rules(step["precompiled_charsmap"], every=True), {text[0] for text in kept}
+    starts = tuple(kept)
+    rules = {key: text for key, text in rules.items() if key[0] not in firsts or not key.startswith(starts)}
+    rules |= {text: text for text in kept}
     telling = characters("".join({key[:2][-1] for key in rules})).view(np.uint8)
     return {
         "kind": "map_prefixes",

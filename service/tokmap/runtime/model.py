@@ -47,6 +47,12 @@ class CompiledModel:
         if self._is_fixed:
             return self
         mistral, engine, mode = self.info.mistral, self.info.engine, self._tokenizer_mode
+        if mistral and mistral.weights is None and mode == "auto":
+            raise UnsupportedError(
+                "the model's folder has Mistral's own tokenizer file, but neither weights nor configs to "
+                "tell whether the engine uses it; give --tokenizer-mode mistral or hf, or copy the "
+                "folder's config.json and params.json too"
+            )
         native = mistral is not None and (mode == MISTRAL or (mode == "auto" and mistral.weights))
         facts = mistral if native else engine
         if facts and facts.refusal:

@@ -14,7 +14,7 @@ from tokmap.spec import AddedToken, MistralInfo, ModelInfo, Spec
 _ROLES = {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
 
 
-def read(found: Found, *, weights: bool) -> tuple[Spec, MistralInfo]:
+def read(found: Found, *, weights: bool | None) -> tuple[Spec, MistralInfo]:
     if found.source_format == "tekken":
         spec = tekken.read(found.document)
         version = found.document["config"]["version"]
@@ -29,7 +29,7 @@ def read(found: Found, *, weights: bool) -> tuple[Spec, MistralInfo]:
 
 
 def _sentencepiece(model: sentencepiece.Model) -> Spec:
-    spec = sentencepiece.pipeline(model)
+    spec = sentencepiece.pipeline(model, as_library=True)
     controls = [
         AddedToken(piece, piece_id)
         for piece_id, piece in enumerate(model.pieces)

@@ -10,7 +10,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from tokmap.errors import SourceError, UnsupportedError
-from tokmap.sources import mistral
+from tokmap.sources import equivalence, mistral, vocabulary
 from tokmap.sources.documents import checked, reading, strict_json
 from tokmap.sources.formats import (
     detect,
@@ -30,7 +30,7 @@ from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import CLASSES
 from tokmap.sources.transformers.config import Config
 from tokmap.sources.transformers.vocabularies import VOCABULARIES
-from tokmap.spec import MISTRAL, NO_OPTIONS, CompileOptions, MistralInfo, ModelInfo, Spec
+from tokmap.spec import ENGINE, MISTRAL, NO_OPTIONS, CompileOptions, EngineInfo, MistralInfo, ModelInfo, Spec
 
 Source = str | os.PathLike[str]
 
@@ -89,8 +89,11 @@ def read_origin(origin: Origin, options: CompileOptions = NO_OPTIONS) -> Spec:
         _add_mistral(spec, found, origin, config)
         if origin.folder:
             processor.describe(config, spec.info)
-            derived = length.derive(config, mistral_weights=origin.has_mistral_weights)
+            derived = length.derive(config, mistral_weights=bool(origin.has_mistral_weights))
             spec.info.max_length = derived or spec.info.max_length
+    # With these options the user has said how the file is read.
+    if origin.around and options.pattern is None and options.special_tokens is None:
+        _add_folder(spec, origin.around)
     info = spec.info
     info.max_length, info.hub_id = options.max_length or info.max_length, origin.hub_id or info.hub_id
     info.source_format, info.source_digest, info.code_digest = (
@@ -135,6 +138,26 @@ def merges_file(origin: Origin) -> bytes:
                 detect.check_content(data)
             return data
     raise SourceError("is a vocabulary without merges; it needs its merges.txt beside it")
+
+
+def _add_folder(spec: Spec, folder: Origin) -> None:
+    """Gives a file's own pipeline the configs beside it, and the pipelines that an engine makes of them."""
+    with reading(folder.label):
+        _config(folder)
+    try:
+        whole = read_origin(folder)
+    except (SourceError, UnsupportedError) as error:
+        spec.info.engine = EngineInfo(refusal=str(error))
+        return
+    engines = whole.pipelines.pop(ENGINE, None) or replace(whole, pipelines={})
+    known = vocabulary.all_ids(spec)
+    roles = {role: token for role, token in whole.info.roles.items() if token in known}
+    spec.info = replace(whole.info, roles=roles, mistral=whole.info.mistral or spec.info.mistral)
+    spec.pipelines |= whole.pipelines
+    if not spec.info.engine.refusal:
+        spec.info.engine.differences = equivalence.reconcile(spec, engines)
+        if spec.info.engine.differences:
+            spec.pipelines[ENGINE] = engines
 
 
 def _add_mistral(spec: Spec, found: detect.Found, origin: Origin, config: Config) -> None:

@@ -36,7 +36,7 @@ class Maker:
 
 def load(origin: Origin, compiled: Spec) -> Maker:
     """`compiled` supplies the pattern and special tokens of a rank file that is not a published one."""
-    source = origin.label
+    source, origin = origin.label, dataclasses.replace(origin, around=None)
     with documents.reading(origin.label):
         found, config = reader.examine(origin)
     try:
@@ -65,6 +65,7 @@ def load(origin: Origin, compiled: Spec) -> Maker:
 
 def load_engine(origin: Origin) -> Maker | None:
     """The tokenizer as vLLM loads it; None where that is not a library's, or there is no config for it."""
+    origin = origin.around or origin
     with documents.reading(origin.label):
         _, config = reader.examine(origin)
         if origin.mistral and origin.has_mistral_weights:

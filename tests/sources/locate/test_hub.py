@@ -3,16 +3,18 @@
 import hashlib
 import json
 import re
+import shutil
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download, hf_hub_download, snapshot_download
 
 from source_samples import byte_level, tekken, word_list
 from tokmap.errors import SourceError
 from tokmap.sources import reader
+from tokmap.sources.locate import hub as hub_module
 
 COMMITS = {"main": "a" * 40, "old": "b" * 40}
 CONFIG = b'{"model_type": "bert", "max_position_embeddings": 64}'
@@ -26,6 +28,14 @@ FILES[COMMITS["parts"]] = {"model_index.json": b"{}", "unet/config.json": b"{}"}
 FILES[COMMITS["mistral"]] = {
     "tekken.json": json.dumps(tekken()).encode(),
     "consolidated.safetensors": b"weights",
+}
+COMMITS |= {"chat": "e" * 40, "xet": "f" * 40}
+FILES[COMMITS["xet"]] = FILES[COMMITS["main"]]
+FILES[COMMITS["chat"]] = FILES[COMMITS["main"]] | {
+    "tokenizer_config.json": b'{"added_tokens_decoder": {}}',
+    "special_tokens_map.json": b"{}",
+    "generation_config.json": b"{}",
+    "chat_template.jinja": b"{{ 1 }}",
 }
 
 
@@ -51,7 +61,11 @@ class Hub(BaseHTTPRequestHandler):
             self.answer(403, b"", {"X-Error-Code": "GatedRepo"})
         else:
             self.server.fetched.add(name)
-            self.answer(200, FILES[commit][name], {"X-Repo-Commit": commit, "ETag": sha(FILES[commit][name])})
+            headers = {"X-Repo-Commit": commit, "ETag": sha(FILES[commit][name])}
+            if commit == COMMITS["xet"]:
+                token_route = f"http://127.0.0.1:{self.server.server_port}/own/unknown"
+                headers |= {"X-Xet-Hash": "0" * 64, "X-Xet-Refresh-Route": token_route}
+            self.answer(200, FILES[commit][name], headers)
 
     do_HEAD = do_GET
 
@@ -86,7 +100,6 @@ def hub(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         point_at(monkeypatch, server.server_port)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "assets"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         yield server
         server.shutdown()
@@ -121,11 +134,71 @@ def test_subfolders_are_named_and_can_be_the_source(hub):
         reader.read("own/model/unet", revision="parts")
 
 
-def test_mistrals_weights_are_seen_without_being_fetched_and_remembered(hub, disconnect):
+def test_mistrals_weights_are_seen_without_being_fetched_and_remembered_in_the_hub_cache(
+    hub, tmp_path, monkeypatch
+):
     assert reader.read("own/model", revision="mistral").info.mistral.weights
     assert hub.fetched == {"tekken.json"}
-    disconnect()
+    kept = shutil.copytree(tmp_path / "hub", tmp_path / "kept", symlinks=True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(kept))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert reader.read("own/model", revision="mistral").info.mistral.weights
+
+
+def test_a_silent_hub_is_given_up_for_the_cache(hub, monkeypatch, caplog):
+    info = reader.read("own/model").info
+    monkeypatch.setattr(hub_module, "_BRIEF_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        point_at(monkeypatch, silent.getsockname()[1])
+        assert reader.read("own/model", revision=COMMITS["main"]).info == info
+        assert not caplog.text
+        assert reader.read("own/model").info == info
+    assert f"timed out); using commit {COMMITS['main']} from the Hub cache" in caplog.text
+
+
+def test_a_branch_that_moves_is_followed_and_remembered(hub, disconnect, monkeypatch):
+    reader.read("own/model")
+    monkeypatch.setitem(COMMITS, "main", COMMITS["old"])
+    assert reader.read("own/model").info.source_format == "vocab.txt"
+    disconnect()
+    assert reader.read("own/model").info.source_format == "vocab.txt"
+
+
+@pytest.mark.parametrize(
+    ("absent", "decides"),
+    [
+        ("generation_config.json", False),
+        ("special_tokens_map.json", False),
+        ("chat_template.jinja", True),
+        ("tokenizer_config.json", True),
+        ("tokenizer.json", True),
+    ],
+)
+def test_offline_in_a_cache_that_an_engine_filled(absent, decides, hub, monkeypatch, caplog):
+    snapshot_download("own/model", revision="chat", ignore_patterns=absent)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    if decides:
+        with pytest.raises(SourceError, match=f"the Hub cache lacks {absent}, which can change ids"):
+            reader.read("own/model", revision="chat")
+    else:
+        assert reader.read("own/model", revision="chat").info.chat_templates == {"default": "{{ 1 }}"}
+        assert f"going on without {absent}" in caplog.text
+
+
+def test_offline_in_a_cache_with_no_listing(hub, monkeypatch):
+    hf_hub_download("own/model", "tokenizer.json")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert reader.read("own/model").info.source_format == "tokenizer.json"
+
+
+def test_a_file_that_xet_serves_is_fetched_without_it(hub, monkeypatch):
+    """Xet writes under the home folder, which a container's read-only root forbids."""
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setattr(file_download, "xet_get", lambda **_: pytest.fail("Xet was used"))
+    assert reader.read("own/model", revision="xet").info.max_length == 64
+    assert not constants.HF_HUB_DISABLE_XET
+    with pytest.raises(pytest.fail.Exception):
+        hf_hub_download("own/model", "vocab.txt", revision="xet")
 
 
 def test_a_hub_cache_that_cannot_be_written_is_done_without(hub, tmp_path):

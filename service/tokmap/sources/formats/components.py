@@ -75,6 +75,8 @@ NORMALIZER = Stage(
         "Strip": {"strip_left": bool, "strip_right": bool},
         "Sequence": {"normalizers": list[Any]},
         "Precompiled": {"precompiled_charsmap": str},
+        # tokmap's own, for a flat export of a SentencePiece model.
+        "SentencePieceMap": {"precompiled_charsmap": str, "kept": list[Annotated[str, Meta(min_length=1)]]},
         "Replace": _REPLACE,
         "Prepend": {"prepend": str},
         **_fieldless("NFC", "NFD", "NFKC", "NFKD", "Nmt", "Lowercase", "StripAccents", "ByteLevel"),
@@ -217,7 +219,7 @@ def _settle(stage: Stage, step: Step) -> Step:
             step["split"] = step["split"] is not False
         case "Split" if step["dialect"] is None:
             del step["dialect"]
-        case "Precompiled":
+        case "Precompiled" | "SentencePieceMap":
             check_charsmap(step["precompiled_charsmap"])
         case "TemplateProcessing":
             _check_template(step)

@@ -15,7 +15,7 @@ from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import build, vocabulary
 from tokmap.sources.documents import show
 from tokmap.sources.formats.components import check_charsmap
-from tokmap.spec import MAX_IDS, Spec, Step
+from tokmap.spec import MAX_IDS, NEVER_CHOSEN, Spec, Step
 
 MAX_BYTES = 32 * 2**20
 
@@ -45,6 +45,7 @@ _SCHEMA: dict[str, dict[str, tuple[int, str, str | None]]] = {
         "normalizer": (3, "Normalizer", None),
     },
 }
+_UNKNOWN_PENALTY = 10
 _ALGORITHMS = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
 
 
@@ -137,11 +138,13 @@ def pipeline(
     names: Mapping[int, str] | None = None,
     legacy: bool = True,
     normalized_tokens: bool = False,
+    as_library: bool = False,
 ) -> Spec:
     """Follows the file's own settings.
 
     `names` renames placeholder pieces. Without `legacy`, only the start of a text gets the dummy prefix, and
     not what follows an added token. `normalized_tokens` says that some added token will be normalized.
+    With `as_library` the ids are sentencepiece's own, where those of transformers' conversion differ.
     """
     algorithm = _ALGORITHMS.get(model.trainer.model_type, f"type {model.trainer.model_type}")
     if algorithm not in ("Unigram", "BPE"):
@@ -155,10 +158,18 @@ def pipeline(
     byte_fallback, prefix = model.trainer.byte_fallback, model.normalizer.add_dummy_prefix
     if algorithm == "BPE":
         spec = _bpe(model, pieces, whole_words=bool(user_defined))
+        if as_library and user_defined:
+            spec.model["unmerged"] = user_defined
     else:
         spec = unigram(pieces, model.scores, model.trainer.unk_id, byte_fallback=byte_fallback)
+        if as_library:
+            _keep_reserved_out(spec, model)
 
     spec.normalizers = model.charsmap
+    if as_library:
+        spec.normalizers = [
+            step | {"type": "SentencePieceMap", "kept": user_defined} for step in spec.normalizers
+        ]
     if model.normalizer.remove_extra_whitespaces:
         spec.normalizers += [build.replace_regex(r"\A +| +\z", ""), build.replace_regex(" {2,}", " ")]
     escape = [build.replace(" ", build.MARKER)] if model.normalizer.escape_whitespaces else []
@@ -178,6 +189,13 @@ def pipeline(
         spec.pre_tokenizers.append(build.isolate("|".join(map(re.escape, longest_first))))
     spec.decoders = build.marker_decoders(byte_fallback=byte_fallback, strip_prefix=prefix)
     return spec
+
+
+def _keep_reserved_out(spec: Spec, model: Model) -> None:
+    """No text matches a control, unknown, byte or unused piece."""
+    kinds = np.array(model.kinds)
+    spec.model["unk_score"] = float(spec.scores[kinds == Kind.NORMAL].min(initial=0) - _UNKNOWN_PENALTY)
+    spec.scores[~np.isin(kinds, [Kind.NORMAL, Kind.USER_DEFINED])] = NEVER_CHOSEN
 
 
 def _renamed(pieces: list[str], names: Mapping[int, str]) -> list[str]:

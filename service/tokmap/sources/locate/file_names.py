@@ -1,6 +1,7 @@
 """The names of the files that a source may have."""
 
 import re
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
 MODEL_CONFIG = "config.json"
@@ -67,6 +68,16 @@ _PARTNERS = _HALVES | {merges: vocab for vocab, merges in _HALVES.items()}
 SUFFIXES = {".bin", ".json", MODEL_SUFFIX, ".tiktoken", ".tok", ".txt"}
 
 
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """A pattern's * does not stand for a slash."""
+    return any(path.count("/") == pattern.count("/") and fnmatchcase(path, pattern) for pattern in patterns)
+
+
+def read_from(names: Collection[str]) -> tuple[str, ...]:
+    """The patterns of the files that are read from a folder with these names in it."""
+    return *((PIPELINE,) if PIPELINE in names else VOCABULARIES), *CONFIGS
+
+
 def mistral_version(name: str) -> int | None:
     """Only its name tells the version of Mistral's SentencePiece model."""
     found = re.search(r"\.model\.v([0-9]{1,4})(m[0-9]+)?$", name)
@@ -75,8 +86,7 @@ def mistral_version(name: str) -> int | None:
 
 def is_customary(name: str) -> bool:
     """Whether a model's folder keeps its tokenizer under this name, so that the configs there are its own."""
-    names = (*PREFERRED, *CUSTOMARY, MERGES, *MISTRAL)
-    return name != FLAT and any(fnmatchcase(name, pattern) for pattern in names)
+    return name != FLAT and matches(name, (*PREFERRED, *CUSTOMARY, MERGES, *MISTRAL))
 
 
 def partner(name: str) -> str | None:

@@ -10,6 +10,8 @@ from tokmap.sources.locate import file_names
 
 # Picture encoders, importance matrices and all shards but the first hold no vocabulary.
 _WITHOUT_VOCABULARY = re.compile(r"mmproj|imatrix\.gguf|-(?!00001)\d{5}-of-\d{5}\.gguf", re.IGNORECASE)
+# llama.cpp never takes these for a tag: most are drafts for speculative decoding.
+_PASSED_OVER = re.compile(r"imatrix|(mtp|eagle3|dflash|dspark)-")
 _LISTED = 8
 
 
@@ -19,9 +21,11 @@ def candidates(paths: Iterable[str]) -> list[str]:
 
 
 def choose(label: str, paths: list[str], tag: str = "") -> str:
-    """`tag` is a quantization, as in llama.cpp's `-hf owner/model:Q4_K_M`."""
-    ending = re.compile(rf"(^|[-./]){re.escape(tag)}(-00001-of-\d{{5}})?\.gguf$", re.IGNORECASE)
-    chosen = [path for path in paths if not tag or ending.search(path)]
+    """`tag` is a quantization, as in llama.cpp's `-hf owner/model:Q4_K_M`, which takes the first match."""
+    chosen = paths
+    if tag:
+        tagged = [path for path in paths if re.search(rf"{re.escape(tag)}[-.]", path, re.IGNORECASE)]
+        chosen = sorted(tagged, key=lambda path: bool(_PASSED_OVER.search(PurePosixPath(path).name)))[:1]
     if len(chosen) == 1:
         return chosen[0]
     if not paths:

@@ -3,8 +3,12 @@
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import cached_assets_path, errors, get_session, hf_hub_url
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub import errors, hf_hub_url
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    hf_raise_for_status,
+    http_stream_backoff,
+)
 
 from tokmap import outputs
 from tokmap.errors import FileError, SourceError, TokmapError
@@ -14,26 +18,28 @@ from tokmap.sources.locate.gguf_header import Header
 _TIMEOUT = 30
 
 
-def header_file(repo_id: str, snapshot: Path, name: str) -> Path | bytes:
-    """A local file that starts with the header, or else the header. `snapshot` is named after its commit."""
-    if (snapshot / name).is_file():
-        return snapshot / name
-    kept = None
-    with suppress(OSError):
-        kept = cached_assets_path("tokmap", repo_id, snapshot.name) / name.replace("/", "--")
-    if kept and kept.is_file():
-        return kept
+def header_file(repo_id: str, snapshot: hub.Snapshot, name: str) -> Path | bytes:
+    """A local file that starts with the header, or else the header."""
+    commit = snapshot.folder.name
+    # Not in the snapshot, where an engine would take it for the whole file.
+    kept = snapshot.folder.parents[1] / "tokmap-headers" / commit / name
+    for path in snapshot.folder / name, kept:
+        if path.is_file():
+            return path
+    if snapshot.outage:
+        raise SourceError(f"the Hub cache lacks {name}, and {snapshot.outage}")
     try:
-        header = bytes(Header(_Ranges(hf_hub_url(repo_id, name, revision=snapshot.name)).read).data)
+        with hub.client(_TIMEOUT):
+            header = bytes(Header(_Ranges(hf_hub_url(repo_id, name, revision=commit)).read).data)
     except TokmapError:
         raise
     except errors.EntryNotFoundError as error:
         raise SourceError("the Hub model has no such file") from error
     except Exception as error:  # As in `hub.download`.
         raise SourceError(hub.cause_of(error, None)) from error
-    with suppress(FileError):
-        if kept:
-            outputs.write(kept, header)
+    with suppress(OSError, FileError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        outputs.write(kept, header)
     return header
 
 
@@ -47,9 +53,7 @@ class _Ranges:
             "Accept-Encoding": "identity",
         }
         data = bytearray()
-        with get_session().stream(
-            "GET", self._url, headers=headers, follow_redirects=True, timeout=_TIMEOUT
-        ) as reply:
+        with http_stream_backoff("GET", self._url, headers=headers, follow_redirects=True) as reply:
             if reply.status_code == 416:
                 return b""
             hf_raise_for_status(reply)

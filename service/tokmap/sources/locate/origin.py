@@ -3,9 +3,8 @@
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import xxhash
@@ -35,27 +34,36 @@ class Origin:
     hub_id: str | None = None
     # Mistral's own tokenizer file, by name, which may be among `files` too.
     mistral: tuple[str, bytes] | None = None
-    has_mistral_weights: bool = False
+    # As MistralInfo.weights.
+    has_mistral_weights: bool | None = False
     # The name of an OpenAI encoding that adds special tokens to its rank file's.
     variant: str | None = None
     # Every path of the model, read or not.
     listing: Callable[[], list[str]] = list
+    # For a file that is named inside a model's folder, that folder, which is what an engine loads.
+    around: "Origin | None" = None
 
     def tokenizer_subfolders(self) -> list[str]:
         paths = [Path(path) for path in self.listing() if "/" in path and "/." not in f"/{path}"]
         wanted = file_names.PIPELINE, *file_names.VOCABULARIES
-        return sorted({path.parent.as_posix() for path in paths if _matches(path.name, wanted)})
+        return sorted({path.parent.as_posix() for path in paths if file_names.matches(path.name, wanted)})
 
     @property
     def vocabularies(self) -> dict[str, bytes]:
         """The files that define tokens, as opposed to config files."""
         if self.folder is None:
             return self.files
-        return {name: data for name, data in self.files.items() if not _matches(name, file_names.CONFIGS)}
+        return {
+            name: data
+            for name, data in self.files.items()
+            if not file_names.matches(name, file_names.CONFIGS)
+        }
 
     @cached_property
     def digest(self) -> str:
         """Depends on contents, and on names only inside a folder, where they have a meaning."""
+        if self.around:
+            return self._digest(self.files, self.around.digest)
         if self.mistral is None:
             return self._digest(self.files, self.variant or False)
         return self._digest(self.files | dict([self.mistral]), ("mistral", self.has_mistral_weights))
@@ -66,11 +74,11 @@ class Origin:
         versions = [file_names.mistral_version(name) for name in self.files]
         return xxhash.xxh3_128_hexdigest(ascii((self.digest, self.hub_id, versions)).encode())
 
-    def _digest(self, files: dict[str, bytes], mistral: object) -> str:
+    def _digest(self, files: dict[str, bytes], more: object) -> str:
         parts = sorted(
             (name if self.folder else "", xxhash.xxh3_128_hexdigest(data)) for name, data in files.items()
         )
-        return xxhash.xxh3_128_hexdigest(ascii((parts, mistral)).encode())
+        return xxhash.xxh3_128_hexdigest(ascii((parts, more)).encode())
 
 
 def is_hub_id(source: str | os.PathLike[str]) -> bool:
@@ -107,14 +115,24 @@ def locate(source: str | os.PathLike[str], revision: str | None = None) -> Origi
         raise SourceError(f"{label}: a revision applies only to a Hub id, and this is a local path")
     path = Path(source)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        origin = _read_folder(label, path, lambda: _listing(path))
+        origin = _read_folder(label, path)
         if origin.vocabularies or not (models := gguf_choice.candidates(origin.listing())):
             return origin
         path /= gguf_choice.choose(label, models)
     files = {path.name: read_file(path)}
     if (partner := file_names.partner(path.name)) and path.with_name(partner).is_file():
         files[partner] = read_file(path.with_name(partner))
-    return Origin(label, files)
+    is_models = file_names.is_customary(path.name) and _has_configs(path.parent)
+    return Origin(label, files, around=_read_folder(str(path.parent), path.parent) if is_models else None)
+
+
+def _has_configs(folder: Path) -> bool:
+    """Programs of every kind have a config.json, so that one counts only if it is a model's."""
+    names = file_names.TOKENIZER_CONFIG, file_names.TEMPLATE, file_names.MISTRAL_CONFIG
+    config = folder / file_names.MODEL_CONFIG
+    return any((folder / name).is_file() for name in names) or (
+        config.is_file() and b'"model_type"' in read_file(config)
+    )
 
 
 def _read_hub(label: str, revision: str | None) -> Origin:
@@ -124,9 +142,9 @@ def _read_hub(label: str, revision: str | None) -> Origin:
     repo_id, subfolder = "/".join(address.split("/")[:2]), "/".join(address.split("/")[2:])
     snapshot, name = hub.download(repo_id, revision, subfolder), subfolder
     if not name.lower().endswith(file_names.GGUF):
-        listing = partial(hub.listing, repo_id, snapshot, subfolder)
-        origin = _read_folder(label, snapshot / subfolder, listing, repo_id)
-        models = gguf_choice.candidates(listing()) if tag or not origin.vocabularies else []
+        listed = None if snapshot.paths is None else hub.under(subfolder, snapshot.paths)
+        origin = _read_folder(label, snapshot.folder / subfolder, listed, repo_id)
+        models = gguf_choice.candidates(origin.listing()) if tag or not origin.vocabularies else []
         if not models and not tag:
             return origin
         name = Path(subfolder, gguf_choice.choose(label, models, tag)).as_posix()
@@ -153,10 +171,6 @@ def read_file(path: Path) -> bytes:
     return data
 
 
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(Path(name).match(pattern) for pattern in patterns)
-
-
 def _listing(folder: Path) -> list[str]:
     """The paths in a folder, two subfolders deep."""
     found = (path.relative_to(folder) for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth))
@@ -164,26 +178,39 @@ def _listing(folder: Path) -> list[str]:
 
 
 def _read_folder(
-    label: str, folder: Path, listing: Callable[[], list[str]], hub_id: str | None = None
+    label: str, folder: Path, listed: list[str] | None = None, hub_id: str | None = None
 ) -> Origin:
-    """`listing` gives every path of the model, fetched or not."""
+    """`listed` is the Hub's listing: every path of the model, fetched or not."""
     try:
         names = set() if hub_id and not folder.exists() else {entry.name for entry in folder.iterdir()}
-        wanted = (file_names.PIPELINE,) if file_names.PIPELINE in names else file_names.VOCABULARIES
-        paths = {path for pattern in (*wanted, *file_names.CONFIGS) for path in folder.glob(pattern)}
+        wanted = file_names.read_from(names)
+        paths = {path for pattern in wanted for path in folder.glob(pattern)}
         paths = {path for path in paths if not path.is_dir() and not path.name.startswith(".")}
     except OSError as error:
         raise SourceError(f"cannot read {folder}: {error.strerror}") from error
     # glob passes over a dangling link, as in a Hub snapshot copied without its blobs.
-    paths |= {
-        folder / name for name in names & {*wanted, *file_names.CONFIGS} if not (folder / name).exists()
-    }
+    paths |= {folder / name for name in names.intersection(wanted) if not (folder / name).exists()}
     files = {path.relative_to(folder).as_posix(): read_file(path) for path in sorted(paths)}
-    origin = Origin(label, files, folder, hub_id, listing=listing)
-    own = sorted(name for name in names if _matches(name, file_names.MISTRAL))
+    origin = Origin(
+        label, files, folder, hub_id, listing=lambda: _listing(folder) if listed is None else listed
+    )
+    own = sorted(name for name in names if file_names.matches(name, file_names.MISTRAL))
     if not own:
         return origin
     name = file_names.TEKKEN if file_names.TEKKEN in own else own[-1]
-    weights = any(_matches(path, [file_names.MISTRAL_WEIGHTS]) for path in listing())
     data = files[name] if name in files else read_file(folder / name)
+    weights = _has_mistral_weights(origin.listing(), is_whole=listed is not None)
     return replace(origin, mistral=(name, data), has_mistral_weights=weights)
+
+
+def _has_mistral_weights(paths: list[str], *, is_whole: bool) -> bool | None:
+    """Whether the model that the engine runs has them, though `paths` may be a copy without any weights."""
+    if any(file_names.matches(Path(path).name, [file_names.MISTRAL_WEIGHTS]) for path in paths):
+        return True
+    if is_whole or any(file_names.matches(path, file_names.WEIGHTS) for path in paths):
+        return False
+    # Mistral's weights come with this config, and other weights never do.
+    if file_names.MISTRAL_CONFIG in paths:
+        return True
+    # With neither config, only the tokenizer's files were copied, and those of both formats.
+    return None if file_names.MODEL_CONFIG not in paths and file_names.TOKENIZER_CONFIG in paths else False

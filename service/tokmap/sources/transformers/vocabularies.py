@@ -8,6 +8,7 @@ from tokmap.sources import build, vocabulary
 from tokmap.sources.formats import sentencepiece
 from tokmap.sources.formats.sentencepiece import Model
 from tokmap.sources.locate import file_names
+from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import GENERIC, sentinels
 from tokmap.sources.transformers.config import Config, Declared
 from tokmap.spec import Spec
@@ -24,6 +25,8 @@ class VocabularyReader:
 
 
 def _generic(model: Model, config: Config, _: Roles) -> Spec:
+    if not config.settings and class_name(config) is None:
+        return sentencepiece.pipeline(model, as_library=True)
     names = {piece_id: token.content for piece_id, token in config.added.items()}
     normalized = any(
         isinstance(token, Declared) and token.added().normalized and token.content not in names.values()

@@ -17,7 +17,7 @@ from tokmap.sources.formats.gguf import merges, patterns
 from tokmap.sources.formats.gguf.keys import Keys
 from tokmap.sources.formats.gguf.tokens import Kind, Tokens
 from tokmap.sources.locate.gguf_header import damaged
-from tokmap.spec import Spec, Step
+from tokmap.spec import NEVER_CHOSEN, Spec, Step
 
 _SPACE_FIRST = build.step("Prepend", prepend=" ")
 _MARK_SPACES = build.replace(" ", MARKER)
@@ -26,8 +26,6 @@ _MARKED_WORDS = [
     build.isolate(" [^ ]+") | {"behavior": "Removed", "invert": True},
     build.metaspace("never", split=False),
 ]
-# Worse than any path through unknown characters.
-_NEVER_CHOSEN = -1e30
 _UNKNOWN_PENALTY = np.float32(10)
 
 
@@ -81,7 +79,7 @@ def unigram(keys: Keys, tokens: Tokens) -> Spec:
     scores = tokens.scores.astype(np.float64)
     scores[tokens.kinds == Kind.USER_DEFINED] = 0
     is_piece = np.isin(tokens.kinds, [Kind.NORMAL, Kind.USER_DEFINED, Kind.UNUSED])
-    scores[~is_piece] = _NEVER_CHOSEN
+    scores[~is_piece] = NEVER_CHOSEN
     if short := [name for name in _names(tokens, np.flatnonzero(~is_piece)) if len(name) == 1]:
         raise UnsupportedError(f"the Unigram control token {show(short[0])} is a single character")
     model = build.step(
