@@ -21,6 +21,8 @@ cdef int code_of(str enum, str name) except -1:
     return CODES[enum][name.replace("_", "").upper()]
 
 
+# The collector would clear the memoryview of the file while `file` still points into it.
+@cython.no_gc
 @cython.final
 @cython.boundscheck(True)
 cdef class Loader:

@@ -20,12 +20,15 @@ def portable(spec: Spec) -> Spec:
         )
     if spec.model["type"] not in ("BPE", "WordPiece"):
         raise UnsupportedError(f"a {spec.model['type']} model cannot be trained; only BPE and WordPiece can")
-    return replace(spec, pre_tokenizers=[*map(_portable_step, spec.pre_tokenizers)], pipelines={})
+    normalizers, splits = ([*map(_portable_step, steps)] for steps in (spec.normalizers, spec.pre_tokenizers))
+    return replace(spec, normalizers=normalizers, pre_tokenizers=splits, pipelines={})
 
 
 def _portable_step(step: Step) -> Step:
     if step["type"] == "Slices":
         raise UnsupportedError("a tokenizer.json cannot cut a text into slices, as this tokenizer does")
+    if step["type"] == "SentencePieceMap":
+        return build.step("Precompiled", precompiled_charsmap=step["precompiled_charsmap"])
     if "dialect" not in step:
         return step
     recognised = grammars.recognise([step])

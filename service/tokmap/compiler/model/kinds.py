@@ -10,6 +10,7 @@ from tokmap.compiler.tables import Plan, Tables
 from tokmap.compiler.text_steps import TextSteps
 from tokmap.compiler.vocabulary import BYTE_TOKENS, Vocabulary
 from tokmap.errors import UnsupportedError
+from tokmap.spec import NEVER_CHOSEN
 
 _UNKNOWN_PENALTY = 10.0
 # Sums of these stay finite in a text of any length.
@@ -52,13 +53,19 @@ def _lower_kind(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray[n
         case "Unigram":
             if not (np.abs(spec.scores) < _LARGEST_SCORE).all():
                 raise UnsupportedError(f"a Unigram score is not a number within {_LARGEST_SCORE} of zero")
-            plan["pieces"] = tables.trie("pieces", vocabulary.ids_by_word())
+            pieces = vocabulary.ids_by_word()
+            if "unk_score" in model:
+                pieces = {word: id for word, id in pieces.items() if spec.scores[id] != NEVER_CHOSEN}
+            plan["pieces"] = tables.trie("pieces", pieces)
             plan["scores"] = tables.add("scores", spec.scores)
             lowest = min(spec.scores.tolist(), default=0.0)
             plan["unknown_score"] = float(model.get("unk_score", lowest - _UNKNOWN_PENALTY)).hex()
         case "BPE":
             plan |= bpe.lower_symbols(vocabulary, tables)
             proven = _lower_merges(vocabulary, plan, tables)
+            if "unmerged" in model:
+                proven[[vocabulary.ids[token] for token in model["unmerged"] if token in vocabulary.ids]] = 1
+                return proven
             return everything if model["ignore_merges"] else proven
         case other:
             raise UnsupportedError(f"the model {other} is not supported")
