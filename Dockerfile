@@ -44,7 +44,8 @@ RUN --mount=type=secret,id=ca,target=/etc/ssl/certs/ca-certificates.crt \
 
 FROM runtime
 COPY --from=package /opt/tokmap /opt/tokmap
-COPY --from=model /model.tok /model.tok
+# Only its owner can map a file under a lease. Anyone else reads it into memory.
+COPY --from=model --chown=65532:65532 /model.tok /model.tok
 ARG MODEL=openai-community/gpt2
 ARG NAME=${MODEL}
 ENV TOKMAP_SOURCES=${NAME}=/model.tok TOKMAP_HOST=0.0.0.0

@@ -83,7 +83,7 @@ async def build(arguments):
     from sglang.srt.server_args import prepare_server_args
 
     runtime_context.reset_context()
-    server_args = prepare_server_args(["--device=cpu", "--model-path", *arguments])
+    server_args = prepare_server_args(["--device=cpu", "--disable-radix-cache", "--model-path", *arguments])
     runtime_context.publish(server_args, role="tokenizer")
     manager, templates = init_tokenizer_manager(server_args, None, manager_class())
     length = manager.model_config.context_len
@@ -141,6 +141,10 @@ async def render(server, scope, receive, send):
         results = [{"token_ids": ids} for ids in prompts]
         reply = JSONResponse(results if scope["path"] == "/v1/completions" else results[0])
         return await reply(scope, receive, send)
+    # A stream reports an error after its status.
+    if refusal[0]["status"] == 200:
+        text = b"".join(message.get("body", b"") for message in refusal).decode()
+        return await JSONResponse({"type": "in a stream", "message": text}, 400)(scope, receive, send)
     for message in refusal:
         await send(message)
 

@@ -1,6 +1,6 @@
 """What tokmap asks of an inference engine. One `Engine` serves one model, under one set of options."""
 
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -11,8 +11,12 @@ from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.errors import InputError
+from tokmap.spec import Step
 
-# "tokenize" is a Chat too, sent to the engine's own route for counting, which may read it differently.
+if TYPE_CHECKING:
+    from tokmap.format.spec_sections import Components
+
+# "tokenize" is a Chat or a MessagesRequest sent to a route for counting, which may read it differently.
 Api = Literal["chat", "tokenize", "messages", "responses"]
 Request = Chat | MessagesRequest | ResponsesRequest
 
@@ -45,6 +49,14 @@ class Cut(NamedTuple):
         return slice(-self.keep, None) if self.keep and self.side != "right" else slice(self.keep)
 
 
+class Amendments(NamedTuple):
+    """How an engine's tokenizer differs from the pipeline that AutoTokenizer rebuilds."""
+
+    # Whether it normalizes, splits and decodes as the tokenizer's file does.
+    splits_as_file: bool
+    post_processors: list[Step]
+
+
 class Engine:
     """Servers make one for each model at start-up, so that must cost little."""
 
@@ -56,9 +68,23 @@ class Engine:
     makes_text = False
     # Whether the engine gives the offsets of a text that it encodes.
     has_offsets = True
+    # Whether it truncates a prompt that is too long even if the request does not ask for that.
+    cuts_unasked = False
+    # The fields of the render routes that it passes over when it generates.
+    unknown_fields: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, model: ChatModel, options: ChatOptions, refusal: str | None = None) -> None:
         self.model, self.options, self.refusal = model, options, refusal
+
+    @staticmethod
+    def tokenizer_mode(model: ChatModel, given: str) -> str:
+        """Which of the compiled model's pipelines its tokenizer starts from."""
+        return given
+
+    @staticmethod
+    def amendments(file: "Components", rebuilt: "Components") -> Amendments | None:
+        """Raises UnsupportedError if its tokenizer cannot be made of those two pipelines."""
+        return None
 
     def describe(self) -> str:
         """The format's name, or "refused: " and the reason."""

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from tokmap.errors import InputError
+
 EngineName = Literal["vllm", "sglang"]
 ENGINE_NAMES = get_args(EngineName)
 # vLLM's values. Its `choice` module says which of them have a format here.
@@ -23,8 +25,17 @@ class ChatOptions:
     trust_request_template: bool = False
     exclude_tools_when_tool_choice_none: bool = False
     tokenizer_mode: str = "auto"
+    reasoning_parser: str | None = None
+    tool_call_parser: str | None = None
+    allow_auto_truncate: bool = False
     # The engine's own --model argument.
     engine_model: str = ""
     # The one that runs the model. Without it, each protocol follows its own.
     engine: str | None = None
     max_length: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.engine is not None and self.engine not in ENGINE_NAMES:
+            raise InputError(f"engine must be one of {', '.join(ENGINE_NAMES)}", "engine")
+        if self.tokenizer_mode not in TOKENIZER_MODES:
+            raise InputError(f"tokenizer_mode must be one of {', '.join(TOKENIZER_MODES)}", "tokenizer_mode")

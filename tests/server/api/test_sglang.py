@@ -1,4 +1,4 @@
-"""SGLang's routes. SGLang cannot run without a GPU, so the transformers calls that it makes stand in."""
+"""SGLang's own routes. tests/chat/suites/sglang.py has its recorded answers."""
 
 import pytest
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tokmap.engines.requests.chat import Chat
+from tokmap.engines.sglang.chats import TokenizeChat
 from tokmap.runtime import prompts
 from tokmap.server.api import bodies, parts, rates
 from tokmap.server.api.call import Call, Reply, Route
@@ -22,13 +22,10 @@ from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
 
-class SglangTokenize(Chat, kw_only=True):
+class SglangTokenize(TokenizeChat, kw_only=True):
     model: str | None = None
     prompt: str | list[str] | None = None
     messages: list[dict[str, Any]] | None = None  # type: ignore[assignment]
-    add_generation_prompt: bool | None = None  # type: ignore[assignment]
-    # Unless given: true for a prompt, and false for a chat.
-    add_special_tokens: bool | None = None
 
 
 class SglangTokens(msgspec.Struct):
@@ -77,7 +74,7 @@ def tokenize(call: Call) -> Reply:
     request = lax.parse(call, SglangTokenize)
     if (request.prompt is None) == (request.messages is None):
         raise Malformed("Exactly one of `prompt` and `messages` must be given")
-    model = call.model(request.model)
+    model = call.model(request.model).for_protocol("sglang")
     if request.prompt is None:
         batch = [_chat_ids(call, model, request)]
     else:
@@ -102,7 +99,7 @@ def detokenize(call: Call) -> Reply:
     )
     batch: list[Any] = request.tokens if is_batch else [request.tokens]
     _expect_items(call, len(batch), "tokens")
-    compiled = call.model(request.model).for_engine
+    compiled = call.model(request.model).for_protocol("sglang").for_engine
     kept = (compiled.kernels.without_skipped(ids, request.skip_special_tokens) for ids in batch)
     texts = _listed(iter([decoded_parts(call, compiled, ids) for ids in kept]), is_batch)
     return Reply(parts.send(call, itertools.chain([b'{"text":'], texts, [b"}"])), sum(map(len, batch)))
@@ -133,11 +130,10 @@ def _listed(items: Iterator[Iterator[bytes]], is_batch: bool) -> Iterator[bytes]
 
 
 def _chat_ids(call: Call, model: Model, request: SglangTokenize) -> Ids:
-    engine = model.engine_for("sglang")
-    adds = bool(request.add_special_tokens) and request.add_generation_prompt is not None
-    if engine.name != "sglang":
+    # A GGUF source's engine, llama.cpp, has no third state of this flag.
+    if model.engine.name != "sglang":
         request.add_generation_prompt = request.add_generation_prompt is not False
-    return chat_ids(call, model, request, add_special_tokens=adds, engine=engine)
+    return chat_ids(call, model, request, api="tokenize")
 
 
 ROUTES = [

@@ -1,0 +1,1 @@
+"""How SGLang hands a chat to each of its formats."""
