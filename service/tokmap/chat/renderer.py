@@ -67,6 +67,11 @@ class ChatModel(Protocol):
 
     def token_to_id(self, token: str) -> int | None: ...
 
+    def id_to_token(self, id: int) -> str | None: ...
+
+    def layout(self, pair: bool, add_special_tokens: bool) -> Sequence[Any]:
+        """In order, each special token with its `id`, and the text, whose `text` is not None."""
+
 
 class Budget(msgspec.Struct, frozen=True, gc=False):
     """What one rendering may cost. `bytes` covers the prompt and every value made on the way."""

@@ -4,8 +4,7 @@ import importlib
 
 from tokmap.chat.renderer import ChatModel
 from tokmap.engines.engine import Engine
-from tokmap.engines.options import ENGINE_NAMES, TOKENIZER_MODES, ChatOptions
-from tokmap.errors import InputError
+from tokmap.engines.options import ChatOptions
 
 # The class in each folder's `engine` module.
 _CLASSES = {"vllm": "Vllm", "sglang": "Sglang", "llama_cpp": "LlamaCpp"}
@@ -21,10 +20,6 @@ def choose(model: ChatModel, options: ChatOptions, usual: str = "vllm", refusal:
 
     `model` is the engine's pipeline of a compiled model. With `refusal`, every chat is refused so.
     """
-    if options.engine is not None and options.engine not in ENGINE_NAMES:
-        raise InputError(f"engine must be one of {', '.join(ENGINE_NAMES)}", "engine")
-    if options.tokenizer_mode not in TOKENIZER_MODES:
-        raise InputError(f"tokenizer_mode must be one of {', '.join(TOKENIZER_MODES)}", "tokenizer_mode")
     name = options.engine or usual
     if model.info.source_format == "gguf" and options.tokenizer_mode == "auto":
         if options.engine:

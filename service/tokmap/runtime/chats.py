@@ -22,10 +22,21 @@ from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
 
+def pipeline_of(model: CompiledModel, options: ChatOptions, usual: str = "vllm") -> CompiledModel:
+    """The tokenizer of the engine. Raises UnsupportedError if it cannot be reproduced."""
+    kind = engines.engine_class(options.engine or usual)
+    rebuilt = model.pipeline(None, kind.tokenizer_mode(model, options.tokenizer_mode)).engine_pipeline
+    amendments = None if model.is_fixed else kind.amendments(model.settings, rebuilt.settings)
+    if amendments is None:
+        return rebuilt
+    base = model if amendments.splits_as_file else rebuilt
+    return base.with_settings(info=rebuilt.info, post_processors=amendments.post_processors)
+
+
 def engine_of(model: CompiledModel, options: ChatOptions, usual: str = "vllm") -> Engine:
     """As `engines.choose`. It refuses all chats if the engine's pipeline cannot be reproduced."""
     try:
-        pipeline = model.pipeline(None, options.tokenizer_mode).engine_pipeline
+        pipeline = pipeline_of(model, options, usual)
     except UnsupportedError as error:
         return engines.choose(model, options, usual, str(error))
     return engines.choose(pipeline, options, usual)
@@ -126,7 +137,7 @@ class Chats:
         if mode == "auto" and template is not None and self._model.info.source_format != "gguf":
             mode = "hf"
         options = ChatOptions(template, trust_request_template=True, tokenizer_mode=mode, engine=engine)
-        model = self._model.pipeline(None, mode).engine_pipeline
+        model = pipeline_of(self._model, options)
         return model, engines.choose(model, options)
 
 

@@ -1,6 +1,7 @@
 """A compiled model: the one type through which the server, the commands and `Tokenizer` use a .tok file."""
 
 import copy
+import dataclasses
 import operator
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
@@ -29,7 +30,7 @@ class CompiledModel:
         self._opened_pipelines: dict[str, CompiledModel] = {}
         self._tokenizer_mode = "auto"
         # Whether every caller gets this pipeline.
-        self._is_fixed = bool(pipeline)
+        self.is_fixed = bool(pipeline)
         self._layouts: dict[tuple[bool, bool], list[postprocess.Part]] = {}
         with spec_sections.trusting(file, "tables"):
             self.plan: dict[str, Any] = orjson.loads(file.view(section_name(pipeline, "plan")))
@@ -44,7 +45,7 @@ class CompiledModel:
     @cached_property
     def engine_pipeline(self) -> "CompiledModel":
         """The pipeline for chats and engines' routes. Raises UnsupportedError if it cannot be reproduced."""
-        if self._is_fixed:
+        if self.is_fixed:
             return self
         mistral, engine, mode = self.info.mistral, self.info.engine, self._tokenizer_mode
         if mistral and mistral.weights is None and mode == "auto":
@@ -74,7 +75,16 @@ class CompiledModel:
             return self.pipeline(None, tokenizer_mode).engine_pipeline.pipeline("file")
         view = copy.copy(self)
         vars(view).pop("engine_pipeline", None)
-        view._tokenizer_mode, view._is_fixed = tokenizer_mode, self._is_fixed or ids_of == "file"
+        view._tokenizer_mode, view.is_fixed = tokenizer_mode, self.is_fixed or ids_of == "file"
+        return view
+
+    def with_settings(self, **changed: Any) -> "CompiledModel":
+        """On the same tables, with another `info` or other `post_processors`. Every caller gets it."""
+        view = copy.copy(self)
+        for name in "engine_pipeline", "reserved_lengths", "role_to_id":
+            vars(view).pop(name, None)
+        view.settings, view.is_fixed, view._layouts = dataclasses.replace(self.settings, **changed), True, {}
+        view.kernels_add_specials &= view.layout(False, True) == self.layout(False, True)
         return view
 
     @cached_property
@@ -194,7 +204,7 @@ class CompiledModel:
 
         has_own = ENGINE in spec_sections.pipelines(self.file)
         model = CompiledModel(self.file, self.cache, ENGINE if has_own else "")
-        model._is_fixed = True
+        model.is_fixed = True
         if marker := model.info.roles.get("fill"):
             model.kernels.rewrite = Infilling(model.kernels, marker, model.role_to_id)
         return model

@@ -18,19 +18,31 @@ class Chat(msgspec.Struct, kw_only=True):
     continue_final_message: bool = False
     chat_template: str | None = None
     chat_template_kwargs: dict[str, Any] | None = None
-    reasoning_effort: ReasoningEffort | None = None
+    # The engines take different values.
+    reasoning_effort: str | float | None = None
     response_format: dict[str, Any] | None = None
     # They would change a picture's tokens, so a chat with pictures is refused if it has them.
     mm_processor_kwargs: dict[str, Any] | None = None
     media_io_kwargs: dict[str, Any] | None = None
     # Keeps what is cached of this request from those with another.
     cache_salt: Any = None
+    # Only SGLang reads these.
+    thinking: Any = None
+    reasoning: Any = None
+    task: Any = None
+    input_ids: Any = None
 
     def values(self) -> dict[str, Any]:
         """By field, the JSON that a client may make as large and as deep as it likes."""
-        if self.tools or self.chat_template_kwargs or self.documents or self.response_format:
+        if (
+            self.tools
+            or self.chat_template_kwargs
+            or self.documents
+            or self.response_format
+            or self.input_ids
+        ):
             return {name: getattr(self, name) for name in _OPEN_FIELDS}
         return {"messages": self.messages}
 
 
-_OPEN_FIELDS = ("messages", "tools", "chat_template_kwargs", "documents", "response_format")
+_OPEN_FIELDS = ("messages", "tools", "chat_template_kwargs", "documents", "response_format", "input_ids")

@@ -1,7 +1,7 @@
 """The parts of an Anthropic Messages request that can change its prompt."""
 
 from operator import attrgetter
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
@@ -38,9 +38,12 @@ class Block(msgspec.Struct, gc=False):
         "redacted_thinking",
         "tool_addition",
         "tool_removal",
+        "search_result",
     ]
     text: str | None = None
-    source: Object | None = None
+    source: Object | str | None = None
+    title: Any = None
+    tool_name: Any = None
     id: str | None = None
     tool_use_id: str | None = None
     name: str | None = None
@@ -50,10 +53,11 @@ class Block(msgspec.Struct, gc=False):
     tool: ToolReference | ToolDefinition | None = None
 
 
-# A dictionary, so that a turn with a string is a chat's message as it stands.
+# A dictionary, so that a turn with only a string is a chat's message as it stands.
 class Turn(TypedDict):
     role: Literal["user", "assistant", "system"]
     content: str | list[Block]
+    clear_at: NotRequired[Any]
 
 
 class AnthropicToolChoice(msgspec.Struct):
@@ -67,7 +71,7 @@ class OutputFormat(msgspec.Struct):
 
 
 class OutputConfig(msgspec.Struct):
-    effort: Effort | None = None
+    effort: Effort | Literal["minimal"] | None = None
     format: OutputFormat | None = None
 
 

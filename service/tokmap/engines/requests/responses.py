@@ -10,7 +10,7 @@ Object = dict[str, Any]
 
 
 class Reasoning(msgspec.Struct):
-    effort: ReasoningEffort | None = None
+    effort: ReasoningEffort | Literal["ultra"] | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class ResponsesRequest(msgspec.Struct, kw_only=True):

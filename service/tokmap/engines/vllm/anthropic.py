@@ -41,6 +41,7 @@ def convert(request: MessagesRequest, reader: Reader, probes: Probes, budget: Bu
             elif text:
                 system.append(text)
         elif type(content) is str:
+            turn.pop("clear_at", None)
             messages.append(turn)
         elif len(content) == 1 and (block := content[0]).type == "text" and block.text:
             messages.append({"role": role, "content": block.text})
@@ -57,6 +58,8 @@ def convert(request: MessagesRequest, reader: Reader, probes: Probes, budget: Bu
     if request.tool_choice:
         chat.tool_choice = _tool_choice(request.tool_choice)
     if output := request.output_config:
+        if output.effort == "minimal":
+            raise InputError("vLLM takes no minimal effort in the Messages API", "output_config")
         chat.reasoning_effort = output.effort
         if output.format and output.format.schema:
             named = {"name": "json_schema", "schema": output.format.schema}
@@ -141,7 +144,9 @@ def _add_turn(
                 reasoning.append(block.thinking)
         elif kind == "image":
             if block.source:
-                parts.append(_picture(block.source))
+                parts.append(_picture(required(block.source, dict, "An image's source")))
+        elif kind == "search_result":
+            raise InputError("vLLM takes no search_result block", "messages")
         elif kind in _TOOL_CHANGES:
             raise _misplaced(block, "messages")
 

@@ -1,15 +1,19 @@
 """vLLM's Python server."""
 
+from typing import get_args
+
 from tokmap.chat.pictures import Pictures
 from tokmap.chat.renderer import Budget, ChatModel, Conversation, Message
 from tokmap.engines.engine import Api, Cut, Engine, Lengths, Request, TooLong
 from tokmap.engines.options import ChatOptions
-from tokmap.engines.requests.chat import Chat
+from tokmap.engines.requests.chat import Chat, ReasoningEffort
 from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.engines.vllm import anthropic, choice, pictures, responses
 from tokmap.engines.vllm.probes import Probes
 from tokmap.engines.vllm.readers.reader import Reader, Refusal
 from tokmap.errors import InputError
+
+_EFFORTS = get_args(ReasoningEffort)
 
 
 class Vllm(Engine):
@@ -38,11 +42,13 @@ class Vllm(Engine):
         if isinstance(request, Chat):
             chat = self._as_counted(request) if api == "tokenize" else request
         elif isinstance(request, MessagesRequest):
-            chat = anthropic.convert(request, reader, self._probes, budget)
+            chat, api = anthropic.convert(request, reader, self._probes, budget), "messages"
         elif isinstance(converted := responses.convert(request, reader), Conversation):
             return converted
         else:
             chat = converted
+        if chat.reasoning_effort is not None and chat.reasoning_effort not in _EFFORTS:
+            raise InputError(f"reasoning_effort must be one of {', '.join(_EFFORTS)}", "reasoning_effort")
         conversation = reader.read(api, chat, untrusted, budget)
         conversation.pictures = pictures.find(self.model, chat)
         return conversation

@@ -72,7 +72,7 @@ def _render(call: Call) -> Reply:
 
 def _count(call: Call) -> Reply:
     request = lax.parse(call, MessagesRequest)
-    count = render.count_chat(call, call.model(request.model), "messages", request, render.RenderOptions())
+    count = render.count_chat(call, call.model(request.model), "tokenize", request, render.RenderOptions())
     return Reply(msgspec.json.encode(MessagesCount(count, ContextManagement(count))), count)
 
 

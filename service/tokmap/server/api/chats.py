@@ -60,10 +60,9 @@ def chat_ids(
     add_special_tokens: bool = False,
     *,
     api: Api = "chat",
-    engine: Engine | None = None,
 ) -> Ids:
     """With the tokens of its pictures."""
-    engine = engine or model.engine
+    engine = model.engine
     conversation, prompt = chat_prompt(call, model, engine, api, chat, untrusted)
     ids = prompts.ids(model.for_engine, prompt, add_special_tokens and engine.makes_text)
     pictures = read_pictures(call, model, conversation)

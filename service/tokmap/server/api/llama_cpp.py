@@ -142,7 +142,7 @@ def apply_template(call: Call) -> Reply:
     compiled = model.for_engine
     # llama.cpp has only templates. A model with none keeps the format that tokmap has in code.
     has_template = model.chat.template is not None or compiled.info.chat_templates
-    engine = model.engine_for("llama_cpp") if has_template else model.engine
+    engine = model.for_protocol("llama_cpp").engine if has_template else model.engine
     text = prompts.text(compiled, chat_prompt(call, model, engine, "chat", chat)[1])
     # The client encodes the text with `add_special`, which puts these back.
     added = compiled.encode("").tolist()

@@ -52,6 +52,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         dict[str, Any], _flag("Template variables that a request may override.", metavar="JSON")
     ] = {}
     trust_request_chat_template: Annotated[bool, _flag("Let requests bring their own template.")] = False
+    reasoning_parser: Annotated[
+        str | None, _flag("SGLang's flag, which decides how `thinking` is rendered.", metavar="NAME")
+    ] = None
+    tool_call_parser: Annotated[
+        str | None, _flag("SGLang's flag, which can choose one of DeepSeek's formats.", metavar="NAME")
+    ] = None
+    allow_auto_truncate: Annotated[bool, _flag("SGLang's flag: cut a prompt that is too long.")] = False
     exclude_tools_when_tool_choice_none: Annotated[
         bool, _flag("Leave tools out of the prompt when tool_choice is none.")
     ] = False

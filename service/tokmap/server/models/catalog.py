@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from tokmap.engines.options import ChatOptions
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
 from tokmap.loading import load
-from tokmap.runtime.chats import engine_of
+from tokmap.runtime.chats import engine_of, pipeline_of
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.config.configuration import NAMED_SOURCE
 from tokmap.server.config.settings import ModelSettings, Settings
@@ -38,18 +38,22 @@ class Model:
     load_seconds: float
     # Its source, and the stamp of that source's files just before they were read.
     loaded_from: object = None
+    # The engine that it follows unless the operator named one.
+    usual_engine: str = "vllm"
     _cache_counted: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
         self.max_length = self.settings.max_model_len or self.compiled.info.max_length
         # The pipeline for callers that stand in for the tokenizer's file.
         self.for_file = self.compiled.pipeline(self.settings.ids_of, self.settings.tokenizer_mode)
-        self._engines: dict[str, Engine] = {}
+        if self.settings.ids_of == "engine" and self.settings.engine:
+            self.for_file = pipeline_of(self.compiled, self.chat).pipeline("file")
+        self._by_protocol = {self.usual_engine: self}
 
     @cached_property
     def for_engine(self) -> CompiledModel:
         """Raises UnsupportedError if the engine's pipeline cannot be reproduced."""
-        return self.for_file.engine_pipeline
+        return pipeline_of(self.for_file, self.chat, self.usual_engine)
 
     @cached_property
     def chat(self) -> ChatOptions:
@@ -61,6 +65,9 @@ class Model:
             trust_request_template=settings.trust_request_chat_template,
             exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
             tokenizer_mode=settings.tokenizer_mode,
+            reasoning_parser=settings.reasoning_parser,
+            tool_call_parser=settings.tool_call_parser,
+            allow_auto_truncate=settings.allow_auto_truncate,
             engine_model=settings.engine_model or self.compiled.info.hub_id or self.name,
             engine=settings.engine,
             max_length=self.max_length,
@@ -68,15 +75,15 @@ class Model:
 
     @cached_property
     def engine(self) -> Engine:
-        """For the native routes and vLLM's."""
-        return self.engine_for("vllm")
+        return engine_of(self.for_file, self.chat, self.usual_engine)
 
-    def engine_for(self, protocol: str) -> Engine:
+    def for_protocol(self, name: str) -> "Model":
         """For the routes of the engine of that name, which follow it unless the operator named another."""
-        name = self.settings.engine or protocol
-        if name not in self._engines:
-            self._engines[name] = engine_of(self.for_file, self.chat, name)
-        return self._engines[name]
+        if self.settings.engine:
+            return self
+        if name not in self._by_protocol:
+            self._by_protocol[name] = replace(self, usual_engine=name)
+        return self._by_protocol[name]
 
     @cached_property
     def faults(self) -> list[str]:

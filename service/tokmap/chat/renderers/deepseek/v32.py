@@ -67,7 +67,7 @@ class V32Renderer(Renderer):
             if is_traced:
                 prompt += (marks.turn(at), marks.SAMPLED) if role == "assistant" else (marks.turn(at),)
             if role == "system":
-                prompt.append(quote(turn["content"]))
+                prompt += quote(turn["content"]), *_tools(turn.get("tools"), quote)
             elif role == "tool":
                 prompt += _result(quote(turn["content"]), results, calls)
             elif role == "assistant":

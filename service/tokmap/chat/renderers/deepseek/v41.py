@@ -1,10 +1,9 @@
 """DeepSeek V4.1's format. It keeps typed tokens as text."""
 
-import re
 from typing import Any
 
 from tokmap.chat.renderer import Conversation, Message, Prompt, Verbatim
-from tokmap.chat.renderers.deepseek.markup import Dsml, Quote, as_json, schemas
+from tokmap.chat.renderers.deepseek.markup import BEFORE_FORMAT, Dsml, Quote, as_json, grounded, schemas
 from tokmap.chat.renderers.deepseek.turns import Turn, numbered
 from tokmap.chat.renderers.deepseek.v4 import V4Renderer, with_tools
 from tokmap.errors import InputError
@@ -13,9 +12,6 @@ Tools = list[dict[str, Any]]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _EFFORTS = {None: 75, "none": 75, "low": 50, "high": 75, "xhigh": 75, "max": 100}
-# An assistant's turn keeps these, with which the model points at parts of a picture.
-_GROUNDING = re.compile("(<｜/?(?:ref|box|point|polygon)｜>)")
-_BEFORE_FORMAT = "\n\n## Response Format:\n\nYou MUST strictly adhere to the following schema to reply:\n"
 
 
 class V41Renderer(V4Renderer):
@@ -70,14 +66,14 @@ def _turn(message: Message, untrusted: bool) -> Turn:
     if not isinstance(content, str | None):
         content = "\n\n".join(map(_text, content))
     grounds = role == "assistant" and not untrusted
-    turn = Turn(role, _spans(content, grounds))
+    turn = Turn(role, grounded(content, grounds))
     if len(message) == 2 and "content" in message:
         return turn
     turn.task, turn.tools = message.get("task"), message.get("tools")
     turn.calls, turn.call_id = message.get("tool_calls"), message.get("tool_call_id")
-    turn.reasoning = _spans(message.get("reasoning"), grounds)
+    turn.reasoning = grounded(message.get("reasoning"), grounds)
     if message.get("response_format"):
-        turn.appendix = [_BEFORE_FORMAT, Verbatim(as_json(message["response_format"]))]
+        turn.appendix = [BEFORE_FORMAT, Verbatim(as_json(message["response_format"]))]
     return turn
 
 
@@ -86,13 +82,6 @@ def _text(part: Any) -> str:
     if kind not in ("text", "input_text", "output_text", "tool_reference"):
         raise InputError("DeepSeek V4.1 takes only text and tool_reference parts", "messages")
     return part.get("name" if kind == "tool_reference" else "text") or ""
-
-
-def _spans(text: str | None, grounds: bool) -> Prompt:
-    if not text:
-        return []
-    pieces = _GROUNDING.split(text) if grounds else [text]
-    return [piece if at % 2 else Verbatim(piece) for at, piece in enumerate(pieces)]
 
 
 def _is_deferred(tool: dict[str, Any]) -> bool:

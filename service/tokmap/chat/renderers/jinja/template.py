@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 from jinja2.defaults import DEFAULT_NAMESPACE
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokmap.chat.renderer import Budget, Message, Prompt
 from tokmap.chat.renderers.jinja.limits import MAX_TEMPLATE_CHARACTERS
@@ -61,6 +62,18 @@ class Template:
         from tokmap.chat.renderers.jinja.tracing.turns import Tracer
 
         return Tracer(self.source, self._program)
+
+    def render_bare(self, messages: list[Message]) -> str | None:
+        """As engines try a template out: without transformers' tokens and functions. None if it fails."""
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        try:
+            return environment.from_string(self.source).render(messages=messages, add_generation_prompt=False)
+        except MemoryError:
+            raise
+        except Exception:
+            return None
 
     def render_open_ended(
         self, messages: list[Message], variables: dict[str, Any], budget: Budget | None = None

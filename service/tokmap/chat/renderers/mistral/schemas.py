@@ -1,4 +1,4 @@
-"""Whether a JSON Schema is well formed by draft 7, which Mistral requires of tools and response formats."""
+"""Whether a JSON Schema is well formed by draft 7 or by draft 2020-12."""
 
 import warnings
 from collections.abc import Callable
@@ -17,12 +17,14 @@ _PARSING_SECONDS, _PARSING_BYTES = 5e-6, 400
 Rule = Callable[[Any, list[Any]], bool]
 
 
-def check(schemas: list[Any], param: str, budget: Budget | None) -> None:
-    pending, patterns = [*schemas], set()
+def check(
+    schemas: list[Any], param: str, budget: Budget | None, draft: dict[str, Rule] | None = None
+) -> None:
+    rules, pending, patterns = draft or _DRAFT_7, [*schemas], set()
     for schema in pending:
         if type(schema) is dict:
             for keyword, value in schema.items():
-                if (rule := _RULES.get(keyword)) and not rule(value, pending):
+                if (rule := rules.get(keyword)) and not rule(value, pending):
                     raise InputError(f"a JSON Schema in {param} has an invalid {keyword!r}", param)
             if "pattern" in schema:
                 patterns.add(schema["pattern"])
@@ -101,7 +103,7 @@ def _compiles(pattern: str) -> bool:
     return True
 
 
-_RULES: dict[str, Rule] = {
+_DRAFT_7: dict[str, Rule] = {
     **dict.fromkeys(("$id", "$schema", "$ref", "$comment", "title", "description"), _of_kind(str)),
     **dict.fromkeys(("format", "pattern", "contentMediaType", "contentEncoding"), _of_kind(str)),
     **dict.fromkeys(("readOnly", "uniqueItems"), _of_kind(bool)),
@@ -117,4 +119,12 @@ _RULES: dict[str, Rule] = {
     "multipleOf": lambda value, _: type(value) in (int, float) and value > 0,
     "required": _names,
     "type": _types,
+}
+DRAFT_2020: dict[str, Rule] = {
+    **{keyword: rule for keyword, rule in _DRAFT_7.items() if keyword not in ("$id", "additionalItems")},
+    **dict.fromkeys(("items", "unevaluatedItems", "unevaluatedProperties", "contentSchema"), _schema),
+    **dict.fromkeys(("$defs", "dependentSchemas"), _schema_map),
+    **dict.fromkeys(("deprecated", "writeOnly"), _of_kind(bool)),
+    **dict.fromkeys(("minContains", "maxContains"), _count),
+    "prefixItems": _schema_list,
 }

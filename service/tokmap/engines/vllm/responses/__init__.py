@@ -46,7 +46,7 @@ def convert(request: ResponsesRequest, reader: Reader) -> Chat | Conversation:
             chat.add_generation_prompt, chat.continue_final_message = False, True
     if request.instructions:
         chat.messages.insert(0, {"role": "system", "content": request.instructions})
-    if request.reasoning:
+    if request.reasoning and request.reasoning.effort is not msgspec.UNSET:
         chat.reasoning_effort = request.reasoning.effort
     return chat
 

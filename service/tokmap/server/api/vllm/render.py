@@ -160,6 +160,7 @@ def _chat_ids(
 ) -> tuple[Ids, Any, Pictures | None]:
     """With their offsets as JSON, and the pictures among them."""
     engine = model.engine
+    _forget(engine.unknown_fields, request, options)
     # A decode pod runs the ids that its prefill pod sent along.
     sent = options.kv_transfer_params and options.kv_transfer_params.prompt_token_ids
     is_given = sent and not (options.echo or options.return_prompt_text)
@@ -180,6 +181,7 @@ def _chat_ids(
 def completion(call: Call) -> Reply:
     request = lax.parse(call, RenderCompletion)
     model = call.model(request.model)
+    _forget(model.engine.unknown_fields, request)
     if request.prompt_embeds:
         raise Failure(400, "prompt_embeds is not supported: embeddings have no ids", "prompt_embeds")
     if request.max_tokens is None:
@@ -235,6 +237,17 @@ def _prompts(given: str | list[Any] | None, limit: int) -> list[str | list[int]]
     if len(given) > limit:
         raise Failure(400, f"prompt holds {len(given)} prompts; the limit is {limit}", "prompt")
     return given
+
+
+def _forget(names: tuple[str, ...], *requests: msgspec.Struct) -> None:
+    """Gives the fields of these names their defaults again."""
+    for request in requests if names else ():
+        defaults = zip(
+            reversed(request.__struct_fields__), reversed(request.__struct_defaults__), strict=False
+        )
+        for name, default in defaults:
+            if name in names:
+                setattr(request, name, default)
 
 
 def _refuse_beam_search(request: RenderFields) -> None:

@@ -86,7 +86,7 @@ def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict
         model.max_length,
         model.engine,
     )
-    if engine.refusal or (wanted and most and wanted > most):
+    if engine.refusal or engine.cuts_unasked or (wanted and most and wanted > most):
         return None
     size, compiled = len(call.body), model.for_engine
     if request.cache_salt:

@@ -20,7 +20,9 @@ def read(api: Api, chat: Chat, tools: str | None) -> Transcript:
     if messages and messages[0].get("role") in ("system", "developer"):
         instructions = content.joined(_content(messages[0], api), "messages")
         messages = messages[1:]
-    transcript = Transcript(instructions, tools, chat.reasoning_effort)
+    transcript = Transcript(
+        instructions, tools, None if (effort := chat.reasoning_effort) is None else str(effort)
+    )
     calls = {index: turns.calls(message) for index, message in enumerate(messages) if "tool_calls" in message}
     # An id that is used twice names the later call, even for a result that comes before it.
     names = {call.id: call.name for group in calls.values() for call in group}
