@@ -23,8 +23,8 @@ def serve(ctx: click.Context, /, check: bool, **flags: Any) -> None:
     """
     from tokmap.server.http import startup
 
-    if not flags["sources"] and not flags["config"]:
-        raise click.UsageError("Give a SOURCE, or --config FILE.")
+    if not (flags["sources"] or flags["config"] or flags["engine_url"]):
+        raise click.UsageError("Give a SOURCE, --config FILE or --engine-url URL.")
     try:
         startup.serve({name: value for name, value in given(ctx).items() if name in flags}, only_check=check)
     except OSError as error:

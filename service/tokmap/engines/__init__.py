@@ -1,10 +1,14 @@
 """The inference engines whose ids tokmap gives. Each has a folder, imported when a model needs it."""
 
 import importlib
+from typing import TYPE_CHECKING
 
 from tokmap.chat.renderer import ChatModel
 from tokmap.engines.engine import Engine
-from tokmap.engines.options import ChatOptions
+from tokmap.engines.options import ENGINE_NAMES, ChatOptions
+
+if TYPE_CHECKING:
+    from tokmap.engines.live import EngineServer
 
 # The class in each folder's `engine` module.
 _CLASSES = {"vllm": "Vllm", "sglang": "Sglang", "llama_cpp": "LlamaCpp"}
@@ -12,6 +16,13 @@ _CLASSES = {"vllm": "Vllm", "sglang": "Sglang", "llama_cpp": "LlamaCpp"}
 
 def engine_class(name: str) -> type[Engine]:
     found: type[Engine] = getattr(importlib.import_module(f"tokmap.engines.{name}.engine"), _CLASSES[name])
+    return found
+
+
+def server_class(owner: str | None) -> "type[EngineServer]":
+    """For a running server, by the `owned_by` in its /v1/models. An unknown one is asked as vLLM is."""
+    name = owner if owner in ENGINE_NAMES else "vllm"
+    found: type[EngineServer] = importlib.import_module(f"tokmap.engines.{name}.live").Server
     return found
 
 

@@ -4,10 +4,13 @@ from http import HTTPStatus
 
 
 class Failure(Exception):
-    """Ends a request with `status`. `param` names the field at fault, and `reason` labels the metric."""
+    """Ends a request with `status`. `param` names the field at fault, and the rest label the metric."""
 
-    def __init__(self, status: int, message: str, param: str | None = None, reason: str = "") -> None:
+    def __init__(
+        self, status: int, message: str, param: str | None = None, reason: str = "", model: str = ""
+    ) -> None:
         super().__init__(message)
+        self.model = model
         self.status = status
         self.message = message
         self.param = param

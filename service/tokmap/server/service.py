@@ -5,10 +5,10 @@ import contextlib
 import gc
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sized
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from tokmap import _kernels
-from tokmap.server import allocator
+from tokmap.server import allocator, background
 from tokmap.server.api.call import Headers, Reply
 from tokmap.server.config import logs
 from tokmap.server.dispatch.deputies import Deputies
@@ -18,6 +18,9 @@ from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
 from tokmap.server.workers.zygote import Zygote
+
+if TYPE_CHECKING:
+    from tokmap.server.following.followers import Followers
 
 _TICK_SECONDS = 0.1
 _TICKS_PER_RELEASE = 20
@@ -43,6 +46,8 @@ class Service:
             "/ready": self._ready,
             "/metrics": self._metrics,
         }
+        # Once a model has an engine's URL.
+        self.followers: Followers | None = None
         self.exchanges: set[_Exchange] = set()
         # These three are set by whatever listens.
         self.connections: Sized = ()
@@ -56,6 +61,7 @@ class Service:
         self._tasks = [
             asyncio.create_task(self._tick()),
             asyncio.create_task(served.keep_current(self._replacing, self.tally.count)),
+            asyncio.create_task(self._follow()),
         ]
 
     async def wait_for_workers(self) -> None:
@@ -67,6 +73,8 @@ class Service:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        if self.followers:
+            self.followers.close()
         self.deputies.dismiss(for_good=True)
         self.dispatcher.pool.close()
         self._zygote.close()
@@ -77,7 +85,10 @@ class Service:
             raise Failure(503, "No worker can be started")
         return Reply(_OK)
 
-    async def _ready(self, _headers: Headers) -> Reply:
+    async def _ready(self, headers: Headers) -> Reply:
+        if self.followers and headers.request_id == self.followers.mirror.request_id:
+            self.followers.mirror.seen += 1
+        self.served.snapshot.models.check_any()
         if self.draining:
             raise Failure(503, "The server is shutting down")
         # Workers are briefly absent in a reload, and their jobs wait.
@@ -112,7 +123,25 @@ class Service:
         # The time of a process that has ended is missing until its parent has collected it.
         self._cpu_seconds = max(self._cpu_seconds, usage.cpu_seconds)
         usage = usage._replace(cpu_seconds=self._cpu_seconds)
-        return Reply(exposition.render(self.tally, gauges, models, usage), content_type=_METRICS)
+        states = self.followers.states() if self.followers else {}
+        return Reply(exposition.render(self.tally, gauges, models, usage, states), content_type=_METRICS)
+
+    async def _follow(self) -> None:
+        """Starts late, and imports the HTTP client on a thread, so that neither delays the first answers."""
+        await self.dispatcher.pool.started.wait()
+        await asyncio.sleep(_TICK_SECONDS)
+        while not self.served.snapshot.settings.engine_keys():
+            await asyncio.sleep(1)
+
+        def load() -> "type[Followers]":
+            with background.no_fork:
+                from tokmap.server.following.followers import Followers
+
+            return Followers
+
+        self.followers = (await asyncio.wrap_future(background.start(load)))(
+            self.served, self.dispatcher, self.tally
+        )
 
     async def _tick(self) -> None:
         loop, pool, count = asyncio.get_running_loop(), self.dispatcher.pool, 0
@@ -135,6 +164,8 @@ class Service:
         names = {model.name for model in self.served.snapshot.models}
         self.tally.count_own_words(self.served.snapshot.models)
         yield
+        if self.followers:
+            self.followers.update()
         self.deputies.dismiss()
         self.tally.forget(names - {model.name for model in self.served.snapshot.models})
         # Replaced files must be unmapped before the fork, or the new workers would inherit them.

@@ -73,6 +73,10 @@ def _render(call: Call) -> Reply:
 def _count(call: Call) -> Reply:
     request = lax.parse(call, MessagesRequest)
     count = render.count_chat(call, call.model(request.model), "tokenize", request, render.RenderOptions())
+    return count_reply(count)
+
+
+def count_reply(count: int) -> Reply:
     return Reply(msgspec.json.encode(MessagesCount(count, ContextManagement(count))), count)
 
 
@@ -91,7 +95,6 @@ ROUTES = [
         request=RenderMessages,
         reply=render.Rendered,
         error=tokenize.error,
-        inline=True,
     ),
     Route(
         "POST",
@@ -102,6 +105,5 @@ ROUTES = [
         reply=MessagesCount,
         error_schema=AnthropicErrorReply,
         error=_error,
-        inline=True,
     ),
 ]

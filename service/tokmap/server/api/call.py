@@ -68,6 +68,10 @@ class Reply(msgspec.Struct, array_like=True):
     reason: str = ""
     # The field at fault, for the log.
     param: str | None = None
+    # Whether its ids are an engine's and not the file's; None where the route says which.
+    as_engine: bool | None = None
+    # Whether it failed on something that tokmap cannot reproduce.
+    is_unsupported: bool = False
     # Set for a piece of a batch: its number of items, the longest one's length if that decides padding,
     # and its tokens that count towards --max-detailed-tokens.
     items: int = 0
@@ -100,6 +104,7 @@ class Call:
 
     __slots__ = (
         "allowance",
+        "as_engine",
         "body",
         "headers",
         "memory",
@@ -129,6 +134,7 @@ class Call:
         self.send_part = send_part
         self.parts: list[bytes] = []
         self.model_name = ""
+        self.as_engine: bool | None = None
         self.seconds = 0.0
         self.memory = _LEAST_MEMORY + len(body)
         self.reply = _LEAST_REPLY
@@ -251,8 +257,6 @@ class Route:
     error_schema: Any = ErrorReply
     # Words every failure, the front's too (401, 413, 429...), whose request body may be empty or huge.
     error: ErrorFormat = error_reply
-    # Whether the operation estimates its work. If not, it always runs in the pool.
-    inline: bool = False
 
 
 def json_reply(value: object, tokens: int = 0, status: int = 200) -> Reply:
@@ -277,7 +281,8 @@ def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
         reply.reason = (
             getattr(exception, "reason", "") if isinstance(exception, Failure | TokmapError) else ""
         )
-    reply.model = call.model_name
+        reply.is_unsupported = isinstance(exception, UnsupportedError) or reply.reason == "unsupported_part"
+    reply.model, reply.as_engine = call.model_name, call.as_engine
     return reply
 
 

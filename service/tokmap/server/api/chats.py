@@ -92,6 +92,7 @@ def chat_prompt(
     call: Call, model: Model, engine: Engine, api: Api, request: Request, untrusted: bool = False
 ) -> tuple[Conversation, Prompt]:
     """Its encoding is in the estimate too. With `untrusted`, what was typed in the chat stays text."""
+    call.as_engine = True
     # A long chat leaves for a worker before it is rendered, not after.
     foreseen = min(len(call.body), _LONG_CHAT) if len(call.body) > SHORT_CHAT else 0
     if foreseen:
@@ -112,6 +113,7 @@ def chat_prompt(
 def conversation_of(
     call: Call, engine: Engine, api: Api, request: Request, untrusted: bool = False
 ) -> Conversation:
+    call.as_engine = True
     values = sum(count_values([value], name) for name, value in request.values().items())
     # A request of another API becomes a chat first, which has more values.
     is_chat = isinstance(request, Chat)

@@ -69,7 +69,6 @@ ROUTES = [
         ),
         error_schema=(tei.TeiError, llama_cpp.LlamaCppError),
         error=tokenize.error,
-        inline=True,
     ),
     Route(
         "POST",
@@ -79,25 +78,16 @@ ROUTES = [
         request=(tokenize.Detokenize, sglang.SglangDetokenizeBatch),
         reply=(Detokenized, sglang.SglangText),
         error=tokenize.error,
-        inline=True,
     ),
     *llama_cpp.ROUTES,
     *sglang.ROUTES,
-    Route(
-        "GET",
-        "/info",
-        tei.info,
-        "The model and the limits, as TEI gives them",
-        reply=tei.TeiInfo,
-        inline=True,
-    ),
+    Route("GET", "/info", tei.info, "The model and the limits, as TEI gives them", reply=tei.TeiInfo),
     Route(
         "GET",
         "/tokenizer_info",
         tokenize.tokenizer_info,
         "The tokenizer's configuration, as vLLM gives it",
         reply=dict[str, Any],
-        inline=True,
     ),
     Route(
         "GET",
@@ -105,7 +95,6 @@ ROUTES = [
         tokenize.models,
         "The served names, as vLLM lists them",
         reply=tokenize.ModelCards,
-        inline=True,
     ),
     Route(
         "POST",
@@ -115,7 +104,6 @@ ROUTES = [
         request=render.RenderCompletion,
         reply=list[render.Rendered],
         error=tokenize.error,
-        inline=True,
     ),
     Route(
         "POST",
@@ -125,6 +113,5 @@ ROUTES = [
         request=render.RenderChat,
         reply=render.Rendered,
         error=tokenize.error,
-        inline=True,
     ),
 ]

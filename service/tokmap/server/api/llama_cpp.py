@@ -163,6 +163,5 @@ ROUTES = [
         reply=AppliedTemplate,
         error_schema=LlamaCppError,
         error=error,
-        inline=True,
     )
 ]

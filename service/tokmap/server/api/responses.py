@@ -64,15 +64,15 @@ def _render(call: Call) -> Reply:
 def _count(call: Call) -> Reply:
     request = lax.parse(call, RenderResponses)
     model = call.model(request.model)
-    return _input_tokens(render.count_chat(call, model, "responses", request, _options(request)))
+    return count_reply(render.count_chat(call, model, "responses", request, _options(request)))
 
 
 def _count_chat(call: Call) -> Reply:
     request = lax.parse(call, render.RenderChat)
-    return _input_tokens(render.count_chat(call, call.model(request.model), "chat", request, request))
+    return count_reply(render.count_chat(call, call.model(request.model), "chat", request, request))
 
 
-def _input_tokens(count: int) -> Reply:
+def count_reply(count: int) -> Reply:
     return Reply(msgspec.json.encode(InputTokens("response.input_tokens", count)), count)
 
 
@@ -91,7 +91,6 @@ ROUTES = [
         request=RenderResponses,
         reply=render.Rendered,
         error=tokenize.error,
-        inline=True,
     ),
     *(
         Route(
@@ -103,7 +102,6 @@ ROUTES = [
             reply=InputTokens,
             error_schema=OpenAiErrorReply,
             error=_error,
-            inline=True,
         )
         for api, name, operation, request in (
             ("responses", "Responses", _count, RenderResponses),

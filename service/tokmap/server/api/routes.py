@@ -1,8 +1,18 @@
 """Every route that an operation answers, and every task that a worker can be given."""
 
-from tokmap.server.api import anthropic, dialects, responses
+from tokmap.server.api import anthropic, dialects, relay, responses
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
-from tokmap.server.api.native import about, chunks, decoding, encoding, jobs, pieces, schemas, simple
+from tokmap.server.api.native import (
+    about,
+    chunks,
+    decoding,
+    encoding,
+    following,
+    jobs,
+    pieces,
+    schemas,
+    simple,
+)
 
 ROUTES = [
     Route(
@@ -12,7 +22,6 @@ ROUTES = [
         "Encode a text or a chat",
         schemas.EncodeRequest,
         schemas.EncodeReply,
-        inline=True,
     ),
     Route(
         "POST",
@@ -21,7 +30,6 @@ ROUTES = [
         "Encode many texts",
         schemas.EncodeBatchRequest,
         schemas.EncodeBatchReply,
-        inline=True,
     ),
     Route(
         "POST",
@@ -30,7 +38,6 @@ ROUTES = [
         "Count the tokens of a text or a chat",
         schemas.CountRequest,
         schemas.CountReply,
-        inline=True,
     ),
     Route(
         "POST",
@@ -39,7 +46,6 @@ ROUTES = [
         "Count the tokens of many texts",
         schemas.CountBatchRequest,
         schemas.CountBatchReply,
-        inline=True,
     ),
     Route(
         "POST",
@@ -48,18 +54,9 @@ ROUTES = [
         "Find the messages of a chat that fit a limit",
         schemas.FitRequest,
         schemas.FitReply,
-        inline=True,
     ),
     *chunks.ROUTES,
-    Route(
-        "POST",
-        "/decode",
-        decoding.decode,
-        "Decode ids",
-        schemas.DecodeRequest,
-        schemas.DecodeReply,
-        inline=True,
-    ),
+    Route("POST", "/decode", decoding.decode, "Decode ids", schemas.DecodeRequest, schemas.DecodeReply),
     Route(
         "POST",
         "/decode/batch",
@@ -67,7 +64,6 @@ ROUTES = [
         "Decode many lists of ids",
         schemas.DecodeBatchRequest,
         schemas.DecodeBatchReply,
-        inline=True,
     ),
     Route(
         "POST",
@@ -76,18 +72,15 @@ ROUTES = [
         "Decode ids as they are generated, in whole characters",
         schemas.DecodeStreamRequest,
         schemas.DecodeStreamReply,
-        inline=True,
     ),
+    Route("GET", "/models", about.list_models, "List the served models", reply=schemas.ModelsReply),
+    Route("GET", "/version", about.version, "The build that is running", reply=schemas.VersionReply),
     Route(
         "GET",
-        "/models",
-        about.list_models,
-        "List the served models",
-        reply=schemas.ModelsReply,
-        inline=True,
-    ),
-    Route(
-        "GET", "/version", about.version, "The build that is running", reply=schemas.VersionReply, inline=True
+        "/engine",
+        following.report,
+        "Whether the ids agree with the live engine's",
+        reply=following.EngineReport,
     ),
     *dialects.ROUTES,
     *anthropic.ROUTES,
@@ -99,6 +92,12 @@ TASKS: dict[str, tuple[Operation, ErrorFormat]] = {
     **{route.path: (route.operation, route.error) for route in ROUTES},
     **{
         step.__name__: (step, error_reply)
-        for step in (pieces.plan_encode, pieces.encode_piece, pieces.decode_piece)
+        for step in (
+            pieces.plan_encode,
+            pieces.encode_piece,
+            pieces.decode_piece,
+            relay.restate,
+            relay.reword,
+        )
     },
 }

@@ -146,7 +146,6 @@ ROUTES = [
         reply=SglangTokens,
         error_schema=SglangError,
         error=error,
-        inline=True,
     ),
     Route(
         "POST",
@@ -157,6 +156,5 @@ ROUTES = [
         reply=SglangText,
         error_schema=SglangError,
         error=error,
-        inline=True,
     ),
 ]

@@ -102,6 +102,7 @@ def _error(status: int, message: str, kind: str) -> Reply:
 
 
 def _tokenize(call: Call) -> Reply:
+    call.as_engine = False
     if len(call.body) > _MAX_BODY_BYTES:
         raise Failure(413, f"A body with `inputs` is limited to {_MAX_BODY_BYTES} bytes")
     request = call.parse(TeiTokenize)

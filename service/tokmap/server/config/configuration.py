@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from tokmap.errors import InputError
+from tokmap.server.config.engine_urls import base_of, is_own
 from tokmap.server.config.settings import ConfiguredModel, ModelSettings, Settings
 from tokmap.server.config.watch import Watch
 
@@ -31,6 +32,8 @@ class Configuration(NamedTuple):
     settings: Settings
     flags: Flags
     watch: Watch
+    # By an engine's URL, the names of the settings that the operator gave for its model.
+    given: Mapping[str, Collection[str]]
 
 
 def resolve(flags: Flags, watch: Watch | None = None) -> Configuration:
@@ -45,16 +48,22 @@ def resolve(flags: Flags, watch: Watch | None = None) -> Configuration:
         shared = _read_file(Path(flags["config"]), watch)
     tables = shared.pop("models", {})
     _check_keys(defaults := flags.get("defaults", {}), _FILE_KEYS, "--defaults")
-    shared = defaults | shared | flags
+    given = shared | flags
+    shared = defaults | given
 
     sources = []
     for argument in _listed(shared.pop("sources", ())):
         name, source = NAMED_SOURCE.findall(os.fspath(argument))[0]
+        if not source:
+            raise InputError("a source is empty")
         source = _locate(source, source, watch)
         if name in tables:
             tables[name]["source"] = source
         else:
             sources.append(f"{name}={source}" if name else source)
+    if shared.get("engine_url") and not sources and not tables:
+        # The engine will name its model.
+        sources.append("")
     models = {
         name: _convert(
             _of_a_model(shared) | table | _of_a_model(flags), ConfiguredModel, watch, f"models.{name}."
@@ -65,7 +74,27 @@ def resolve(flags: Flags, watch: Watch | None = None) -> Configuration:
     if settings.ssl_keyfile and not settings.ssl_certfile:
         raise InputError("--ssl-keyfile needs --ssl-certfile")
     settings = msgspec.structs.replace(settings, models=models, api_key=_keys(settings, watch))
-    return Configuration(settings, flags, watch)
+    holders = [(settings, given)] * len(sources) + [(models[name], given | tables[name]) for name in tables]
+    return Configuration(settings, flags, watch, _given_by_url(settings, holders))
+
+
+def _given_by_url(settings: Settings, holders: Iterable[tuple[ModelSettings, Flags]]) -> dict[str, set[str]]:
+    given: dict[str, set[str]] = {}
+    for model, flags in holders:
+        if (url := model.engine_url) is None:
+            if isinstance(model, ConfiguredModel) and not model.source:
+                raise InputError("a model's table needs a `source`, or an `engine_url` whose model is served")
+            continue
+        if url in given:
+            raise InputError(
+                f"two models follow the engine at {url}: give each its own engine_url in its table"
+            )
+        if not settings.uds and is_own(url, settings.host, settings.port):
+            raise InputError(
+                f"--engine-url {url} is this tokmap itself, not the engine: give one of them another port"
+            )
+        given[url] = set(_of_a_model(flags))
+    return given
 
 
 def size_in_bytes(text: str) -> int:
@@ -169,6 +198,10 @@ def _convert(values: Flags, kind: type[_Settings], watch: Watch, prefix: str = "
             value = _listed(value)
         elif name in _SIZES and isinstance(value, str):
             value = size_in_bytes(value)
+        elif name == "engine_url" and isinstance(value, str):
+            value = base_of(value)
+        elif name == "engine_key" and isinstance(value, str):
+            value = value.strip()
         elif name == "chat_template" and isinstance(value, str):
             watch.note_file(value)
             value = read_template(value)

@@ -36,6 +36,16 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             show_default="each route's own",
         ),
     ] = None
+    engine_url: Annotated[
+        str | None,
+        _flag(
+            "Follow the engine at this URL: adopt its settings, compare ids, and give way if they differ.",
+            metavar="URL",
+        ),
+    ] = None
+    engine_key: Annotated[str | None, _flag("The API key of the engine at --engine-url.", metavar="KEY")] = (
+        None
+    )
     tokenizer_mode: Annotated[TokenizerMode, _flag("The engine's --tokenizer-mode.")] = "auto"
     engine_model: Annotated[
         str | None, _flag("The engine's --model, which enters a picture's hash.", show_default="the Hub id")
@@ -65,7 +75,8 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
 
 class ConfiguredModel(ModelSettings, frozen=True, kw_only=True):
-    source: str
+    # Without one, the model is that of the engine at `engine_url`.
+    source: str = ""
     aliases: tuple[str, ...] = ()
 
 
@@ -87,6 +98,13 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
             "Another name for a model, in which * stands for any text. Repeatable.", metavar="ALIAS[=NAME]"
         ),
     ] = ()
+
+    engine_check_interval: Annotated[
+        Seconds, _flag("Seconds between readings of the engine's version and settings.")
+    ] = 10
+    engine_sample_rate: Annotated[
+        float, Meta(ge=0, le=1e6), _flag("Real requests a second that are compared with the engine.")
+    ] = 1
 
     host: Annotated[str, _flag("Address to listen on.")] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535), _flag("Port to listen on; 0 picks a free one.")] = 8000
@@ -160,3 +178,8 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
             msgspec.structs.force_setattr(self, name, getattr(self, name) or size)
         if self.passage_cache_bytes is None:
             msgspec.structs.force_setattr(self, "passage_cache_bytes", min(memory // 32, 24 * MIB))
+
+    def engine_keys(self) -> dict[str, str | None]:
+        """By URL, for each engine that is followed."""
+        holders = [*self.models.values(), *([self] if self.sources else ())]
+        return {each.engine_url: each.engine_key for each in holders if each.engine_url}

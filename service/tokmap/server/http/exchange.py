@@ -85,7 +85,7 @@ class Exchange(ABC):
     def _refuse(self, failure: Failure) -> Answer:
         head = self.head
         reply = (head.route.error if head.route else error_reply)(failure, b"")
-        reply.param = failure.param
+        reply.param, reply.model = failure.param, failure.model
         if isinstance(failure, Rejected):
             self._tally.count("rejections", failure.reason)
         else:

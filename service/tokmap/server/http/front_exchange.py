@@ -106,7 +106,8 @@ class FrontExchange(Exchange):
             reply = await own(head.headers)
             return Answer(reply, [reply.body])
         if self._work:
-            return await service.dispatcher.answer(self._work)
+            answer = await service.dispatcher.answer(self._work)
+            return await service.followers.review(self._work, answer) if service.followers else answer
         if page := await self._client.page(head):
             return page
         self._authorize()

@@ -4,12 +4,14 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from tokmap.server.api.native.about import build
+from tokmap.server.api.native.following import State
 from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import REASONS, SECONDS, TOKENS, Series, Tally
 from tokmap.server.models.catalog import Catalog
@@ -31,6 +33,8 @@ _COUNTERS = {
     "cache_misses": ("Words that ran the model", ["model"]),
     "passage_cache_hits": ("Passages of chats found in the shared cache", []),
     "passage_cache_misses": ("Passages of chats that had to be encoded", []),
+    "engine_checks": ("Probes and samples that were put to the live engine", ["model", "outcome"]),
+    "engine_forwarded": ("Requests that the live engine answered", ["model", "reason"]),
     "rejections": ("Requests refused with Retry-After", ["reason"]),
     "abandoned": ("Requests dropped because their client left", []),
     "connections_shed": ("Connections closed to stay within the limit on open files", ["state"]),
@@ -52,14 +56,29 @@ class _Page(Collector):
         return self._families
 
 
-def render(tally: Tally, gauges: Mapping[str, float], models: Catalog, usage: processes.Usage) -> bytes:
+def render(
+    tally: Tally,
+    gauges: Mapping[str, float],
+    models: Catalog,
+    usage: processes.Usage,
+    states: Mapping[str, str],
+) -> bytes:
+    """`states` says, by a model's name, how it stands with its live engine."""
     plain = [GaugeMetricFamily(f"tokmap_{name}", text, gauges[name]) for name, text in _GAUGES.items()]
     return generate_latest(
-        _Page([*_identity(models), *_requests(tally), *_events(tally, models), *plain, *_processes(usage)])
+        _Page(
+            [
+                *_identity(models, states),
+                *_requests(tally),
+                *_events(tally, models),
+                *plain,
+                *_processes(usage),
+            ]
+        )
     )
 
 
-def _identity(models: Catalog) -> Iterator[Metric]:
+def _identity(models: Catalog, states: Mapping[str, str]) -> Iterator[Metric]:
     about = build()
     info = GaugeMetricFamily("tokmap_build_info", "The build", labels=about.__struct_fields__)
     info.add_metric([str(getattr(about, name)) for name in about.__struct_fields__], 1)
@@ -70,7 +89,12 @@ def _identity(models: Catalog) -> Iterator[Metric]:
     for model in models:
         digests.add_metric([model.name, model.digest], 1)
         load.add_metric([model.name, model.load_path], model.load_seconds)
-    yield from (info, digests, load)
+    agreement = GaugeMetricFamily(
+        "tokmap_engine_agreement", "1 for how a model stands with its live engine", labels=["model", "state"]
+    )
+    for name, state in itertools.product(models.attention, get_args(State)):
+        agreement.add_metric([name, state], state == states.get(name, "unchecked"))
+    yield from (info, digests, load, agreement)
 
 
 def _requests(tally: Tally) -> Iterator[Metric]:
@@ -119,6 +143,11 @@ def _events(tally: Tally, models: Catalog) -> Iterator[Metric]:
         *itertools.product(["failures"], [""], ["unknown_model", "bad_request", *REASONS.values()]),
         *itertools.product(["failures"], names, _MODEL_FAILURES),
         *itertools.product(["load_failures", "cache_hits", "cache_misses"], names),
+        *itertools.product(["failures"], models.attention, ["engine_differs"]),
+        *itertools.product(
+            ["engine_checks"], models.attention, ["equal", "different", "skipped", "unreachable"]
+        ),
+        *itertools.product(["engine_forwarded"], models.attention, ["differs", "unsupported"]),
     ]
     families = {
         name: CounterMetricFamily(f"tokmap_{name}", text, labels=labels)

@@ -106,7 +106,7 @@ class Tally(msgspec.Struct, array_like=True):
         }
 
 
-_BY_MODEL = {"failures", "load_failures", "cache_hits", "cache_misses"}
+_BY_MODEL = {"failures", "load_failures", "cache_hits", "cache_misses", "engine_checks", "engine_forwarded"}
 # Why a request failed, where the failure names no reason of its own.
 REASONS = {
     401: "unauthorized",

@@ -1,11 +1,12 @@
 """The tokenizers being served, by name."""
 
 import logging
+import mmap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
@@ -25,7 +26,12 @@ log = logging.getLogger("tokmap")
 
 ANY_NAME = "*"
 _LONGEST_NAME = 4096
-_FLAGS_IN_DIGEST = set(ModelSettings.__struct_fields__) - {"revision", "trust_request_chat_template"}
+_FLAGS_IN_DIGEST = set(ModelSettings.__struct_fields__) - {
+    "revision",
+    "trust_request_chat_template",
+    "engine_url",
+    "engine_key",
+}
 
 
 @dataclass(eq=False)
@@ -37,7 +43,7 @@ class Model:
     load_path: Literal["binary", "fallback"]
     load_seconds: float
     # Its source, and the stamp of that source's files just before they were read.
-    loaded_from: object = None
+    loaded_from: tuple[str, object] = ("", None)
     # The engine that it follows unless the operator named one.
     usual_engine: str = "vllm"
     _cache_counted: tuple[int, int] = (0, 0)
@@ -127,14 +133,37 @@ class Entry(NamedTuple):
     source: str
     settings: ModelSettings
     aliases: tuple[str, ...] = ()
+    # The names that its live engine serves, which are aliases where no other model has them.
+    engines_names: tuple[str, ...] = ()
 
 
-def entries(settings: Settings) -> list[Entry]:
+class Learned(NamedTuple):
+    """What a live engine says of its model."""
+
+    # Its Hub id or folder, if that can be read from here.
+    source: str | None
+    # The model's first, then its other names and its adapters'.
+    names: tuple[str, ...]
+    settings: Mapping[str, Any]
+
+
+def entries(settings: Settings, learned: Mapping[str, Learned] = {}) -> list[Entry]:
+    """`learned` is by an engine's URL. A model without a source is left out until its engine names one."""
     named = (NAMED_SOURCE.findall(argument)[0] for argument in settings.sources)
-    return [
+    asked = [
         *(Entry(name or None, source, settings) for name, source in named),
         *(Entry(name, model.source, model, model.aliases) for name, model in settings.models.items()),
     ]
+    completed = (_completed(entry, learned.get(entry.settings.engine_url or "")) for entry in asked)
+    return [entry for entry in completed if entry.source]
+
+
+def _completed(entry: Entry, learned: Learned | None) -> Entry:
+    if learned is None:
+        return entry
+    name = entry.name if entry.name or entry.source else next(iter(learned.names), None)
+    settings = msgspec.structs.replace(entry.settings, **learned.settings)
+    return Entry(name, entry.source or learned.source or "", settings, entry.aliases, learned.names)
 
 
 def load_entry(entry: Entry) -> Model:
@@ -154,23 +183,41 @@ def load_entry(entry: Entry) -> Model:
 class Catalog:
     """Iterates over the models in the order given. `aliases` maps names, or globs, to a model's name."""
 
-    def __init__(self, settings: Settings, load: Callable[[Entry], Model | None] = load_entry) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        load: Callable[[Entry], Model | None] = load_entry,
+        learned: Mapping[str, Learned] = {},
+    ) -> None:
         self._by_name: dict[str, Model] = {}
         # By its name if it has one, else by its source.
         self._by_entry: dict[str, Model] = {}
         aliases = [alias.partition("=")[::2] for alias in settings.alias]
-        for entry in entries(settings):
+        engines_names = []
+        for entry in entries(settings, learned):
             if model := load(entry):
                 if self._by_name.setdefault(model.name, model) is not model:
                     raise InputError(f"two models are named {model.name!r}: name them with NAME=SOURCE")
                 self._by_entry[entry.name or entry.source] = model
                 aliases += [(alias, model.name) for alias in entry.aliases]
-        if not self._by_name:
+                engines_names += [(name, model.name) for name in entry.engines_names]
+        # Whether an engine has yet to name a model.
+        is_waiting = (
+            len(self._by_name) < len(settings.sources) + len(settings.models) and settings.engine_keys()
+        )
+        if not self._by_name and not is_waiting:
             raise InputError("there is no model to serve: give a source, or a config file with [models.NAME]")
-        self._only = next(iter(self)) if len(self._by_name) == 1 else None
+        self._only = next(iter(self)) if len(self._by_name) == 1 and not is_waiting else None
         self.aliases: dict[str, str] = {}
         for alias, target in aliases:
-            self._add_alias(alias, target or (self._only.name if self._only else ""))
+            name = target or (self._only.name if self._only else "")
+            if name in self._by_name or not is_waiting:
+                self._add_alias(alias, name)
+        for alias, name in engines_names:
+            if alias not in self._by_name:
+                self.aliases.setdefault(alias, name)
+        # For each model that follows an engine, a byte that all processes share. `following` says what for.
+        self.attention = {model.name: mmap.mmap(-1, 1) for model in self if model.settings.engine_url}
         self._by_any_name = self._by_name | {
             alias: self._by_name[name] for alias, name in self.aliases.items()
         }
@@ -183,6 +230,13 @@ class Catalog:
     def loaded_for(self, entry: Entry) -> Model | None:
         return self._by_entry.get(entry.name or entry.source)
 
+    def following(self, url: str) -> Model | None:
+        return next((model for model in self if model.settings.engine_url == url), None)
+
+    def check_any(self) -> None:
+        if not self._by_name:
+            raise Failure(503, "No model is served yet: the engine has to name it first. /engine says more")
+
     def find(self, name: str | None) -> Model:
         if not name and self._only:
             return self._only
@@ -191,6 +245,7 @@ class Catalog:
         for glob in self._globs:
             if fnmatchcase((name or "")[:_LONGEST_NAME], glob.replace("[", "[[]")):
                 return self._by_any_name[glob]
+        self.check_any()
         served = ", ".join(self._by_any_name)
         if not name:
             message = f"`model` is required, since several are served: {served}"

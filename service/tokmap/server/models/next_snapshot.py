@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,7 @@ from tokmap.format.container import LAYOUT_VERSION, TokFile
 from tokmap.server import background
 from tokmap.server.config.configuration import Configuration
 from tokmap.server.config.settings import ModelSettings
-from tokmap.server.models.catalog import Catalog, Entry, Model
+from tokmap.server.models.catalog import Catalog, Entry, Learned, Model
 from tokmap.server.models.compiling import Compiled, Compiler
 from tokmap.server.models.snapshot import Snapshot, prepare
 
@@ -23,7 +24,25 @@ _RELOADED = (*ModelSettings.__struct_fields__, "sources", "models", "alias", "ap
 
 
 class NextSnapshot:
-    def __init__(self, current: Snapshot, wanted: Configuration, compiler: Compiler) -> None:
+    def __init__(
+        self,
+        current: Snapshot,
+        wanted: Configuration,
+        compiler: Compiler,
+        learned: Mapping[str, Learned],
+        *,
+        reads_files: bool = True,
+    ) -> None:
+        """`learned` is by an engine's URL. Without `reads_files`, a source that is open is not read again."""
+        self._reads_files = reads_files
+        # A flag that the operator gave wins.
+        self._learned = {
+            url: each._replace(
+                settings={name: each.settings[name] for name in each.settings.keys() - wanted.given[url]}
+            )
+            for url, each in learned.items()
+            if url in wanted.given
+        }
         self._current, self._wanted, self._compiler = current, wanted, compiler
         # For each model that did not load, by its name, the line for the log.
         self.failed: dict[str, str] = {}
@@ -40,18 +59,27 @@ class NextSnapshot:
             name for name in wanted.__struct_fields__ if getattr(wanted, name) != getattr(settings, name)
         ]:
             log.warning("A change to %s takes a restart", ", ".join(fixed))
-        models = Catalog(settings, self._load_or_keep)
-        if settings == current.settings and list(models) == list(current.models):
+        models = Catalog(settings, self._load_or_keep, self._learned)
+        if (settings, [*models], models.aliases) == (
+            current.settings,
+            [*current.models],
+            current.models.aliases,
+        ):
             return None
         return Snapshot(settings, models, current.number + 1)
 
     def _load_or_keep(self, entry: Entry) -> Model | None:
         last_good = self._current.models.loaded_for(entry)
-        loaded_from = entry.source, self._wanted.watch.note_source(entry.source)
+        is_open = not self._reads_files and last_good and last_good.loaded_from[0] == entry.source
+        loaded_from = (
+            last_good.loaded_from
+            if last_good and is_open
+            else (entry.source, self._wanted.watch.note_source(entry.source))
+        )
         if last_good and last_good.loaded_from == loaded_from and _has_settings(last_good, entry):
             return last_good
         try:
-            model = self._load(entry, last_good)
+            model = self._load(entry, last_good, bool(is_open))
         except (TokmapError, OSError) as error:
             name = last_good.name if last_good else entry.name or Path(entry.source).stem
             outcome = "keeping its last good version" if last_good else "it is not served"
@@ -60,9 +88,12 @@ class NextSnapshot:
         model.loaded_from = loaded_from
         return model
 
-    def _load(self, entry: Entry, last_good: Model | None) -> Model:
+    def _load(self, entry: Entry, last_good: Model | None, is_open: bool) -> Model:
         started, path = time.perf_counter(), Path(entry.source)
-        if (
+        if last_good and is_open:
+            found = Compiled(entry.source, last_good.name, was_compiled=last_good.load_path == "fallback")
+            compiled = last_good.compiled
+        elif (
             path.suffix == ".tok"
             and not path.is_dir()
             and TokFile(entry.source).layout_version == LAYOUT_VERSION

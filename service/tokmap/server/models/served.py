@@ -1,15 +1,16 @@
 """The one owner of what is being served: it loads the first snapshot, and decides when to load the next."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from time import monotonic
 
 from tokmap.errors import TokmapError
 from tokmap.server import background
 from tokmap.server.config.configuration import Configuration, resolve
-from tokmap.server.models.catalog import entries
+from tokmap.server.models.catalog import Learned, entries
 from tokmap.server.models.compiling import Compiler
 from tokmap.server.models.next_snapshot import NextSnapshot
 from tokmap.server.models.snapshot import Snapshot, first_snapshot
@@ -26,7 +27,11 @@ class Served:
     """Read `snapshot` anew for each request, and keep it no longer. `settings` are those of the start."""
 
     def __init__(self, configuration: Configuration) -> None:
-        self.settings, self._flags, self._watch = configuration
+        self.settings, self._flags, self._watch, _ = self._configuration = configuration
+        # By an engine's URL.
+        self._learned: dict[str, Learned] = {}
+        self._loading = asyncio.Lock()
+        self._replacing: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
         stamps = [(entry, self._watch.note_source(entry.source)) for entry in entries(self.settings)]
         self.snapshot = first_snapshot(self.settings)
         for model, (entry, stamp) in zip(self.snapshot.models, stamps, strict=True):
@@ -42,6 +47,23 @@ class Served:
         """Reads everything again, also what does not seem to have changed, such as a Hub id."""
         self._asked.set()
 
+    def given(self, url: str) -> Collection[str]:
+        """The names of the settings that the operator gave for the model that follows this engine."""
+        return self._configuration.given.get(url, ())
+
+    async def adopt(self, url: str, learned: Learned) -> str | None:
+        """Serves a model as its engine has it, without reading the config again. Says why not."""
+        if self._learned.get(url) != learned:
+            failures, _ = await self._load(self._learned | {url: learned}, reads_files=False)
+            if failure := next(
+                (line for line in failures.values() if line not in self.failures.values()), None
+            ):
+                return failure
+            self._learned[url] = learned
+        if self.snapshot.models.following(url) is None:
+            return f"The model of the engine at {url} is neither a Hub id nor a folder here: give its source"
+        return None
+
     def close(self) -> None:
         self._compiler.stop()
 
@@ -49,15 +71,13 @@ class Served:
         self, replacing: Callable[[], AbstractContextManager[None]], count: Callable[[str, str], None]
     ) -> None:
         """Reloads until cancelled. A snapshot is replaced inside `replacing`; `count` is for metrics."""
+        self._replacing = replacing
         pause, retry_at = _FIRST_PAUSE_SECONDS, 0.0
         while True:
             is_retry = await self._wait_for_cause(retry_at)
             before = self.failures
-            self.failures = await asyncio.wrap_future(background.start(self._load_next))
-            outcome = "Reloaded" if self._next else "Reloaded, with no change"
-            if self._next:
-                with replacing():
-                    self.snapshot, self._next = self._next, None
+            self.failures, has_changed = await self._load(self._learned, reads_files=True)
+            outcome = "Reloaded" if has_changed else "Reloaded, with no change"
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS) if is_retry else _FIRST_PAUSE_SECONDS
             retry_at = monotonic() + pause
             for name, line in self.failures.items():
@@ -89,15 +109,28 @@ class Served:
             else:
                 self._asked.clear()
                 for model in self.snapshot.models:
-                    model.loaded_from = None
+                    model.loaded_from = model.loaded_from[0], None
                 return False
 
-    def _load_next(self) -> dict[str, str]:
+    async def _load(self, learned: dict[str, Learned], *, reads_files: bool) -> tuple[dict[str, str], bool]:
+        """What failed, and whether the snapshot was replaced."""
+        async with self._loading:
+            failed = await asyncio.wrap_future(
+                background.start(lambda: self._load_next(learned, reads_files))
+            )
+            if not self._next:
+                return failed, False
+            with self._replacing():
+                self.snapshot, self._next = self._next, None
+            return failed, True
+
+    def _load_next(self, learned: dict[str, Learned], reads_files: bool) -> dict[str, str]:
         failed: dict[str, str] = {}
         try:
-            following = NextSnapshot(self.snapshot, resolve(self._flags, self._watch), self._compiler)
-            failed = following.failed
-            self._next = following.make()
+            wanted = resolve(self._flags, self._watch) if reads_files else self._configuration
+            upcoming = NextSnapshot(self.snapshot, wanted, self._compiler, learned, reads_files=reads_files)
+            failed = upcoming.failed
+            self._next, self._configuration = upcoming.make(), wanted
         except Exception as error:
             if not isinstance(error, TokmapError | OSError):
                 log.exception("Unexpected error in a reload")

@@ -153,15 +153,8 @@ ROUTES = [
         "Cut a text into chunks of a bounded number of tokens",
         ChunkRequest,
         ChunkReply,
-        inline=True,
     ),
     Route(
-        "POST",
-        "/chunk/batch",
-        chunk_batch,
-        "Cut many texts into chunks",
-        ChunkBatchRequest,
-        ChunkBatchReply,
-        inline=True,
+        "POST", "/chunk/batch", chunk_batch, "Cut many texts into chunks", ChunkBatchRequest, ChunkBatchReply
     ),
 ]

@@ -23,7 +23,7 @@ from tokmap.server.models.catalog import Model
 from tokmap.spec import MAX_IDS, Ids
 
 _MAX_PROMPTS = 1024
-_DEFAULT_COMPLETION_TOKENS = 16
+DEFAULT_COMPLETION_TOKENS = 16
 # Of one result, besides its ids and what it copies from the request.
 _RESULT_BYTES = 300
 
@@ -183,9 +183,11 @@ def completion(call: Call) -> Reply:
     model = call.model(request.model)
     _forget(model.engine.unknown_fields, request)
     if request.prompt_embeds:
-        raise Failure(400, "prompt_embeds is not supported: embeddings have no ids", "prompt_embeds")
+        raise Failure(
+            400, "prompt_embeds is not supported: embeddings have no ids", "prompt_embeds", "unsupported_part"
+        )
     if request.max_tokens is None:
-        request.max_tokens = _DEFAULT_COMPLETION_TOKENS
+        request.max_tokens = DEFAULT_COMPLETION_TOKENS
     _refuse_beam_search(request)
     lengths = _lengths(request)
     lengths.echoes = bool(request.echo)
@@ -200,6 +202,19 @@ def completion(call: Call) -> Reply:
         results.append(_result(call, request, request_id, ids, offsets, room))
         tokens += len(ids)
     return Reply(msgspec.json.encode(results), tokens)
+
+
+def of_ids(
+    call: Call, model: Model, api: Api | None, request: RenderFields, lengths: Lengths, batch: list[Ids]
+) -> bytes:
+    """The body of a render route's reply, for ids that tokmap did not make."""
+    base_id = _request_id("cmpl" if api is None else "chatcmpl", call, request)
+    names = [f"{base_id}-{index}" for index in range(len(batch))] if batch[1:] else [base_id]
+    results = [
+        _result(call, request, name, ids, None, model.engine.output_length(api, lengths, len(ids)))
+        for name, ids in zip(names, batch, strict=True)
+    ]
+    return msgspec.json.encode(results if api is None else results[0])
 
 
 def _completion_ids(

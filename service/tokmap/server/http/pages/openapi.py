@@ -39,8 +39,8 @@ def served(settings: Settings, snapshot: Snapshot | None) -> Served:
     if snapshot is None:
         return Served(bool(settings.api_key), None)
     # The first that takes chats, so that every example works.
-    model = min(snapshot.models, key=lambda each: each.engine.refusal is not None)
-    return Served(bool(snapshot.keys), model.name)
+    model = min(snapshot.models, key=lambda each: each.engine.refusal is not None, default=None)
+    return Served(bool(snapshot.keys), model.name if model else None)
 
 
 def describe(served: Served) -> dict[str, Any]:

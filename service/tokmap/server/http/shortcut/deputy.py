@@ -14,6 +14,7 @@ from time import monotonic, process_time
 import msgspec
 
 from tokmap.server.api.call import Call, Exceeded, run
+from tokmap.server.following import attention
 from tokmap.server.http.exchange import Exchange
 from tokmap.server.http.head import Head
 from tokmap.server.http.shortcut import framing
@@ -36,6 +37,10 @@ _IDLE_SECONDS = 1
 # Replies to small requests wait this long for one another. The CPU's caches then hold the interpreter for a
 # run of requests, and the system's network code for a run of replies.
 _HELD_SECONDS, _SMALL_BODY_BYTES = 0.0005, 8 << 10
+
+
+class _Sampled(Exceeded):
+    """The front wants this one request, to compare it with a live engine."""
 
 
 class _Loan:
@@ -69,6 +74,8 @@ class _DeputyExchange(Exchange):
         reply = run(route.operation, route.error, call)
         if len(reply.body) > SMALL_REPLY_BYTES:
             raise Exceeded
+        if snapshot.models.attention and (why := attention.needed(snapshot.models, route.path, reply)):
+            raise _Sampled if why == attention.ONE_SAMPLE else Exceeded
         return Answer(reply, [reply.body])
 
     async def _reply(self, answer: Answer) -> None:
@@ -145,6 +152,8 @@ class _Deputy:
             self._answer(loan, head, data[end:], size, now)
         except BlockingIOError:
             pass
+        except _Sampled:
+            return Ending.RETURNED
         except (OSError, framing.NotHttp, Exceeded, MemoryError):
             return Ending.TOO_MUCH
         return None

@@ -1,0 +1,67 @@
+"""GET /engine. The front process, which follows the engine, puts what it knows in place of this reply."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from tokmap.server.api.call import Call, Reply
+
+State = Literal["unchecked", "agrees", "differs"]
+
+
+class Difference(msgspec.Struct, kw_only=True):
+    """Where tokmap's answer and the engine's part. It holds none of a user's text."""
+
+    request: Annotated[str, Meta(description="A probe's name, or `a sampled request`.")]
+    route: str
+    kind: Literal["ids", "count", "picture hashes", "refusal"]
+    position: Annotated[int | None, Meta(description="Of the first token that differs.")] = None
+    tokmap_id: Annotated[int | None, Meta(description="Null where the ids have ended.")] = None
+    engine_id: int | None = None
+    tokmap_count: int | None = None
+    engine_count: int | None = None
+
+    def __str__(self) -> str:
+        if self.kind == "refusal":
+            return f"the engine answers {self.request} on {self.route}, and tokmap refuses it"
+        if self.kind != "ids":
+            return f"{self.request} on {self.route} differs in its {self.kind}"
+        return (
+            f"{self.request} on {self.route} has the id {self.tokmap_id} at position {self.position}, "
+            f"and the engine has {self.engine_id}"
+        )
+
+
+class Conflict(msgspec.Struct):
+    """A flag that the operator gave, and which therefore stays, though the engine has another value."""
+
+    setting: str
+    given: Any
+    engine: Any
+
+    def __str__(self) -> str:
+        flag = "--" + self.setting.replace("_", "-")
+        return f"{flag} is {self.given!r} here, and {self.engine!r} in the engine"
+
+
+class EngineReport(msgspec.Struct, kw_only=True):
+    model: str | None = None
+    state: State = "unchecked"
+    engine: Annotated[str | None, Meta(description="`vllm` or `sglang`, once it has answered.")] = None
+    version: str | None = None
+    reachable: Annotated[bool, Meta(description="Whether the last check got its answers.")] = False
+    checked_at: Annotated[float | None, Meta(description="The last comparison, in Unix time.")] = None
+    difference: Difference | None = None
+    adopted: Annotated[dict[str, Any], Meta(description="The settings taken from the engine.")] = {}
+    conflicts: list[Conflict] = []
+    problem: Annotated[str | None, Meta(description="What keeps tokmap from following the engine.")] = None
+
+
+def report(call: Call) -> Reply:
+    if not any(call.models):
+        # The engine has yet to name its model.
+        return Reply(msgspec.json.encode(EngineReport()))
+    model = call.model(call.headers.model_in_query())
+    problem = None if model.settings.engine_url else "the model has no --engine-url"
+    return Reply(msgspec.json.encode(EngineReport(model=model.name, problem=problem)))

@@ -1,0 +1,1 @@
+"""Following a live engine: adopting its settings, comparing ids with it, and passing requests on to it."""

@@ -1,0 +1,22 @@
+"""Which replies the front process must see before they are sent. Every process that answers asks this."""
+
+from tokmap.server.api import relay
+from tokmap.server.api.call import Reply
+from tokmap.server.models.catalog import Catalog
+
+# Whatever these routes answer stands in for an engine, unless the reply says otherwise.
+_ENGINES_ROUTES = frozenset(
+    {*relay.APIS, "/tokenize", "/v1/tokenize", "/detokenize", "/v1/detokenize", "/apply-template"}
+) - {"/encode", "/count"}
+# The values of a model's byte in `Catalog.attention`, which is zero while the front wants nothing.
+ONE_SAMPLE, EVERY_REQUEST = 1, 2
+
+
+def needed(models: Catalog, path: str, reply: Reply) -> int:
+    """Why the front must see this reply, as one of those values; zero if it need not."""
+    byte = models.attention.get(reply.model)
+    if byte is None or not (wanted := EVERY_REQUEST if reply.is_unsupported else byte[0]):
+        return 0
+    if wanted == ONE_SAMPLE and (reply.status != 200 or path.endswith("/detokenize")):
+        return 0
+    return wanted * (path in _ENGINES_ROUTES if reply.as_engine is None else reply.as_engine)

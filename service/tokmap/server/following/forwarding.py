@@ -1,0 +1,113 @@
+"""Passes a request on to the engine and its answer back, within the deadline and a share of the memory."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+from msgspec import Raw
+
+from tokmap.server.api.call import Reply
+from tokmap.server.config.settings import Settings
+from tokmap.server.dispatch.work import Work
+from tokmap.server.failure import Failure, Rejected
+from tokmap.server.following.asking import Asker, CannotAsk, RunHere, message_of, with_fields
+from tokmap.server.following.link import NoAnswer
+from tokmap.server.workers.ledger import Account, Hold, Ledger
+
+MOST_IN_FLIGHT = 256
+# Of --max-queue-bytes. The rest is left to the requests that tokmap can answer, whatever the engine does.
+_SHARE = 0.5
+# As it came, joined, and with the engine's name for the model.
+_COPIES_OF_BODY = 3
+_ABSENT = Raw(b"null")
+
+
+class _Result(msgspec.Struct):
+    """Enough of a reply to see that it is one. No id becomes an object."""
+
+    token_ids: Raw = _ABSENT
+    tokens: Raw = _ABSENT
+    input_tokens: int | None = None
+    # Of ids that were decoded.
+    prompt: Raw = _ABSENT
+    text: Raw = _ABSENT
+
+
+_decode = msgspec.json.Decoder(_Result | list[_Result]).decode
+
+
+class Forwarding:
+    def __init__(self, settings: Settings, ledger: Ledger, run_here: RunHere) -> None:
+        self._ledger, self._run_here = ledger, run_here
+        self._deadline, self._most_bytes = settings.deadline, int(settings.max_queue_bytes * _SHARE)
+        self._bytes, self._in_flight = Account(), 0
+
+    async def answer(self, asker: Asker, work: Work) -> Reply | None:
+        """None if the engine has nothing to add to tokmap's answer. Raises NoAnswer, CannotAsk or Failure."""
+        # A request is in no task until it first waits, and a timeout needs one.
+        await asyncio.sleep(0)
+        copies = _COPIES_OF_BODY * work.size
+        if self._in_flight >= MOST_IN_FLIGHT:
+            raise Rejected(
+                429, "The server is overloaded: too many requests wait for the engine", "queue_requests"
+            )
+        if self._in_flight and self._bytes.total + copies > self._most_bytes:
+            raise Rejected(429, "The server is overloaded: too many bytes wait for the engine", "queue_bytes")
+        self._in_flight += 1
+        try:
+            with Hold(self._bytes) as own, Hold(self._ledger.replies) as shared:
+
+                def has_room(size: int) -> bool:
+                    # The reply is copied once when it is whole, and the exchange holds the body as it came.
+                    own.resize(copies + 2 * size)
+                    shared.resize(own.size - work.size)
+                    return self._bytes.total - copies <= self._most_bytes
+
+                has_room(0)
+                async with asyncio.timeout(self._deadline):
+                    return await self._answer(asker, work, has_room)
+        except TimeoutError:
+            raise NoAnswer(f"it did not answer within the deadline of {self._deadline:g} s") from None
+        finally:
+            self._in_flight -= 1
+
+    async def _answer(self, asker: Asker, work: Work, has_room: Callable[[int], bool]) -> Reply | None:
+        route, body = work.route, b"".join(work.body)
+        everything = await asker.ask(route.path, work.headers, body, self._deadline, has_room)
+        if not everything:
+            return None
+        is_same = everything[0].is_same
+        lists = []
+        for asked in everything:
+            status, answer = asked.response
+            if status >= 500 or status in (408, 429):
+                raise NoAnswer(f"it answers {asked.path} with {status}")
+            if status != 200:
+                if is_same and answer.startswith(b"{"):
+                    return Reply(answer, status=status)
+                return route.error(Failure(400, f"The engine refuses the request: {message_of(answer)}"), b"")
+            results = _results(asked.path, answer)
+            lists += [
+                result.tokens if result.token_ids == _ABSENT else result.token_ids for result in results
+            ]
+        if is_same:
+            counted = sum(bytes(ids).count(b",") + 1 for ids in lists if ids != _ABSENT and len(ids) > 2)
+            return Reply(answer, counted or results[0].input_tokens or 0)
+        headers = msgspec.structs.replace(work.headers, path_parameter=route.path)
+        reply = await self._run_here("reword", headers, with_fields(body, engine_ids=lists))
+        if reply.is_unsupported:
+            raise CannotAsk(message_of(reply.body))
+        if reply.status != 200:
+            return route.error(Failure(reply.status, message_of(reply.body), reply.param), b"")
+        return reply
+
+
+def _results(path: str, answer: bytes) -> list[_Result]:
+    try:
+        results = _decode(answer)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        results = []
+    listed = results if isinstance(results, list) else [results]
+    if not listed or _Result() in listed:
+        raise NoAnswer(f"its reply to {path} holds no ids")
+    return listed
