@@ -108,7 +108,8 @@ def test_both_pipelines_are_checked_and_their_differences_shown(tmp_path):
 
 
 def test_a_file_without_the_engines_pipeline_does_not_pass(tmp_path):
-    tokmap.compile(digits_apart(tmp_path) / "tokenizer.json", tmp_path / "model.tok")
+    alone = (digits_apart(tmp_path) / "tokenizer.json").read_bytes()
+    tokmap.compile(write_file(tmp_path, "alone.json", alone), tmp_path / "model.tok")
     arguments = tmp_path / "model.tok", "--against", tmp_path, tmp_path / "sample"
     result = verify(*arguments)
     assert (result.exit_code, "line 2 (the engine's)" in result.stdout) == (1, True)

@@ -99,3 +99,12 @@ def test_a_cut_or_extended_file_is_refused(change, tmp_path):
     (data,) = every_format()["flat"][0].values()
     with pytest.raises(SourceError, match="damaged flat file"):
         reader.read(write_file(tmp_path, "flat", change(data)))
+
+
+def test_an_export_refuses_the_engines_ids_where_it_lacks_what_decides_them(tmp_path):
+    decoder = {"0": {"content": "<|endoftext|>", "special": True, "rstrip": True}}
+    files = {"tokenizer.json": byte_level(), "tokenizer_config.json": {"added_tokens_decoder": decoder}}
+    spec = reader.read(write(tmp_path / "source", files))
+    assert spec.info.engine.differences == ["added_tokens"]
+    again = reader.read(write_file(tmp_path, "exported", flat_export.flat(spec)))
+    assert "compile it again" in again.info.engine.refusal

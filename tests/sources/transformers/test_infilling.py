@@ -80,3 +80,13 @@ def test_what_the_engine_fails_on_or_cuts_otherwise_is_refused(model, fresh_refe
     with pytest.raises(tokmap.UnsupportedError, match="cannot be cut"):
         engine.encode(TEXTS[0], truncate=8)
     assert engine.encode(TEXTS[0], truncate=99).tolist() == fresh_reference().encode(TEXTS[0])
+
+
+def test_a_model_whose_config_has_no_marker_takes_it_for_text(tmp_path):
+    unset = dict.fromkeys(f"{role}_token" for role in ("fill", "prefix", "suffix", "middle", "eot"))
+    settings = {"tokenizer_class": "CodeLlamaTokenizer"} | unset
+    pipeline = support.tokenizer_json("mistral_v1").read_bytes()
+    write(tmp_path, {"tokenizer.json": pipeline, "tokenizer_config.json": settings})
+    text = "a<FILL_ME>b ▁<PRE>"
+    expected = AutoTokenizer.from_pretrained(tmp_path).encode(text)
+    assert opened(tmp_path)._model.engine_pipeline.encode(text).tolist() == expected

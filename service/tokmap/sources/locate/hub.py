@@ -20,7 +20,7 @@ from tokmap.errors import FileError, SourceError
 from tokmap.sources.locate import file_names, scratch
 
 # How long the Hub may be silent, when the cache can stand in for it and when it cannot.
-_BRIEF_SECONDS, _PATIENT_SECONDS = 10, 60
+_BRIEF_SECONDS, _PATIENT_SECONDS = 5, 60
 # In the Hub's patterns * also matches a slash, and subfolders hold other models' files.
 _SUBFOLDERS = ["*/*.model*", "*/*.tiktoken", "*/*.json"]
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.ENOTDIR)

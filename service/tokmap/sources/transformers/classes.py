@@ -148,6 +148,12 @@ _COHERE = _named(
 )
 _INFILLING = _named(prefix="▁<PRE>", middle="▁<MID>", suffix="▁<SUF>", eot="▁<EOT>", fill="<FILL_ME>")
 
+
+def _with_infilling(config: Config, given: list[Token]) -> list[Token]:
+    """The models that cannot fill in a middle set these to null."""
+    return [*given, *filter(None, (config.roles.get(role, usual) for role, usual in _INFILLING.items()))]
+
+
 GENERIC = "TokenizersBackend"
 CLASSES = {
     GENERIC: TokenizerClass(None),
@@ -176,7 +182,7 @@ CLASSES = {
         pipelines.code_llama,
         _LLAMA | _INFILLING,
         lambda ends: ends.bos_eos(bos=True),
-        lambda _, given: [*given, *filter(None, _INFILLING.values())],
+        _with_infilling,
     ),
     "CohereTokenizer": TokenizerClass(pipelines.cohere, _COHERE, adds_again="flagged"),
     "DebertaTokenizer": TokenizerClass(

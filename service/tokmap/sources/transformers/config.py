@@ -149,10 +149,10 @@ class Config:
             role = key.removesuffix("_token")
             if isinstance(value, str) or (isinstance(value, dict) and "content" in value):
                 (self.roles[role],) = tokens(key, [value])
-            elif role in ROLES:
-                if value is not None:
-                    raise SourceError(f"{key} must be a token or null, not {show(value)}")
+            elif value is None:
                 self.roles[role] = None
+            elif role in ROLES:
+                raise SourceError(f"{key} must be a token or null, not {show(value)}")
         if "extra_special_tokens" in settings and not isinstance(extra, dict):
             self.extra = [*(self.extra or []), *tokens("extra_special_tokens", extra)]
         if "additional_special_tokens" in settings:

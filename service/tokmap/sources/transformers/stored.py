@@ -30,8 +30,9 @@ def restore_engine(spec: Spec) -> None:
         is_rebuilt = info.source_format in ("tokenizer.json", "flat")
         found = _as_file(spec) if is_rebuilt else Found("", b"", info.source_format)
         engine.attach(spec, replace(spec) if is_rebuilt else None, found, _config(info), info.hub_id)
-        # Where the differences were recorded, another result shows that something else was not kept.
-        if not stated.differences or info.engine.differences == stated.differences:
+        # The ids and flags that a class gives to tokens of its own depend on lists that were not kept.
+        differences = info.engine.differences
+        if "added_tokens" not in differences and stated.differences in ([], differences):
             return
     spec.pipelines.pop(ENGINE, None)
     info.engine = replace(stated, refusal=NOT_STORED)
