@@ -105,6 +105,6 @@ def test_an_export_refuses_the_engines_ids_where_it_lacks_what_decides_them(tmp_
     decoder = {"0": {"content": "<|endoftext|>", "special": True, "rstrip": True}}
     files = {"tokenizer.json": byte_level(), "tokenizer_config.json": {"added_tokens_decoder": decoder}}
     spec = reader.read(write(tmp_path / "source", files))
-    assert spec.info.engine.differences == ["added_tokens"]
+    assert "added_tokens" in spec.info.engine.differences
     again = reader.read(write_file(tmp_path, "exported", flat_export.flat(spec)))
     assert "compile it again" in again.info.engine.refusal

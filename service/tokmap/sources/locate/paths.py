@@ -32,7 +32,8 @@ def watched(source: Source) -> list[Path]:
         return []
     path = Path(source)
     if os.path.isdir(path):  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        return _in_folder(path, COMPILED_NAME, f"*{file_names.GGUF}", *file_names.WEIGHTS)
+        models = f"*{file_names.GGUF}", f"*/*{file_names.GGUF}"
+        return _in_folder(path, COMPILED_NAME, *models, *file_names.WEIGHTS)
     partner = file_names.partner(path.name)
     beside = _in_folder(path.parent, *file_names.WEIGHTS) if file_names.is_customary(path.name) else []
     return [path, *([path.with_name(partner)] if partner else []), *beside]
