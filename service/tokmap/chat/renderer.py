@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from tokmap.chat.tracing.marks import Report
+from tokmap.errors import InputError
 from tokmap.spec import ModelInfo
 
 Message = dict[str, Any]
@@ -41,6 +41,33 @@ class PictureSource(NamedTuple):
     # The client's own name for the picture, which takes the place of its hash.
     uuid: object
     param: str
+
+
+class Trace(msgspec.Struct):
+    """A prompt's text, cut into runs. All positions count characters."""
+
+    text: str
+    # Where each run starts, from 0 on, and the index of its message or -1.
+    starts: list[int]
+    owners: list[int]
+    # The start and end, in turn, of each stretch that the model would have written.
+    sampled: list[int]
+    # The same for a template's {% generation %} tags, if it has any.
+    tagged: list[int] | None = None
+    # Why `sampled` is not known.
+    problem: str | None = None
+
+    def stop(self, run: int) -> int:
+        return self.starts[run + 1] if run + 1 < len(self.starts) else len(self.text)
+
+
+class Report:
+    """What a format says of the prompt that it has written, besides the marks in it."""
+
+    # From a template, which cannot put marks in its text.
+    trace: Trace | None = None
+    # From a format whose messages are not dictionaries: the role and content of those that it marks.
+    messages: list[Message] | None = None
 
 
 class Conversation(msgspec.Struct):
@@ -82,6 +109,10 @@ class Budget(msgspec.Struct, frozen=True, gc=False):
 
 class OverBudget(Exception):
     """The rendering has to be done again without a budget."""
+
+
+class OverLimit(InputError):
+    """The chat has too much of something, so a shorter one may pass."""
 
 
 class Renderer:

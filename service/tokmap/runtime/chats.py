@@ -83,9 +83,10 @@ class Chats:
         self, messages: Sequence[dict[str, Any]], new_messages: Sequence[dict[str, Any]], **options: Any
     ) -> Ids:
         whole = [*array(messages, "messages"), *array(new_messages, "new_messages")]
-        prepared = self._prepare(whole, **options)
-        authors.check_answered(prepared.chat.messages[: len(messages)])
-        traced, pictures = prepared.traced()
+        with authors.naming_new_messages(len(messages)):
+            prepared = self._prepare(whole, **options)
+            authors.check_answered(prepared.chat.messages[: len(messages)])
+            traced, pictures = prepared.traced()
         return traced.next_turn(len(messages), pictures)
 
     def fit(self, messages: Sequence[dict[str, Any]], limit: int, **options: Any) -> list[int]:
@@ -98,7 +99,8 @@ class Chats:
                 return len(_ids(model, conversation, prompt))
             return encode.count(model, prompt, False)
 
-        return fitting.fit(chat, integer(limit, "limit"), count).kept
+        check = functools.partial(prepared.engine.conversation, "chat")
+        return fitting.fit(chat, integer(limit, "limit"), count, check).kept
 
     def _prepare(
         self,

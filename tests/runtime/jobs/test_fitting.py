@@ -1,5 +1,7 @@
 """Fitting a chat, against trying every start with transformers' template and counts."""
 
+import contextlib
+import io
 import math
 import random
 
@@ -7,15 +9,22 @@ import pytest
 
 import support
 import tokmap
-from chat import generate, samples
+from chat import generate, recording, samples
 from chat.samples import call, said
+from chat.suites import pictures
+from tokmap.chat.renderer import OverLimit
 from tokmap.engines.requests.values import as_chat
 from tokmap.runtime.jobs import fitting
+from tokmap.runtime.jobs.outlines import outline
 
 
 @pytest.fixture(scope="module")
 def smol():
     return tokmap.Tokenizer.open(support.compiled("smollm2"))
+
+
+def joined(steps):
+    return [message for step in steps for message in step]
 
 
 def conversation(rng, turns):
@@ -54,7 +63,50 @@ def test_a_call_stays_with_its_results():
     asks, calls = said("user", "Go on"), said("assistant", "", tool_calls=[call("weather", "{}", "c1")])
     result, answers = said("tool", "18", tool_call_id="c1"), said("assistant", "Mild")
     messages = [said("system", "x"), asks, answers, asks, calls, asks, result, answers, asks]
-    assert fitting.turn_starts(messages) == [0, 3, 8]
+    cuts = fitting.Cuts(outline(as_chat({"messages": messages})))
+    assert [cuts.kept(cut)[1] for cut in range(len(cuts))] == [1, 3, 8]
+
+
+def test_an_agent_keeps_its_task_and_its_newest_steps(smol):
+    task = [said("system", "Be brief."), said("user", "Fix the build.")]
+    steps = [
+        [
+            said("assistant", "", tool_calls=[call("weather", "{}", f"c{at}")]),
+            said("tool", "log " * 400, tool_call_id=f"c{at}"),
+        ]
+        for at in range(40)
+    ]
+    kept = smol.fit_chat(task + joined(steps), 8000)
+    count = (len(kept) - 2) // 2
+    assert kept == task + joined(steps[-count:])
+    assert len(smol.encode_chat(kept)) <= 8000 < len(smol.encode_chat(task + joined(steps[-count - 1 :])))
+    with pytest.raises(tokmap.InputError, match="what must stay of the last turn"):
+        smol.fit_chat(task + joined(steps), 400)
+
+
+def test_a_fault_is_named_by_its_place_in_the_whole_chat(smol):
+    messages = conversation(random.Random(2), 200)
+    for at in (3, len(messages) - 1):
+        with pytest.raises(tokmap.InputError, match=rf"messages\[{at}\].content"):
+            smol.fit_chat([*messages[:at], said("user", 5), *messages[at + 1 :]], 300)
+
+
+@pytest.mark.parametrize(("count", "side"), [(900, 1600), (1100, 32)])
+@pytest.mark.parametrize("limit", [20_000, 3_000_000])
+def test_a_chat_with_too_many_pictures_still_fits(count, side, limit):
+    """First they have too many tokens, and then they are too many."""
+    from PIL import Image
+
+    tokenizer = tokmap.Tokenizer.open(recording.compiled(pictures.qwen3_vl))
+    Image.new("1", (side, side)).save(file := io.BytesIO(), "PNG")
+    shown = said("user", [{"type": "image_url", "image_url": {"url": pictures.data_url(file.getvalue())}}])
+    messages = [shown, said("assistant", "Click.")] * count
+    with pytest.raises(tokmap.InputError, match="the limit is"):
+        tokenizer.encode_chat(messages)
+    kept = tokenizer.fit_chat(messages, limit)
+    assert len(tokenizer.encode_chat(kept)) <= limit
+    with contextlib.suppress(OverLimit):
+        assert len(tokenizer.encode_chat(messages[-len(kept) - 2 :])) > limit
 
 
 def test_the_tools_count(smol):
@@ -79,5 +131,5 @@ def test_a_few_renders_find_it(power):
         rng = random.Random(seed)
         chat = as_chat({"messages": conversation(rng, 1000)})
         tries.append(-1)
-        fitting.fit(chat, int(count(chat) * rng.uniform(0.1, 0.9)), count)
+        fitting.fit(chat, int(count(chat) * rng.uniform(0.1, 0.9)), count, lambda _: None)
     assert max(tries) <= 8 + (power > 1) * math.log2(1000)

@@ -3,9 +3,8 @@
 import bisect
 from collections.abc import Callable, Sequence
 
-from tokmap.chat.renderer import Conversation, Message, Prompt, Renderer
+from tokmap.chat.renderer import Conversation, Message, Prompt, Renderer, Report, Trace
 from tokmap.chat.tracing import marks
-from tokmap.chat.tracing.marks import Report, Trace
 from tokmap.chat.tracing.origins import origins, side, texts
 from tokmap.errors import UnsupportedError
 

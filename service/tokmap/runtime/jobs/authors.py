@@ -1,5 +1,8 @@
 """Which message each token of a chat belongs to, which the model would have written, and the next turn."""
 
+import contextlib
+import re
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -45,9 +48,9 @@ class TracedChat:
         self._messages = messages
         prompt, self.trace = tracing.of(renderer, conversation, messages, partial(prompts.text, model))
         prompt = untrusted or prompt
-        self._ids = prompts.ids(model, prompt)
-        offsets = _kernels.follow_ids(model.kernels, self.trace.text, self._ids)
-        self.offsets = _located(model, prompt, self._ids) if offsets is None else offsets
+        self.ids = prompts.ids(model, prompt)
+        offsets = _kernels.follow_ids(model.kernels, self.trace.text, self.ids)
+        self.offsets = _located(model, prompt, self.ids) if offsets is None else offsets
 
     def encoding(self, pictures: Pictures | None, needs_mask: bool = True) -> ChatEncoding:
         trace = self.trace
@@ -84,9 +87,9 @@ class TracedChat:
         trace = self.trace
         indices, mask = _kernels.label_tokens(trace.text, self.offsets, trace.starts, trace.owners, edges)
         if pictures is None:
-            return ChatEncoding(self._ids, indices, mask)
+            return ChatEncoding(self.ids, indices, mask)
         starts = np.flatnonzero(np.r_[True, (indices[1:] != indices[:-1]) | (mask[1:] != mask[:-1])])
-        ids, moved = pictures.expand_with_places(self._ids, starts.tolist())
+        ids, moved = pictures.expand_with_places(self.ids, starts.tolist())
         lengths = np.diff([*moved, len(ids)])
         return ChatEncoding(ids, indices[starts].repeat(lengths), mask[starts].repeat(lengths))
 
@@ -109,6 +112,22 @@ class TracedChat:
 def check_answered(messages: list[Message]) -> None:
     if not messages or messages[-1].get("role") != "assistant":
         raise InputError("messages must end with the assistant's turn that the new ones follow", "messages")
+
+
+@contextlib.contextmanager
+def naming_new_messages(known: int) -> Iterator[None]:
+    """An engine names a fault by its place in the whole chat, of which the caller sent two lists."""
+
+    def renamed(text: str) -> str:
+        found = re.match(r"messages\[(\d+)]", text)
+        is_new = found and int(found[1]) >= known
+        return f"new_messages[{int(found[1]) - known}]{text[found.end() :]}" if found and is_new else text
+
+    try:
+        yield
+    except InputError as error:
+        error.args, error.param = (renamed(str(error)),), error.param and renamed(error.param)
+        raise
 
 
 def _located(model: CompiledModel, prompt: Prompt, ids: Ids) -> Ids:

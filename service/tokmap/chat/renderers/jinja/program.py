@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 
-from tokmap.chat.renderer import Budget, Message, OverBudget
+from tokmap.chat.renderer import Budget, Message, OverBudget, OverLimit
 from tokmap.chat.renderers.jinja.compiled.calls import Refused
 from tokmap.chat.renderers.jinja.compiled.meter import Meter
 from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
@@ -24,6 +24,10 @@ _FAILED = "the chat template failed"
 
 class _TemplateFailure(InputError):
     reason = "template"
+
+
+class _TooLong(_TemplateFailure, OverLimit):
+    pass
 
 
 class Program:
@@ -60,12 +64,14 @@ def run_in_jinja(template: jinja2.Template, messages: list[Message], variables: 
         for piece in template.root_render_func(template.new_context({**variables, "messages": messages})):
             length += str.__len__(piece)
             if length > MAX_PROMPT_CHARACTERS:
-                raise OverflowError(f"the prompt is longer than {MAX_PROMPT_CHARACTERS:,} characters")
+                break
             pieces.append(piece)
+        else:
+            return pieces
     except Exception as error:
         # Besides raise_exception(), a template fails with whatever Python raises on unexpected data.
         raise _refusal(_FAILED, error, "messages") from None
-    return pieces
+    raise _TooLong(f"{_FAILED}: the prompt is longer than {MAX_PROMPT_CHARACTERS:,} characters", "messages")
 
 
 @contextlib.contextmanager

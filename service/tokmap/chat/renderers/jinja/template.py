@@ -8,11 +8,10 @@ import jinja2
 from jinja2.defaults import DEFAULT_NAMESPACE
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tokmap.chat.renderer import Budget, Message, Prompt
+from tokmap.chat.renderer import Budget, Message, Prompt, Report
 from tokmap.chat.renderers.jinja.limits import MAX_TEMPLATE_CHARACTERS
 from tokmap.chat.renderers.jinja.program import Program, compiling, run_in_jinja
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT
-from tokmap.chat.tracing.marks import Report
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
 

@@ -1,28 +1,45 @@
-"""tokmap's own operations that count and fit."""
+"""tokmap's own operations that count."""
 
 import itertools
+from typing import Annotated
 
 import msgspec
+import numpy as np
+from msgspec import Meta
 
-from tokmap.engines.requests.chat import Chat
 from tokmap.runtime import encode
-from tokmap.runtime.jobs import fitting
+from tokmap.server.api import rates
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_count, check_unparsed
-from tokmap.server.api.native import limits, schemas
+from tokmap.server.api.native import labels, limits, schemas
 from tokmap.server.api.native.encoding import chat_of, text_of
-from tokmap.server.failure import Failure, Malformed
+from tokmap.server.failure import Malformed
+from tokmap.server.models.catalog import Model
 
-_ITEM_SECONDS, _ITEM_BYTES = 10e-6, 128
+
+class CountRequest(schemas.CountRequest, kw_only=True):
+    """Give either `text` or `messages`."""
+
+    by_message: Annotated[bool, Meta(description="Counts each of `messages` too.")] = False
+
+
+class CountReply(msgspec.Struct):
+    """`by_message` and `other` are present when `by_message` was asked for."""
+
+    count: int
+    by_message: list[int] = []
+    other: Annotated[int, Meta(description="The tokens of no message, such as the generation prompt.")] = 0
 
 
 def count(call: Call) -> Reply:
     if call.headers.plain_text:
-        request = schemas.CountRequest(model=call.headers.model_in_query())
+        request = CountRequest(model=call.headers.model_in_query())
     else:
         check_unparsed(call)
-        request = call.parse(schemas.CountRequest)
+        request = call.parse(CountRequest)
     model, parses = call.model(request.model), request.parse_special_tokens
+    if request.by_message:
+        return _by_message(call, model, request)
     if request.messages is None:
         text, adds = text_of(call, request), request.add_special_tokens is not False
         call.expect_encoding(model.for_file, len(call.body))
@@ -38,7 +55,7 @@ def count_batch(call: Call) -> Reply:
     request = call.parse(schemas.CountBatchRequest)
     compiled, texts = call.model(request.model).for_file, request.texts
     limits.check_batch(call.settings, len(texts), "texts", request.pairs)
-    call.expect(len(texts) * _ITEM_SECONDS, len(texts) * _ITEM_BYTES, len(texts) * 12)
+    call.expect_each(len(texts), rates.ITEM, 12)
     call.expect_encoding(compiled, len(call.body))
     adds, parses = request.add_special_tokens is not False, request.parse_special_tokens
     counts = [
@@ -48,26 +65,14 @@ def count_batch(call: Call) -> Reply:
     return Reply(msgspec.json.encode(schemas.CountBatchReply(counts)), sum(counts))
 
 
-def fit(call: Call) -> Reply:
-    check_unparsed(call)
-    request = call.parse(schemas.FitRequest)
-    model = call.model(request.model)
-    if request.messages is None:
-        raise Malformed("Give `messages`", "messages")
-    limit = model.max_length if request.limit is None else request.limit
-    if limit is None:
-        raise Failure(400, "This model states no maximum length; give `limit`", "limit")
-    call.expect(len(request.messages) * _ITEM_SECONDS, len(call.body) * 8, len(request.messages) * 8)
-    untrusted, adds = not request.parse_special_tokens, request.add_special_tokens is True
-    before = most = call.memory
-
-    def count_alone(chat: Chat) -> int:
-        """Each try has given its memory back before the next."""
-        nonlocal most
-        call.memory = before
-        tokens = chat_count(call, model, chat, untrusted, adds)
-        call.memory = most = max(most, call.memory)
-        return tokens
-
-    kept, tokens = fitting.fit(chat_of(request), limit, count_alone)
-    return Reply(msgspec.json.encode(schemas.FitReply(kept, tokens)), tokens)
+def _by_message(call: Call, model: Model, request: CountRequest) -> Reply:
+    if request.messages is None or request.pair is not None:
+        raise Malformed("`by_message` needs `messages`, and takes no `pair`", "by_message")
+    ids, found = labels.of_chat(
+        call, model, chat_of(request), not request.parse_special_tokens, ["message_indices"]
+    )
+    other, *counts = np.bincount(found["message_indices"] + 1, minlength=len(request.messages) + 1).tolist()
+    adds = request.add_special_tokens and model.engine.makes_text
+    added = len(model.for_engine.encode([], True)) if adds else 0
+    call.expect_each(len(counts), rates.ID, rates.ID_JSON)
+    return Reply(msgspec.json.encode(CountReply(len(ids) + added, counts, other + added)), len(ids) + added)

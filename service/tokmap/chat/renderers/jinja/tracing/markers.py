@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tokmap.chat.renderer import Message
-from tokmap.chat.tracing.marks import Trace
+from tokmap.chat.renderer import Message, Trace
 from tokmap.errors import InputError
 
 # What is spelled as control tokens are, such as <|im_end|>, </s> or [/INST].

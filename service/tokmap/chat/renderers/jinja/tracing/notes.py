@@ -7,13 +7,12 @@ from typing import Any
 
 from jinja2 import nodes
 
-from tokmap.chat.renderer import Message
+from tokmap.chat.renderer import Message, Trace
 from tokmap.chat.renderers.jinja.compiled.meter import Meter
 from tokmap.chat.renderers.jinja.compiled.statements import compile_tree
 from tokmap.chat.renderers.jinja.program import AMPLE, Program
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT
 from tokmap.chat.renderers.jinja.tracing import rewriting
-from tokmap.chat.tracing.marks import Trace
 from tokmap.chat.tracing.origins import matched
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
@@ -74,6 +73,11 @@ class _Notes:
 
 class _NotesInText(_Notes):
     """Its notes are marks in the text."""
+
+    def begin(self) -> str:
+        """Jinja starts again where the compiled template gave up."""
+        self._current, self._outer, self._outers = -1, -1, []
+        return ""
 
     def repeat(self) -> str:
         return self._note(self._current) if self._current >= 0 or not self._outers else ""

@@ -35,6 +35,12 @@ class Rewriter(NodeTransformer):
             return node
         return super().generic_visit(node)
 
+    def visit_Template(self, node: nodes.Template) -> nodes.Node:
+        self.generic_visit(node)
+        if self._in_text:
+            node.body.insert(0, self._note("begin"))
+        return node
+
     def visit_CallBlock(self, node: nodes.CallBlock) -> list[nodes.Node]:
         self.generic_visit(node)
         if not is_tag(node):

@@ -6,12 +6,11 @@ import re
 from typing import Any
 
 from tokmap._kernels import passage_tenant
-from tokmap.chat.renderer import Message
+from tokmap.chat.renderer import Message, Trace
 from tokmap.chat.renderers.jinja.program import Program
 from tokmap.chat.renderers.jinja.tracing import markers as learning
 from tokmap.chat.renderers.jinja.tracing.markers import MARKER, STAND_INS, Markers
 from tokmap.chat.renderers.jinja.tracing.notes import Noter
-from tokmap.chat.tracing.marks import Trace
 from tokmap.chat.tracing.origins import side, texts
 from tokmap.chat.tracing.trace import claim
 
