@@ -135,8 +135,12 @@ REORDERED = {"properties": {}, "type": "object"}
         (changed(AGENT, "tools", 1, "function", "parameters", to=REORDERED), "key_order", "tools[1]"),
         (changed(AGENT, *ARGUMENTS, to='{"days":2,"city":"Bern"}'), "key_order", "messages[2]"),
         (changed(AGENT, *ARGUMENTS, to='{"city":"Biel","days":2}'), "message", "messages[2]"),
-        (changed(AGENT, "messages", 0, "content", to="Today is 15 March 2026. Be brief."), "date", "messages[0]"),
-        (changed(AGENT, "messages", 0, "content", to="Today is 14 March 2026.") | {"tools": [NOW]}, "message", "messages[0]"),
+        (changed(AGENT, "messages", 0, "content", to="Today is 15 March 2026."), "date", "messages[0]"),
+        (
+            changed(AGENT, "messages", 0, "content", to="Be kind.") | {"tools": [NOW]},
+            "message",
+            "messages[0]",
+        ),
         (changed(AGENT, "messages", 3, "content", to="19"), "message", "messages[3]"),
         (changed(AGENT, "messages", to=ANSWERED), "reasoning", "messages[2]"),
         (changed(AGENT, "messages", 2, "reasoning", to=None), "reasoning", "messages[2]"),
@@ -144,7 +148,7 @@ REORDERED = {"properties": {}, "type": "object"}
         (AGENT | {"cache_salt": "other"}, "cache_salt", None),
         (AGENT, None, None),
     ],
-)  # fmt: skip
+)
 def test_the_usual_causes(diff, b, cause, place):
     assert diff(AGENT, b) == (cause, place, place)
 

@@ -229,9 +229,7 @@ def _objects(value: object) -> list[dict[str, Any]]:
 
 
 ROUTES = [
-    Route(
-        "POST", "/fit", fit, "Find the messages of a chat that fit a limit", FitRequest, FitReply, inline=True
-    ),
+    Route("POST", "/fit", fit, "Find the messages of a chat that fit a limit", FitRequest, FitReply),
     Route(
         "POST",
         "/next-turn",
@@ -239,7 +237,6 @@ ROUTES = [
         "The ids that follow the assistant's last turn",
         NextTurnRequest,
         NextTurnReply,
-        inline=True,
     ),
     Route(
         "POST",
@@ -248,6 +245,5 @@ ROUTES = [
         "Find where the prompts of two requests part, and why",
         DiffRequest,
         diffing.Difference,
-        inline=True,
     ),
 ]
