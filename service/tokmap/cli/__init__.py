@@ -7,7 +7,7 @@ import click
 
 from tokmap.errors import TokmapError
 
-_COMMANDS = ("compile", "serve", "encode", "decode", "chunk", "inspect", "verify", "export", "train")
+_COMMANDS = ("compile", "serve", "encode", "decode", "chunk", "diff", "inspect", "verify", "export", "train")
 
 
 class _Commands(click.Group):

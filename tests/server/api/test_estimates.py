@@ -21,6 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MODELS = ["gpt2", "bert", "t5"]
 UNITS = ["a", " ", "2 ", "\x01", "語", "\ufdfa", "🙂", "a\u0301", "word ", ".\n\n", "<|endoftext|>"]
+ANSWER = {"role": "assistant", "content": "Yes"}
 DETAILS = [
     "tokens",
     "offsets",
@@ -70,13 +71,20 @@ def content(draw):
 
 
 BODIES = {
-    "/encode": lambda draw: either(draw) | options(draw),
+    "/encode": lambda draw: draw.choice(
+        [either(draw) | options(draw)] * 3 + [{"messages": messages(draw), "return": ["message_indices"]}]
+    ),
     "/encode/batch": lambda draw: (
         {"texts": texts(draw), "pad": draw.choice([None, True, 60])} | options(draw)
     ),
-    "/count": either,
+    "/count": lambda draw: draw.choice([either(draw), {"messages": messages(draw), "by_message": True}]),
+    "/next-turn": lambda draw: {"messages": [*messages(draw), ANSWER], "new_messages": messages(draw)},
+    "/diff": lambda draw: {"a": {"messages": messages(draw)}, "b": {"input": messages(draw)}},
     "/count/batch": lambda draw: {"texts": texts(draw)},
-    "/fit": lambda draw: {"messages": messages(draw), "limit": draw.choice([9000, 10**6])},
+    "/fit": lambda draw: (
+        draw.choice([{"messages": messages(draw)}, {"request": {"input": messages(draw)}}])
+        | {"limit": draw.choice([9000, 10**6])}
+    ),
     "/chunk": lambda draw: (
         {"text": text(draw), "max_tokens": draw.choice([60, 500]), "overlap": draw.choice([0, 40])}
         | {"return": draw.choice([[], ["ids"]]), "format": draw.choice(["text", "markdown"])}

@@ -182,6 +182,11 @@ def test_every_route_gives_the_engines_ids_or_a_503(setup):
             ("/encode", HELLO | {"return": ["offsets"]}),
             ("/count", HELLO | {"parse_special_tokens": False}),
             ("/fit", HELLO | {"limit": 99}),
+            ("/fit", {"request": HELLO, "limit": 99}),
+            ("/encode", HELLO | {"return": ["message_indices"]}),
+            ("/count", HELLO | {"by_message": True}),
+            ("/next-turn", {"messages": [{"role": "assistant", "content": "Hi"}], "new_messages": []}),
+            ("/diff", {"a": HELLO, "b": HELLO}),
             ("/apply-template", HELLO),
             ("/tokenize", {"content": "Hi"}),
         ]:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from tokmap.chat.pictures.families import BY_MODEL_TYPE
-from tokmap.chat.renderer import ChatModel, PictureSource
+from tokmap.chat.renderer import ChatModel, OverLimit, PictureSource
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import Ids, ModelInfo
 
@@ -64,9 +64,7 @@ class Pictures:
         self._offsets: list[int] = []
         self.tokens = sum(self._lengths)
         if self.tokens > MOST_TOKENS:
-            raise InputError(
-                f"The pictures take {self.tokens} tokens; the limit is {MOST_TOKENS}", "messages"
-            )
+            raise OverLimit(f"The pictures take {self.tokens} tokens; the limit is {MOST_TOKENS}", "messages")
 
     def expand(self, ids: Ids) -> Ids:
         """The first markers are the pictures', even if a message typed them."""

@@ -1,6 +1,6 @@
 """Every route that an operation answers, and every task that a worker can be given."""
 
-from tokmap.server.api import anthropic, dialects, relay, responses
+from tokmap.server.api import anthropic, conversations, dialects, relay, responses
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
 from tokmap.server.api.native import (
     about,
@@ -36,8 +36,8 @@ ROUTES = [
         "/count",
         jobs.count,
         "Count the tokens of a text or a chat",
-        schemas.CountRequest,
-        schemas.CountReply,
+        jobs.CountRequest,
+        jobs.CountReply,
     ),
     Route(
         "POST",
@@ -47,14 +47,7 @@ ROUTES = [
         schemas.CountBatchRequest,
         schemas.CountBatchReply,
     ),
-    Route(
-        "POST",
-        "/fit",
-        jobs.fit,
-        "Find the messages of a chat that fit a limit",
-        schemas.FitRequest,
-        schemas.FitReply,
-    ),
+    *conversations.ROUTES,
     *chunks.ROUTES,
     Route("POST", "/decode", decoding.decode, "Decode ids", schemas.DecodeRequest, schemas.DecodeReply),
     Route(

@@ -5,7 +5,7 @@ from typing import Any
 from tokmap.chat.checks import required
 from tokmap.chat.pictures import UnsupportedPart, is_picture
 from tokmap.chat.pictures.families import BY_MODEL_TYPE
-from tokmap.chat.renderer import ChatModel, PictureSource
+from tokmap.chat.renderer import ChatModel, OverLimit, PictureSource
 from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError
 
@@ -32,7 +32,7 @@ def find(model: ChatModel, chat: Chat) -> list[PictureSource]:
         if isinstance(part, dict) and is_picture(part)
     ]
     if len(found) > MOST_PICTURES:
-        raise InputError(f"The chat has {len(found)} pictures; the limit is {MOST_PICTURES}", "messages")
+        raise OverLimit(f"The chat has {len(found)} pictures; the limit is {MOST_PICTURES}", "messages")
     if found and (chat.mm_processor_kwargs or chat.media_io_kwargs):
         raise UnsupportedPart("Pictures are not supported with mm_processor_kwargs or media_io_kwargs")
     return found

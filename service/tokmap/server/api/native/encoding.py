@@ -16,7 +16,7 @@ from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, 
 from tokmap.server.api import parts, rates
 from tokmap.server.api.call import BINARY, Call, Reply
 from tokmap.server.api.chats import chat_ids, chat_prompt, check_pair, check_unparsed
-from tokmap.server.api.native import limits, schemas
+from tokmap.server.api.native import labels, limits, schemas
 from tokmap.server.api.pictures import read_pictures
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model
@@ -40,6 +40,8 @@ def encode_one(call: Call) -> Reply:
         raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
     if request.pair is not None and isinstance(request.pair, list) != (request.words is not None):
         raise Malformed("`pair` is a list of words with `words`, and otherwise a string", "pair")
+    if request.details and not labels.FIELDS.keys().isdisjoint(request.details):
+        return _encode_labelled(call, model, request)
     if request.words is not None:
         result = _encode_words(call, model, request, request.words)
     elif request.messages is not None:
@@ -201,6 +203,29 @@ def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
             compiled, prompt, add_special_tokens and model.engine.makes_text, **options
         )
     return encoding if request.details else encoding.ids
+
+
+def _encode_labelled(call: Call, model: Model, request: schemas.EncodeRequest) -> Reply:
+    names = [name for name in labels.FIELDS if name in request.details]
+    others = [name for name in request.details if name not in labels.FIELDS]
+    if (
+        request.messages is None
+        or request.words is not None
+        or request.pair is not None
+        or "overflowing" in others
+    ):
+        raise Malformed(f"`{names[0]}` needs `messages`, and goes with no `pair` or `overflowing`", "return")
+    ids, found = labels.of_chat(call, model, chat_of(request), not request.parse_special_tokens, names)
+    rest = _plain(ids)
+    if others or request.truncate is not None or request.add_special_tokens:
+        encoding = _encode_chat(call, model, request)
+        assert isinstance(encoding, Encoding)
+        _expect_details(call, _listed_tokens(call, encoding, 0, others), others)
+        found = labels.placed(found, encoding, request.truncate_side == "left")
+        ids, rest = encoding.ids, _detailed(encoding, others)
+    first = (part for name in names for part in (b'"%b":' % name.encode(), *parts.of_list(found[name]), b","))
+    # The rest is an object too, whose opening brace is left out.
+    return Reply(parts.send(call, itertools.chain([b"{"], first, [next(rest)[1:]], rest)), len(ids))
 
 
 def _options(options: schemas.EncodeRequest | schemas.BatchOptions, model: Model) -> dict[str, Any]:

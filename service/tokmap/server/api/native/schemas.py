@@ -24,6 +24,7 @@ Detail = Literal[
     "sequence_ids",
 ]
 _Details = Annotated[list[Detail], Meta(max_length=16)]
+_ChatDetails = Annotated[list[Literal[Detail, "message_indices", "assistant_mask"]], Meta(max_length=16)]
 _Truncate = Annotated[Length | bool | None, Meta(description="A length, or true for the model's.")]
 _Stride = Annotated[Length, Meta(description="The tokens that each `overflowing` window repeats.")]
 
@@ -70,7 +71,7 @@ class EncodeRequest(CountRequest, kw_only=True):
     truncate_side: Side = "right"
     truncate_strategy: Strategy = "longest_first"
     stride: _Stride = 0
-    details: _Details = field(default_factory=list, name="return")
+    details: _ChatDetails = field(default_factory=list, name="return")
 
 
 class BatchOptions(_TextOptions, kw_only=True):
@@ -97,12 +98,6 @@ class EncodeBatchRequest(BatchOptions, kw_only=True):
 class CountBatchRequest(_TextOptions, kw_only=True):
     texts: list[str]
     pairs: list[str] | None = None
-
-
-class FitRequest(ChatFields, kw_only=True):
-    limit: Annotated[Length | None, Meta(description="The most tokens; by default the model's length.")] = (
-        None
-    )
 
 
 class DecodeOptions(_Request, kw_only=True):
@@ -140,6 +135,8 @@ class EncodeReply(Struct):
     sequence_ids: list[int | None] = []
     kinds: list[Literal["plain", "special", "added", "unknown"]] = []
     prompt: Annotated[str, Meta(description="The text that the offsets count through.")] = ""
+    message_indices: Annotated[list[int], Meta(description="Each token's message, or -1.")] = []
+    assistant_mask: Annotated[list[int], Meta(description="1 where the model would have written it.")] = []
     overflowing: "list[EncodeReply]" = []
 
 
@@ -147,17 +144,8 @@ class EncodeBatchReply(Struct):
     results: list[EncodeReply]
 
 
-class CountReply(Struct):
-    count: int
-
-
 class CountBatchReply(Struct):
     counts: list[int]
-
-
-class FitReply(Struct):
-    kept: Annotated[list[int], Meta(description="The indices of the messages that fit.")]
-    count: int
 
 
 class DecodeReply(Struct):
