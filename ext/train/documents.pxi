@@ -1,5 +1,6 @@
 # Many texts in one block of UTF-8, which a thread works through without the GIL. Uses binding/.
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport SIZE_MAX, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -21,16 +22,19 @@ from numpy import zeros
 from tokmap.errors import InputError
 
 
+# The collector must not clear the object that `lender` points into.
+@cython.no_gc
 @cython.final
 cdef class Documents:
     cdef Buffer text
     cdef Lines lines
     # The first `borrowed` documents lie in another object's memory, from `base` on, and the others in `text`.
-    cdef const u8[::1] lender
+    cdef Py_buffer lender
     cdef const u8* base
     cdef size_t borrowed
 
     def __dealloc__(self):
+        PyBuffer_Release(&self.lender)
         free(detach(&self.text))
         free(detach(&self.lines.spans))
 
@@ -56,7 +60,8 @@ cdef class Documents:
             raise ValueError("a block of lines is longer than 2 GiB")
         reserve(&self.text, size)
         for view in filter(len, parts):
-            memcpy(self.text.data + at, &view[0], view.shape[0])
+            with nogil:
+                memcpy(self.text.data + at, &view[0], view.shape[0])
             at += view.shape[0]
         if field is not None:
             self.lines.field = Text(field, len(field), NULL)
@@ -66,21 +71,22 @@ cdef class Documents:
         return self
 
     @staticmethod
-    def of_buffer(const u8[::1] data not None, const int64_t[::1] offsets not None):
+    def of_buffer(data, const int64_t[::1] offsets not None):
         """Texts that lie end to end, as Arrow keeps them. None if any is not UTF-8."""
         cdef Documents self = Documents()
         cdef size_t index, count = max(offsets.shape[0] - 1, 0)
         cdef bint is_sound
+        PyObject_GetBuffer(data, &self.lender, PyBUF_SIMPLE)
         for index in range(count):
-            if not 0 <= offsets[index] <= offsets[index + 1] <= data.shape[0]:
+            if not 0 <= offsets[index] <= offsets[index + 1] <= self.lender.len:
                 raise InputError("the column's offsets lie outside its bytes")
         if count == 0:
             return self
         if offsets[count] - offsets[0] >= MAX_TEXT_BYTES:
             raise InputError("a text is longer than 2 GiB")
-        self.lender, self.base = data, &data[0] + offsets[0] if data.shape[0] else <const u8*>""
+        self.base = <const u8*>self.lender.buf + offsets[0] if self.lender.len else <const u8*>""
         with nogil:
-            is_sound = self.borrow(&offsets[0], count, data.shape[0])
+            is_sound = self.borrow(&offsets[0], count, self.lender.len)
         return self if is_sound else None
 
     cdef bint borrow(self, const int64_t* offsets, size_t count, int64_t size) except -1 nogil:

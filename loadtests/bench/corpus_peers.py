@@ -35,9 +35,33 @@ def gigatoken(path: str, corpus: str, output: str) -> None:
     import gigatoken
     import numpy as np
 
-    ids = gigatoken.Tokenizer(path).encode_files(gigatoken.JsonlFileSource([corpus]))
-    np.save(output, awkward.to_numpy(awkward.flatten(ids)))
+    source = gigatoken.ParquetFileSource if corpus.endswith(".parquet") else gigatoken.JsonlFileSource
+    ids = gigatoken.Tokenizer(path).encode_files(source([corpus]))
+    flat = awkward.to_numpy(awkward.flatten(ids))
+    if output.endswith(".npy"):
+        return np.save(output, flat)
+
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    # It writes no Parquet itself. These are the writer's options that tokmap uses.
+    column = pa.ListArray.from_arrays(np.asarray(ids.layout.offsets, np.int32), flat.view(np.int32))
+    table = parquet.ParquetFile(corpus).read().append_column("input_ids", column)
+    parquet.write_table(table, output, row_group_size=2000, use_dictionary=["id"], write_statistics=["id"])
+
+
+def datasets(path: str, corpus: str, output: str) -> None:
+    """One process with the tokenizer's own threads. The result stays in the cache, which is `output`."""
+    import datasets
+    from transformers import PreTrainedTokenizerFast
+
+    datasets.disable_progress_bars()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=path)
+    options = {"add_special_tokens": False, "return_attention_mask": False, "return_token_type_ids": False}
+    rows = datasets.Dataset.from_parquet(corpus, cache_dir=output)
+    rows.map(lambda batch: tokenizer(batch["text"], **options), batched=True)
 
 
 if __name__ == "__main__":
-    {"tokenizers": tokenizers, "gigabpe": gigabpe, "gigatoken": gigatoken}[sys.argv[1]](*sys.argv[2:])
+    jobs = {job.__name__: job for job in (tokenizers, gigabpe, gigatoken, datasets)}
+    jobs[sys.argv[1]](*sys.argv[2:])

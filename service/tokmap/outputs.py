@@ -5,18 +5,44 @@ the old file open or mapped keeps the old contents.
 """
 
 import contextlib
+import io
 import os
 import signal
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tokmap.errors import FileError
 
 Name = str | os.PathLike[str]
 # A file that the work reads, by its path or its descriptor.
 Input = Name | int
+
+_UNSENT_BYTES = 1 << 24
+
+
+class _Draft(io.BufferedWriter):
+    """Sends a long file to the disk while it is written, which leaves the final sync little to wait for."""
+
+    _unsent = 0
+    _sender: threading.Thread | None = None
+
+    def write(self, data: Any) -> int:
+        is_idle = self._sender is None or not self._sender.is_alive()
+        if self._unsent >= _UNSENT_BYTES and is_idle and hasattr(os, "posix_fadvise"):
+            # On a thread, since it waits whenever the disk is behind.
+            advice = self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED
+            self._unsent, self._sender = 0, threading.Thread(target=os.posix_fadvise, args=advice)
+            self._sender.start()
+        size = super().write(data)
+        self._unsent += size
+        return size
+
+    def close(self) -> None:
+        if self._sender is not None:
+            self._sender.join()
+        super().close()
 
 
 def write(path: Name, data: bytes, read: Iterable[Input] = ()) -> None:
@@ -49,7 +75,7 @@ def replacing(paths: Sequence[Name], read: Iterable[Input] = ()) -> Iterator[lis
         try:
             for path, draft in zip(paths, drafts, strict=True):
                 with _naming(path):
-                    files.append(draft.open("xb"))
+                    files.append(_Draft(io.FileIO(draft, "x")))
             yield files
             with _naming(paths[0]):
                 for file in files:

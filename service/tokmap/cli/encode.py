@@ -13,9 +13,9 @@ import orjson
 from tokmap.cli.common import open_source, output_path, revision_option, say, special_token_options
 from tokmap.cli.corpora import CORPUS_PATH, Progress, corpus_options, inputs_of, open_corpus, thread_count
 from tokmap.corpora.blocks import Block
-from tokmap.corpora.encoder import Encoder
 from tokmap.corpora.files import Files
 from tokmap.corpora.recognition import Reading
+from tokmap.corpora.writing.encoder import Encoder, large_caches
 from tokmap.errors import InputError
 from tokmap.runtime.encode import full
 from tokmap.runtime.model import CompiledModel
@@ -101,8 +101,9 @@ def encode(
     encoder = Encoder(model, end_token=end_token, **options)
     if output is not None:
         started, reading = time.monotonic(), Reading(field, plain, whole_files)
-        with open_corpus(files, reading, skip_bad_lines, Progress(quiet)) as corpus:
-            written = _write(encoder, corpus, output, thread_count(workers), source)
+        threads = thread_count(workers)
+        with open_corpus(files, reading, skip_bad_lines, Progress(quiet)) as corpus, large_caches(threads):
+            written = _write(encoder, corpus, output, threads, source)
         return None if quiet else say(f"Wrote {written} in {time.monotonic() - started:.1f} s")
 
     def results(block: Block) -> list[object]:
@@ -120,10 +121,15 @@ def encode(
 
 def _write(encoder: Encoder, corpus: Files, output: Path, threads: int, source: str) -> str:
     """Returns what was written, in words."""
-    from tokmap.corpora import id_files
+    from tokmap.corpora.writing import id_files
     from tokmap.sources.locate.paths import files_read
 
     read = [*inputs_of(corpus), *files_read(source)]
+    if output.suffix.lower() == ".parquet":
+        from tokmap.corpora.writing import parquet_files
+
+        ids, rows = parquet_files.write(encoder, corpus, output, threads, read)
+        return f"{rows:,} rows with {ids:,} ids to {output}"
     ids, documents = id_files.write(encoder, corpus, output, threads, read)
     return (
         f"{ids:,} ids ({id_files.id_type(encoder)}) to {output} and {documents:,} documents' "

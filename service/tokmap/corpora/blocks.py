@@ -12,6 +12,8 @@ from tokmap.corpora.recognition import Reading
 from tokmap.corpora.streams import Parts
 
 Record = dict[str, Any]
+# The fields beside a chat's messages that bear on its prompt.
+CHAT_OPTIONS = "tools", "documents", "chat_template_kwargs", "reasoning_effort"
 
 # Why a line or a row is bad, in the order of the kernels' Fault. Each takes the name of the field.
 NOT_UTF8, NOT_JSON, NOT_OBJECT, NO_FIELD, NOT_STRING, LONE_SURROGATE = _FAULTS = (

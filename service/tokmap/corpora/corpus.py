@@ -49,14 +49,16 @@ class Texts:
         yield batch
 
 
-def in_order(work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int) -> Iterator[_Result]:
-    """Like `map` on threads, but it takes only a few items ahead."""
+def in_order(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int | None = None
+) -> Iterator[_Result]:
+    """Like `map` on threads, but it takes only a few items ahead: by default enough that no thread waits."""
     pending: deque[Future[_Result]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
+            if len(pending) > (ahead or 2 * threads + 4):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -11,8 +11,7 @@ import numpy as np
 
 from tokmap._kernels import Documents
 from tokmap.corpora import recognition, streams
-from tokmap.corpora.blocks import NOT_JSON, NOT_STRING, NOT_UTF8, Block, Record
-from tokmap.corpora.encoder import CHAT_OPTIONS
+from tokmap.corpora.blocks import CHAT_OPTIONS, NOT_JSON, NOT_STRING, NOT_UTF8, Block, Record
 from tokmap.corpora.recognition import Reading
 from tokmap.errors import InputError
 from tokmap.runtime.jobs import arrow

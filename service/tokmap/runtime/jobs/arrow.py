@@ -64,7 +64,7 @@ def documents_of(column: pa.Array) -> Documents | None:
     """Of the rows that are not null. None if any is not UTF-8."""
     column = _end_to_end(column)
     column = column.drop_null() if column.null_count else column
-    return Documents.of_buffer(memoryview(column.buffers()[2] or b"").cast("B"), _offsets(column))
+    return Documents.of_buffer(column.buffers()[2] or b"", _offsets(column))
 
 
 def broken_rows(column: pa.Array | pa.ChunkedArray) -> Iterator[int]:
@@ -119,6 +119,9 @@ def _imported(column: object, param: str) -> pa.ChunkedArray:
 
 
 def _end_to_end(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        # pyarrow cannot look rows up among views, which is how Polars keeps its categories.
+        column = column.cast(pa.dictionary(column.type.index_type, pa.large_binary()))
     return column if column.type in _OFFSETS else column.cast(pa.large_binary())
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tokmap import outputs
 from tokmap.corpora.blocks import Block
-from tokmap.corpora.encoder import Encoder
 from tokmap.corpora.files import Files
+from tokmap.corpora.writing.encoder import Encoder
 from tokmap.errors import InputError
 
 _COPIED_BYTES = 1 << 20

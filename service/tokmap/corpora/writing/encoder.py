@@ -1,14 +1,16 @@
 """Turns a block's texts or chats into ids, as the options of `tokmap encode` ask."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmap._kernels import Documents
-from tokmap.corpora.blocks import Block, Record
-from tokmap.errors import InputError
+from tokmap._kernels import Documents, size_word_cache
+from tokmap.corpora.blocks import CHAT_OPTIONS, Block, Record
+from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import encode
 from tokmap.runtime.jobs.documents import Joined, encode_documents
 from tokmap.runtime.model import CompiledModel
@@ -17,8 +19,18 @@ from tokmap.spec import Ids
 if TYPE_CHECKING:
     from tokmap.runtime.chats import Chats
 
-# The fields beside a chat's messages that bear on its prompt.
-CHAT_OPTIONS = "tools", "documents", "chat_template_kwargs", "reasoning_effort"
+# For the words of all threads together, and the least for one.
+_CACHE_BYTES, _LEAST_CACHE_BYTES = 1 << 27, 1 << 23
+
+
+@contextlib.contextmanager
+def large_caches(threads: int) -> Iterator[None]:
+    """A corpus has far more distinct words than a thread's usual cache holds. It is for the whole process."""
+    size_word_cache(max(_CACHE_BYTES // threads, _LEAST_CACHE_BYTES))
+    try:
+        yield
+    finally:
+        size_word_cache()
 
 
 class Encoder:
@@ -70,8 +82,11 @@ class Encoder:
         try:
             options = {name: _parsed(name, record.get(name)) for name in CHAT_OPTIONS}
             options |= {"add_generation_prompt": False, "parse_special_tokens": self._parses}
-            ids, mask = self._chats.ids(messages, **options), ()
-        except InputError as error:
+            if with_mask:
+                ids, _, mask = self._chats.full(messages, **options)
+            else:
+                ids, mask = self._chats.ids(messages, **options), np.empty(0, np.bool_)
+        except (InputError, UnsupportedError) as error:
             block.reject(number, f"has a chat that cannot be rendered: {error}")
             return None
         kept_mask = np.append(mask[: self._truncate], np.zeros_like(self._ending)).astype(np.int8)

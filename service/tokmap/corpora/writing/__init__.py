@@ -1,0 +1,1 @@
+"""Encoding a corpus, and writing its ids as .npy or Parquet files."""
