@@ -103,9 +103,13 @@ KERNEL_TESTS := $(FUZZERS) 'tests/pipeline/test_random_tokenizers.py::test_rando
 	tests/kernels/test_words.py \
 	tests/kernels/test_splits.py::test_splits_equal_the_references tests/kernels/test_splits.py::test_random_sequences
 
-test-full: $(VENV)/.test build/litellm/bin/litellm build/routers/bin/envoy data
+test-full: $(VENV)/.test build/ray/ray build/litellm/bin/litellm build/routers/bin/envoy data
 	TOKMAP_TEST_FULL=1 TOKMAP_TEST_ROUNDS=20 TOKMAP_TEST_LITELLM=$(abspath build/litellm/bin/python) \
-		TOKMAP_TEST_ROUTERS=$(abspath build/routers/bin) $(PARALLEL_PYTEST) $(FLAGS)
+		TOKMAP_TEST_RAY=$(abspath build/ray) TOKMAP_TEST_ROUTERS=$(abspath build/routers/bin) $(PARALLEL_PYTEST) $(FLAGS)
+
+# It goes in front of the environment, whose tokmap, pyarrow and pandas it uses.
+build/ray/ray: | $(VENV)/.created
+	$(INSTALL) --no-warn-conflicts --target build/ray ray==2.61.0
 
 build/litellm/bin/litellm:
 	$(PYTHON) -m venv build/litellm

@@ -22,10 +22,10 @@ cdef enum:
     # Other words of up to 64 bytes, and those whose line is full:
     # an index into records that are appended until the arena is full.
     LONG_BYTES = 64
-    ARENA_BITS = 22
+    ARENA_BITS = 23
     SMALLEST_CACHE = 1 << 19
     USUAL_CACHE = 1 << 23
-    LARGEST_CACHE = 1 << 25
+    LARGEST_CACHE = 1 << 26
     # As many as the smallest cache has lines.
     SALTS = 1 << 12
     FIRST_SALT = 1

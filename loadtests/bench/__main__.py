@@ -12,11 +12,11 @@ from scripts.install_chat_peers import install_vllm_rs
 
 from . import agents, chart, chat, chunking, corpora, library, parts, service
 
-PARTS = ["library", "parts", "service", "chat", "agents", "chunking", "corpora"]
+PARTS = ["library", "parts", "service", "chat", "agents", "chunking", "training", "npy", "parquet"]
 # tokenizers 0.23.3 is installed with tokmap's test extra; 1.0 cannot share an environment with it.
 ENVIRONMENTS = {
     "peers": "gigatoken==0.10.0 fastokens==0.3.5 tokie==0.1.4 tiktoken==0.14.0 nanotoken==0.1.0 "
-    "gigabpe==0.1.0 fastapi uvicorn uvloop httptools orjson",
+    "gigabpe==0.1.0 pyarrow fastapi uvicorn uvloop httptools orjson",
     "tokenizers-1.0": "tokenizers==1.0.0",
     "chunkers": "chonkie==1.7.0 semantic-text-splitter==0.33.1 semchunk==4.1.1 tokenizers==0.23.3",
 }
@@ -66,8 +66,10 @@ def main(
             figures = agents.run(data, workers)
         elif part == "chunking":
             figures = chunking.run(data, _environment(folder, "chunkers"), rounds)
-        elif part == "corpora":
-            figures = corpora.run(data, peers, rounds)
+        elif part == "training":
+            figures = corpora.train(data, peers, rounds)
+        elif part in ("npy", "parquet"):
+            figures = corpora.encode(data, peers, rounds, part)
         else:
             install_vllm_rs(folder / "vllm-rs")
             figures = chat.run(data, (folder / "vllm-rs").absolute(), workers)

@@ -1,4 +1,4 @@
-"""The public Tokenizer, a thin layer over a compiled model. Pickles name this module and `_reopen`."""
+"""The public Tokenizer, a thin layer over a compiled model."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tokmap import loading
-from tokmap.errors import FileError, InputError
+from tokmap.errors import InputError
 from tokmap.lazy import cached_property
 from tokmap.runtime import encode
 from tokmap.runtime.arguments import Text, each_row, integer, items, string
@@ -26,7 +26,7 @@ IdsOf = Literal["file", "engine"] | None
 
 
 class Tokenizer:
-    """A compiled tokenizer, mapped from its file. Threads may share one, and it pickles as its path."""
+    """A compiled tokenizer, mapped from its file. Threads may share one, and its pickle opens anywhere."""
 
     def __init__(self, model: CompiledModel, ids_of: IdsOf = None) -> None:
         self._model, self._ids_of = model.pipeline(ids_of), ids_of
@@ -40,7 +40,9 @@ class Tokenizer:
         return cls(loading.open_compiled(path, cache=cache), ids_of)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self._model.cache, self._model.file.checksum, self._ids_of)
+        from tokmap.pickling import Parcel
+
+        return Tokenizer, (Parcel(self._model), self._ids_of)
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.path}>"
@@ -206,10 +208,3 @@ class Tokenizer:
         from tokmap.runtime.chats import Chats
 
         return Chats(self._model)
-
-
-def _reopen(path: str, cache: bool, checksum: int, ids_of: IdsOf = None) -> Tokenizer:
-    model = loading.open_compiled(path, cache=cache)
-    if model.file.checksum != checksum:
-        raise FileError(f"{path} has been replaced since this tokenizer was opened")
-    return Tokenizer(model, ids_of)

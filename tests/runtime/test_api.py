@@ -1,8 +1,6 @@
 """The Python API's own promises. What the pipeline computes is compared with the reference elsewhere."""
 
-import pickle
 import random
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -161,12 +159,3 @@ def test_a_stream_goes_on_from_its_state(gpt2):
     assert "".join(pieces) == text
     cut = gpt2.decode_stream()
     assert (cut.step(gpt2.encode("🙂")[:1]), cut.finish()) == ("", "\ufffd")
-
-
-def test_unpickling_refuses_a_file_that_was_replaced(tmp_path):
-    path = shutil.copy(support.compiled("gpt2"), tmp_path / "model.tok")
-    pickled = pickle.dumps(tokmap.Tokenizer.open(path))
-    assert pickle.loads(pickled).decode([15496]) == "Hello"
-    shutil.copy(support.compiled("bert"), path)
-    with pytest.raises(tokmap.FileError, match="replaced"):
-        pickle.loads(pickled)
