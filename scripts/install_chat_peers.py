@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-VLLM = "vllm==0.35.0"
+VLLM = "vllm==0.36.0"
 
 
 def pip(*arguments: str) -> None:

@@ -120,16 +120,22 @@ def show(file, request, ours, theirs):
             print(f"  {name}: {status} {'' if status == 200 else body[:400].decode(errors='replace')}")
 
 
+def ask(suite, folder, options):
+    """The requests, the words for their record unless they are fresh ones, and the engine's answers."""
+    engine, words = HostedEngine(suite, folder, options.port), None
+    with suite.beside(folder):
+        if options.fresh:
+            # A suite's name is the seed of its requests.
+            requests = dataclasses.replace(suite, name=f"{suite.name} {options.seed}").requests(options.fresh)
+        else:
+            requests, words = draw_for_record(suite, engine)
+        return requests, words, [engine.answer(*request) for request in requests]
+
+
 def compare(suite, options):
     """Whether tokmap agrees on every request drawn, those left out of the record too."""
     folder = folder_of(suite)
-    engine = HostedEngine(suite, folder, options.port)
-    if options.fresh:
-        # A suite's name is the seed of its requests.
-        requests = dataclasses.replace(suite, name=f"{suite.name} {options.seed}").requests(options.fresh)
-    else:
-        requests, words = draw_for_record(suite, engine)
-    answers = [engine.answer(*request) for request in requests]
+    requests, words, answers = ask(suite, folder, options)
     crashes = collections.Counter(
         body[:300].decode(errors="replace")
         for status, body in answers
@@ -137,7 +143,7 @@ def compare(suite, options):
     )
     for message, count in crashes.items():
         print(f"{suite.name}: {count} crashes of the engine that the suite does not list: {message}")
-    if not options.fresh and not crashes:
+    if words and not crashes:
         write_record(suite, folder, requests, words, answers)
 
     file = folder.with_suffix(f".{recording.digest(tokmap.__file__)}.tok")

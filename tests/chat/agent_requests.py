@@ -254,3 +254,44 @@ def messages(draw, tokens=()):
 
 def responses(draw, tokens=()):
     return RESPONSES, _Responses(draw, tokens).body()
+
+
+def add_rarities(draw, body):
+    """Now and then, what only some clients send: Codex's grammars, Claude Code's documents and edits."""
+    drawer = _Drawer(draw, ())
+    (_rare_responses if "input" in body else _rare_messages)(drawer, body)
+    body |= drawer.maybe(0.04, chat_template_kwargs={"a": drawer.pick(None, "auto", 1)})
+
+
+def _rare_messages(drawer, body):
+    blocks = [each for turn in body["messages"] if type(turn["content"]) is list for each in turn["content"]]
+    for block in blocks:
+        if type(block.get("content")) is list and drawer.chance(0.1):
+            source = {"type": "text", "media_type": "text/plain", "data": drawer.words()}
+            block["content"].append({"type": "document", "source": source})
+    edits = [
+        {"type": "clear_thinking_20251015", "keep": {"type": "thinking_turns", "value": 1}},
+        {
+            "type": "clear_tool_uses_20250919",
+            "trigger": {"type": "input_tokens", "value": 1},
+            "keep": {"type": "tool_uses", "value": 0},
+        },
+    ]
+    body |= drawer.maybe(0.15, context_management={"edits": edits})
+
+
+def _rare_responses(drawer, body):
+    items = body["input"] if type(body["input"]) is list else []
+    tools = [tool for holder in (body, *items) for tool in holder.get("tools", [])]
+    for tool in [*tools, *(member for each in tools for member in each.get("tools", []))]:
+        if tool["type"] == "custom":
+            grammar = {"type": "grammar", "syntax": drawer.pick("lark", "regex"), "definition": "start: /é+/"}
+            tool |= drawer.maybe(0.5, format=drawer.pick(grammar, grammar, {"type": "text"}))
+            tool |= drawer.maybe(0.3, defer_loading=drawer.chance(0.7))
+    for at, item in enumerate(items):
+        if item.get("type") == "custom_tool_call":
+            item |= drawer.maybe(0.4, namespace="fs")
+        elif item.get("role") == "user" and drawer.chance(0.05):
+            sealed = {"type": "encrypted_content", "encrypted_content": drawer.words()}
+            parts = [{"type": "input_text", "text": drawer.words()}, sealed][drawer.pick(0, 0, 1) :]
+            items[at] = {"type": "agent_message", "author": "/root", "recipient": "/root/a", "content": parts}

@@ -1,5 +1,7 @@
 """Seeded JSON Schemas and unusual messages, for the formats that read both closely."""
 
+import json
+
 from chat import generate
 from chat.samples import said, text
 
@@ -108,6 +110,26 @@ def chat(draw, tokens, wrong):
     if draw.random() < 0.4:
         _change(draw, body["messages"], tokens)
     return body
+
+
+def valid_chat(draw, tokens, wrong):
+    """Where tokmap rewrites messages, it takes a few that vLLM's validation refuses, as transformers does.
+
+    Those are left out here, with the lone surrogates that tokmap alone refuses.
+    """
+    while True:
+        body = chat(draw, tokens, wrong)
+        if all(map(_is_valid, body["messages"])) and 'ud83d\\"' not in json.dumps(body):
+            return body
+
+
+def _is_valid(message):
+    content = message["content"]
+    for part in content if isinstance(content, list) else ():
+        if isinstance(part, str) or (message["role"] == "tool" and part["type"] != "text"):
+            return False
+    has_whole_calls = all("id" in call and "type" in call for call in message.get("tool_calls", ()))
+    return has_whole_calls and (content is not None or message["role"] == "assistant")
 
 
 def _change(draw, messages, tokens):

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def model_folder(parent, name, template):
 
 
 @contextlib.contextmanager
-def vllm_rs(folder):
+def vllm_rs(folder, *more):
     """An httpx client of `vllm-rs render`, which serves the folder under the folder's name."""
     program = Path(sys.executable).with_name("vllm-rs")
     if not program.exists():
@@ -50,7 +51,8 @@ def vllm_rs(folder):
         port = probe.getsockname()[1]
     options = f"--port={port} --max-model-len={MAX_LENGTH} --served-model-name={folder.name}"
     options += " --tool-call-parser=hermes --trust-request-chat-template"
-    process = subprocess.Popen([program, "render", folder, *options.split()], stdout=subprocess.DEVNULL)
+    command = [program, "render", folder, *options.split(), *more]
+    process = subprocess.Popen(command, env=os.environ | {"VLLM_LOGGING_LEVEL": "ERROR"})
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
             wait_for(lambda: _answers(client, process))

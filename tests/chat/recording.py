@@ -5,6 +5,7 @@ test_recorded.py replays it. A record has a word for each request: a digest of t
 and kind of its error. It also has a few answers whole, so that a failure can show what was expected.
 """
 
+import contextlib
 import functools
 import hashlib
 import importlib
@@ -59,6 +60,8 @@ class Suite:
     engine: str = "vllm"
     # Patterns for the messages of the engine's known crashes. Any other 5xx stops a recording.
     crashes: tuple[str, ...] = ()
+    # Provides what the engine needs beside the folder while it is recorded, such as the model's own code.
+    beside: Callable[[Path], contextlib.AbstractContextManager] = contextlib.nullcontext
     # Replayed only by `make test-full`.
     slow: bool = False
 

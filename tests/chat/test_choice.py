@@ -8,9 +8,8 @@ import pytest
 import support
 import tokmap
 from chat import recording
-from chat.samples import HELLO, WEATHER, call, said
+from chat.samples import HELLO, call, said
 from chat.suites.deepseek import deepseek
-from chat.suites.kimi import kimi
 from tokmap.engines import choose
 from tokmap.engines.options import ChatOptions
 from tokmap.spec import EngineInfo, MistralInfo, ModelInfo
@@ -21,6 +20,9 @@ TEMPLATE = {"chat_templates": {"default": "{{ 1 }}"}}
 class Described:
     def __init__(self, **facts):
         self.info = ModelInfo(**{"engine": EngineInfo(), **facts})
+
+    def token_to_id(self, token):
+        return 0
 
 
 @pytest.mark.parametrize(
@@ -36,14 +38,20 @@ class Described:
         ({"architectures": ["DeepseekV4ForCausalLM"], **TEMPLATE}, {"tokenizer_mode": "hf"}, "jinja"),
         ({"architectures": ["DeepseekV4ForCausalLM"], **TEMPLATE}, {"template": "default"}, "deepseek_v4"),
         ({}, {"tokenizer_mode": "deepseek_v4", "template": "{{ 1 }}"}, "deepseek_v4"),
-        ({"architectures": ["KimiK3ForConditionalGeneration"], **TEMPLATE}, {}, "refused: vLLM renders"),
+        ({"architectures": ["KimiK3ForConditionalGeneration"], **TEMPLATE}, {}, "kimi_k3"),
+        ({"architectures": ["KimiK31ForConditionalGeneration"], **TEMPLATE}, {}, "refused: vLLM renders"),
+        ({"architectures": ["Qwen4MoeForConditionalGeneration"], **TEMPLATE}, {}, "qwen4, unchecked: "),
+        ({"architectures": ["ErgoForCausalLM"], "source_format": "sentencepiece"}, {}, "ergo"),
+        ({"architectures": ["ErgoForCausalLM"], **TEMPLATE}, {}, "refused: Ergo's format needs"),
+        ({"architectures": ["Qwen9ForCausalLM"], **TEMPLATE}, {}, "jinja, unchecked: vLLM 0.36"),
+        ({"architectures": ["Qwen9ForCausalLM"], **TEMPLATE}, {"tokenizer_mode": "hf"}, "jinja"),
         (TEMPLATE, {"tokenizer_mode": "cohere"}, "refused: vLLM renders chats in its cohere format"),
         ({"source_format": "tekken", "mistral": MistralInfo(3), **TEMPLATE}, {}, "jinja"),
     ],
 )
 def test_the_format(facts, options, expected):
     described = choose(Described(**facts), ChatOptions(**options)).describe()
-    assert described == expected or (expected.startswith("refused") and described.startswith(expected))
+    assert described == expected or (": " in expected and described.startswith(expected))
 
 
 def test_a_mode_that_vllm_lacks():
@@ -84,10 +92,3 @@ def test_an_untrusted_deepseek_chat_gets_no_token_that_was_typed(mode):
     assert encoded("word", False) == harmless
     assert [id for id in encoded(typed, False) if id in control] == [id for id in harmless if id in control]
     assert tokenizer.decode(encoded(typed, False), False) == tokenizer.decode(encoded(typed, True), False)
-
-
-def test_kimi_tools_that_only_its_own_code_can_describe_are_refused():
-    tokenizer = tokmap.Tokenizer.open(recording.compiled(kimi))
-    assert tokenizer.render_chat(HELLO, chat_template="a{{ tools_ts_str }}") == "a"
-    with pytest.raises(tokmap.UnsupportedError, match="Kimi"):
-        tokenizer.render_chat(HELLO, tools=[WEATHER], chat_template="a{{ tools_ts_str }}")

@@ -88,7 +88,7 @@ def test_the_operator_can_leave_out_tools_that_may_not_be_used():
     assert render("{{ tools is none }}", request, exclude_tools_when_tool_choice_none=True) == "True"
 
 
-@pytest.mark.parametrize("model_type", ["kimi_k3", "shieldgemma2"])
+@pytest.mark.parametrize("model_type", ["inkling", "shieldgemma2"])
 def test_models_that_vllm_renders_its_own_way_need_an_explicit_template(model_type):
     info = ModelInfo(chat_templates={"default": "stored"}, model_type=model_type)
     with pytest.raises(UnsupportedError, match=model_type):

@@ -116,13 +116,25 @@ def request(draw):
     return path, body
 
 
-def _suite(content_format, draw_request, count):
-    settings = {
+def _passing_ids(draw):
+    path, body = request(draw)
+    return path.replace("/tokenize", CHAT), body | {
+        "kv_transfer_params": {"prompt_token_ids": draw.choices(range(9), k=3)}
+    }
+
+
+def _suite(name, content_format, draw_request, count, **more):
+    settings = more | {
         "chat_template": _SHOW,
         "chat_template_content_format": content_format,
         "max_model_len": _LENGTH,
     }
-    return Suite(f"as_sent_{content_format}", smollm2, draw_request, count, settings)
+    return Suite(f"as_sent_{name}", smollm2, draw_request, count, settings)
 
 
-SUITES = [_suite("openai", request, 500), _suite("string", request, 200)]
+SUITES = [
+    _suite("openai", "openai", request, 500),
+    _suite("string", "string", request, 200),
+    _suite("ids_ignored", "string", _passing_ids, 30),
+    _suite("ids_reused", "string", _passing_ids, 30, enable_prompt_token_ids=True),
+]

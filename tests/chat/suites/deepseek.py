@@ -61,7 +61,10 @@ def v41_request(draw):
     return CHAT if any("tool_calls" in message for message in body.get("messages", ())) else path, body
 
 
+AS_V32 = {"settings": {"tokenizer_mode": "deepseek_v32"}, "crashes": ("list index out of range",)}
+AS_V41 = {"settings": {"tokenizer_mode": "deepseek_v41"}, "crashes": ("Invalid task", "for role `developer`")}
 SUITES = [
-    Suite(mode, deepseek, draws, 320, settings={"tokenizer_mode": mode})
-    for mode, draws in [("deepseek_v32", request), ("deepseek_v4", request), ("deepseek_v41", v41_request)]
+    Suite("deepseek_v32", deepseek, request, 320, **AS_V32),
+    Suite("deepseek_v4", deepseek, request, 320, {"tokenizer_mode": "deepseek_v4"}),
+    Suite("deepseek_v41", deepseek, v41_request, 320, **AS_V41),
 ]

@@ -11,7 +11,11 @@ _NAMED = {
     **{200006: "start", 200007: "end", 200008: "message", 200012: "call", 200018: "endofprompt"},
 }
 TOKENS = [f"<|{name}|>" for name in _NAMED.values()]
-_FLAGS = ("--enable-auto-tool-choice", "--tool-call-parser=openai")
+_EFFORTS = {"reasoning_effort_map": {"minimal": "low", "none": "low", "xhigh": "high", "high": "medium"}}
+AS_GPT_OSS = {
+    "engine_flags": ("--enable-auto-tool-choice", "--tool-call-parser=openai"),
+    "crashes": ("'str' object has no attribute 'get'", "Tools should have a name"),
+}
 
 
 def gpt_oss(folder):
@@ -124,6 +128,8 @@ def _earlier(draw):
 
 
 SUITES = [
-    Suite("harmony", gpt_oss, chat, 400, engine_flags=_FLAGS),
-    Suite("harmony_responses", gpt_oss, responses, 300, engine_flags=_FLAGS),
+    Suite("harmony", gpt_oss, chat, 400, **AS_GPT_OSS),
+    Suite("harmony_responses", gpt_oss, responses, 300, **AS_GPT_OSS),
+    Suite("harmony_efforts", gpt_oss, chat, 60, _EFFORTS, **AS_GPT_OSS),
+    Suite("harmony_responses_efforts", gpt_oss, responses, 60, _EFFORTS, **AS_GPT_OSS),
 ]

@@ -8,7 +8,7 @@ import huggingface_hub
 
 import support
 from chat import generate, samples
-from chat.recording import Suite
+from chat.recording import CHAT, COMPLETION, Suite
 
 CHATML = ("<|im_start|>", "<|im_end|>", "<|endoftext|>")
 PHI = ("<s>", "</s>", "<|user|>", "<|end|>")
@@ -63,6 +63,24 @@ def _counted(draw):
     return "/tokenize", generate.chat(draw)
 
 
+def cut(draw):
+    """Prompts that are cut, with the tokens that the tokenizer adds."""
+    body = draw.choice([{"prompt": "A" + generate.words(draw, PHI)}, generate.chat(draw, PHI)])
+    body |= {"add_special_tokens": draw.random() < 0.8, "return_token_offsets": draw.random() < 0.4}
+    body["truncate_prompt_tokens"] = draw.choice([0, 1, 1, 2, 2, 3, 5, 9, 30, -1])
+    body["truncation_side"] = draw.choice([None, "left", "right"])
+    return COMPLETION if "prompt" in body else CHAT, body
+
+
+def _with_both_ends(folder):
+    llama2(folder)
+    file = json.loads((folder / "tokenizer.json").read_bytes())
+    ends = {"type": "RobertaProcessing", "cls": ["<s>", 1], "sep": ["</s>", 2]}
+    (folder / "tokenizer.json").unlink()
+    ends |= {"trim_offsets": False, "add_prefix_space": False}
+    (folder / "tokenizer.json").write_text(json.dumps(file | {"post_processor": ends}))
+
+
 def _requests(tokens):
     return functools.partial(generate.request, tokens=tokens)
 
@@ -71,6 +89,7 @@ SUITES = [
     Suite("qwen3", qwen, _requests(CHATML)),
     Suite("smollm2", smollm2, _requests(CHATML)),
     Suite("llama2", llama2, _requests(PHI)),
+    Suite("llama2_cut", _with_both_ends, cut, 100),
     *(
         Suite(f"fallback_{kind}", _without_template(kind), _counted, 40, {"max_model_len": 64})
         for kind in (

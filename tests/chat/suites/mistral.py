@@ -7,6 +7,7 @@ import support
 from chat import generate, oddities
 from chat.recording import Suite
 from chat.samples import text
+from chat.suites import jinja
 
 _SPECIAL = [
     *(
@@ -50,12 +51,12 @@ def sentencepiece(version, folder):
     model = (support.data_folder() / "original" / f"mistral_v{1 if version == 1 else 3}.model").read_bytes()
     if version == 7:
         for number, name in enumerate(_SPECIAL[17:20], 14):
-            model = model.replace(_control_piece(f"[control_{number}]"), _control_piece(name))
+            model = model.replace(control_piece(f"[control_{number}]"), control_piece(name))
     (folder / f"tokenizer.model.v{version}").write_bytes(model)
     _as_mistral(folder)
 
 
-def _control_piece(name):
+def control_piece(name):
     """How its record begins. Seven bytes of score and kind follow."""
     return bytes([10, len(name) + 9, 10, len(name)]) + name.encode()
 
@@ -139,3 +140,4 @@ SUITES = [
     for files, versions in ((sentencepiece, (1, 2, 3, 7)), (tekken, (3, 7, 11, 13, 15)))
     for version in versions
 ]
+SUITES.append(Suite("mistral_cut", SUITES[-2].folder, jinja.cut, 60, engine_flags=()))

@@ -9,6 +9,7 @@ import subprocess
 import anthropic
 import openai
 import pytest
+from click.testing import CliRunner
 
 import support
 import tokmap
@@ -16,8 +17,9 @@ from chat import agent_requests, generate, recording, samples
 from chat.agent_requests import MESSAGES, RESPONSES
 from chat.recording import CHAT
 from chat.samples import HELLO, said, text
-from chat.suites import pictures
+from chat.suites import jinja, pictures
 from serving import serve
+from tokmap.cli.inspect import inspect
 
 KEY = "secret"
 COUNTS = {
@@ -92,6 +94,28 @@ def test_openais_client_counts(agent):
     assert reply.input_tokens == length(agent, messages=messages, tools=[samples.WEATHER])
 
 
+@pytest.mark.parametrize("package", [openai, anthropic])
+def test_either_client_retrieves_a_model(agent, package):
+    with client(package, agent) as api:
+        model = api.models.retrieve("text")
+        assert (model.id, model.max_model_len) == ("text", 8192)
+        assert package is openai or (model.display_name, model.created_at.tzname()) == ("text", "UTC")
+        assert model._request_id
+        with pytest.raises(package.NotFoundError):
+            api.models.retrieve("owner/other")
+
+
+def test_openais_client_may_leave_out_anything(agent):
+    with client(openai, agent) as api:
+
+        def count(**fields):
+            return api.responses.input_tokens.count(model="text", **fields).input_tokens
+
+        assert count(input="Hi", tool_choice=None, tools=None, reasoning=None) == count(input="Hi")
+        assert count() == count(input=None) == count(input="")
+        assert count(instructions="Be brief.") == count(instructions="Be brief.", input=[])
+
+
 @pytest.mark.parametrize(
     ("key", "fields", "error", "kind"),
     [
@@ -126,17 +150,14 @@ def test_openais_client_gets_its_errors(agent, key, fields, error, code, param):
     )
 
 
-if support.FULL:
-
-    def test_litellm_counts_through_both_apis(agent):
-        python = os.environ.get("TOKMAP_TEST_LITELLM") or support.unavailable(
-            "make test-full installs LiteLLM"
-        )
-        chat = {"messages": with_picture(CHAT)["messages"], "tools": [samples.WEATHER]}
-        command = [python, support.ROOT / "scripts" / "litellm_count.py", agent.url, KEY]
-        output = subprocess.check_output(command, input=json.dumps(chat), text=True, env={})
-        expected = length(agent, **chat)
-        assert json.loads(output.splitlines()[-1]) == {"anthropic_api": expected, "openai_api": expected}
+@pytest.mark.full
+def test_litellm_counts_through_both_apis(agent):
+    python = os.environ.get("TOKMAP_TEST_LITELLM") or support.unavailable("make test-full installs LiteLLM")
+    chat = {"messages": with_picture(CHAT)["messages"], "tools": [samples.WEATHER]}
+    command = [python, support.ROOT / "scripts" / "litellm_count.py", agent.url, KEY]
+    output = subprocess.check_output(command, input=json.dumps(chat), text=True, env={})
+    expected = length(agent, **chat)
+    assert json.loads(output.splitlines()[-1]) == {"anthropic_api": expected, "openai_api": expected}
 
 
 @pytest.mark.parametrize(
@@ -235,3 +256,14 @@ def test_no_value_of_the_wrong_type_is_a_server_error(vision):
         holder, key = draw.choice(list(_places(body)))
         holder[key] = draw.choice([None, 1, True, "", "a", [], [1], [[]], [{}], {}, {"type": []}])
         assert answer(path, json.dumps(body).encode()).status in (200, 400, 404), body
+
+
+def test_an_unknown_architecture_is_served_and_called_unchecked(tmp_path):
+    jinja.smollm2(tmp_path)
+    generate.write_config(tmp_path, "Smol9ForCausalLM", "llama")
+    unchecked = "unchecked: vLLM 0.36.0 does not know the architecture 'Smol9ForCausalLM'"
+    with serve(f"m={tmp_path}") as server:
+        assert length(server, messages=HELLO) > 5
+        assert server.get("/models").json()["models"][0]["renderer"].startswith(f"jinja, {unchecked}")
+        assert unchecked in server.log()
+    assert unchecked in CliRunner().invoke(inspect, [str(tmp_path)]).output

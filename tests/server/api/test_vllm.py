@@ -49,7 +49,7 @@ def test_where_vllms_tokenize_differs_from_its_render_route(several):
         "tools": [],
         "chat_template": "{{ tools }} {{ messages[0].reasoning }}",
     }
-    for path, key, expected in ("/tokenize", "tokens", "[] "), (CHAT, "token_ids", "None kept"):
+    for path, key, expected in ("/tokenize", "tokens", "None "), (CHAT, "token_ids", "None kept"):
         decoded = several.ask("/detokenize", model="llama3", tokens=several.ask(path, **request)[key])
         assert decoded["prompt"] == expected
 

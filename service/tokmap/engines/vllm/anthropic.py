@@ -19,7 +19,7 @@ from tokmap.engines.requests.messages import (
 )
 from tokmap.engines.vllm.probes import Probes
 from tokmap.engines.vllm.readers.reader import Reader
-from tokmap.engines.vllm.tools import function_tool
+from tokmap.engines.vllm.tools import check_choice, function_tool
 from tokmap.errors import InputError
 
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
@@ -57,6 +57,8 @@ def convert(request: MessagesRequest, reader: Reader, probes: Probes, budget: Bu
         chat.tool_choice = "auto"
     if request.tool_choice:
         chat.tool_choice = _tool_choice(request.tool_choice)
+        if chat.tools:
+            check_choice(chat.tool_choice, chat.tools)
     if output := request.output_config:
         if output.effort == "minimal":
             raise InputError("vLLM takes no minimal effort in the Messages API", "output_config")

@@ -32,6 +32,9 @@ class Vllm(Engine):
     def choose(self, model: ChatModel, options: ChatOptions) -> Reader:
         return choice.reader_of(model, options)
 
+    def unchecked(self) -> str | None:
+        return choice.unchecked(self.reader)
+
     def warm_up(self) -> None:
         self.reader.warm_up()
 
@@ -69,7 +72,7 @@ class Vllm(Engine):
             raise _past_maximum("truncate_prompt_tokens", keep, most)
         if keep == -1:
             keep = most and most - (lengths.max_tokens != 0)
-        return Cut(keep, lengths.truncation_side)
+        return Cut(keep, lengths.truncation_side, spares_added=True)
 
     def output_length(self, api: Api | None, lengths: Lengths, prompt_length: int) -> int | None:
         most, wanted, keep = self.options.max_length, lengths.max_tokens, lengths.truncate
@@ -111,12 +114,9 @@ class Vllm(Engine):
     def _as_counted(self, chat: Chat) -> Chat:
         """/tokenize reads a few things differently from the chat routes."""
         chat.tool_choice = None
-        if self.makes_text:
+        if self.reader.rewrites_messages:
             for message in chat.messages:
                 message.pop("reasoning_content", None)
-            # An empty list of tools reaches the template, which otherwise only a kwarg can do.
-            if chat.tools == []:
-                chat.chat_template_kwargs = {"tools": [], **(chat.chat_template_kwargs or {})}
         return chat
 
 

@@ -48,11 +48,13 @@ def rewritten(
     knows_developer: bool,
     picture: str | None = None,
     sorts_calls: bool = True,
+    joins_results: bool = True,
 ) -> list[Message]:
     """With `as_parts`, content becomes a list of parts; without, one string.
 
     `picture` is what stands for a picture in such a string. Without it, pictures are refused.
     `sorts_calls` puts the keys of tool calls in the order that vLLM's validation leaves.
+    `joins_results` makes a tool's result one string even with `as_parts`, if it is all text.
     """
     results = []
     has_developer = False
@@ -69,6 +71,8 @@ def rewritten(
                 results.append({"role": role, "content": text})
                 continue
         results.append(_message(message, as_parts, picture, sorts_calls, f"messages[{len(results)}]"))
+        if not joins_results and message["role"] == "tool":
+            results[-1]["content"] = _parts(message, "tool", picture, "messages")
         has_developer |= message["role"] == "developer"
     if not results:
         raise InputError("messages must not be empty", "messages")

@@ -19,7 +19,8 @@ class Probes:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._keeps_inline_system = reader.keeps_inline_system
-        self._effort_without_thinking: ReasoningEffort | None = None
+        given = reader.options.anthropic_disabled_thinking_effort
+        self._effort_without_thinking: ReasoningEffort | None = None if given == "auto" else given
 
     def keeps_inline_system(self, budget: Budget | None) -> bool:
         """Whether a system message may follow a user's."""

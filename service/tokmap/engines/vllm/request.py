@@ -42,6 +42,10 @@ def template_sent(chat: Chat, options: ChatOptions) -> str | None:
     return chat.chat_template or (nested if options.template is None else None)
 
 
+def effort(asked: object, options: ChatOptions) -> str | None:
+    return None if asked is None else options.reasoning_effort_map.get(asked, str(asked))
+
+
 def template_arguments(api: Api, chat: Chat, options: ChatOptions) -> dict[str, Any]:
     """What vLLM passes to a format beside the messages. Tools and documents are absent if there are none."""
     if chat.add_generation_prompt and chat.continue_final_message:
@@ -55,13 +59,15 @@ def template_arguments(api: Api, chat: Chat, options: ChatOptions) -> dict[str, 
         if reserved := _RESERVED_KWARGS & kwargs.keys():
             names = ", ".join(sorted(reserved))
             raise InputError(f"chat_template_kwargs cannot set {names}", "chat_template_kwargs")
+        if api == "responses" and not options.default_kwargs:
+            arguments = kwargs | arguments
         arguments.update((name, value) for name, value in kwargs.items() if value not in (None, "auto"))
     arguments["add_generation_prompt"] = chat.add_generation_prompt
     arguments["continue_final_message"] = chat.continue_final_message
     if chat.documents is not None:
         arguments["documents"] = chat.documents
-    if chat.reasoning_effort is not None:
-        arguments["reasoning_effort"] = chat.reasoning_effort
+    if (mapped := effort(chat.reasoning_effort, options)) is not None:
+        arguments["reasoning_effort"] = mapped
         if not kwargs or "enable_thinking" not in kwargs:
-            arguments["enable_thinking"] = chat.reasoning_effort != "none"
+            arguments["enable_thinking"] = mapped != "none"
     return arguments

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from tokmap.engines.requests.responses import ResponsesRequest
+from tokmap.engines.requests.responses import Object, ResponsesRequest
 from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.vllm import lax, render, tokenize
 from tokmap.server.failure import Failure
@@ -23,6 +23,13 @@ class RenderResponses(ResponsesRequest, kw_only=True):
     ignore_eos: bool = False
     priority: int = 0
     stream: bool | None = False
+
+
+class CountResponses(RenderResponses, kw_only=True):
+    """OpenAI's call for counting needs no field, and takes null for any."""
+
+    input: str | list[Object] | None = None  # type: ignore[assignment]
+    tool_choice: Literal["auto", "none", "required"] | Object | None = None  # type: ignore[assignment]
 
 
 class InputTokens(msgspec.Struct):
@@ -62,7 +69,11 @@ def _render(call: Call) -> Reply:
 
 
 def _count(call: Call) -> Reply:
-    request = lax.parse(call, RenderResponses)
+    request = lax.parse(call, CountResponses)
+    request.tool_choice = request.tool_choice or "auto"
+    if request.input is None:
+        # The least that an engine would run.
+        request.input = [] if request.instructions else ""
     model = call.model(request.model)
     return count_reply(render.count_chat(call, model, "responses", request, _options(request)))
 
@@ -104,7 +115,7 @@ ROUTES = [
             error=_error,
         )
         for api, name, operation, request in (
-            ("responses", "Responses", _count, RenderResponses),
+            ("responses", "Responses", _count, CountResponses),
             ("chat/completions", "chat", _count_chat, render.RenderChat),
         )
     ),

@@ -42,7 +42,8 @@ class V41Reader(Reader):
     format = v41.V41Renderer
     has_offsets = False
     keeps_inline_system = True
-    reads_twice = True
+    rewrites_messages = False
+    used_up_parts = "lost"
 
     def read(self, api: Api, chat: Chat, untrusted: bool, budget: Budget | None) -> Conversation:
         arguments = self.arguments(api, chat)

@@ -12,7 +12,7 @@ from tokmap.engines.requests.chat import Chat
 from tokmap.engines.vllm import messages, request
 from tokmap.engines.vllm.readers.reader import Reader
 from tokmap.engines.vllm.templates import selection
-from tokmap.errors import TokmapError, UnsupportedError
+from tokmap.errors import TokmapError
 
 if TYPE_CHECKING:
     from tokmap.chat.renderers.jinja.template import Template
@@ -42,6 +42,8 @@ class JinjaReader(Reader):
         # Moonshot's class is written in Python, and such a class gives no offsets.
         self._is_kimi = ".TikTokenTokenizer" in str(model.info.tokenizer_config.get("auto_map"))
         self.has_offsets = not self._is_kimi
+        if self._is_kimi and self._simple_variables and "tools_ts_str" in str(model.info.chat_templates):
+            self._simple_variables.setdefault("thinking", True)
         # By whether a chat has tools.
         self._chosen: dict[bool, Chosen] = {}
         try:
@@ -64,8 +66,8 @@ class JinjaReader(Reader):
             raise OverBudget
         has_tools = variables["tools"] is not None
         template, as_parts, knows_developer = self._sent(sent) if sent else self.configured(has_tools)
-        if has_tools and self._is_kimi:
-            variables["tools"] = self._kimi_tools(variables["tools"], template.source)
+        if self._is_kimi:
+            self._declare_for_kimi(variables, template.source)
         stand_in = self._picture
         if untrusted and stand_in:
             from tokmap.chat.renderers.jinja.untrusted.inputs import PICTURE as stand_in
@@ -118,13 +120,14 @@ class JinjaReader(Reader):
         as_parts = wants_parts(template.tree) if given == "auto" else given == "openai"
         return Chosen(template, as_parts, '"developer"' in source or "'developer'" in source)
 
-    def _kimi_tools(self, tools: Any, source: str) -> Any:
-        if "tools_ts_str" in source:
-            raise UnsupportedError("tools are not supported for Kimi K2.5, whose own code describes them")
-        return _sorted_keys(tools) if self.model.info.sorts_tools else tools
+    def _declare_for_kimi(self, variables: dict[str, Any], source: str) -> None:
+        """What Moonshot's class does before it runs the template. K2.5's is known by its template."""
+        from tokmap.chat.renderers.kimi import declarations
 
-
-def _sorted_keys(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _sorted_keys(value[key]) for key in sorted(value, key=str)}
-    return [*map(_sorted_keys, value)] if isinstance(value, list) else value
+        is_k25 = "tools_ts_str" in source
+        if is_k25:
+            variables.setdefault("thinking", True)
+        if variables["tools"] and (is_k25 or self.model.info.sorts_tools):
+            variables["tools"] = declarations.sorted_keys(variables["tools"])
+            if is_k25 and (declared := declarations.typescript(variables["tools"])) is not None:
+                variables["tools_ts_str"] = declared

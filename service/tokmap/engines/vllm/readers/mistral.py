@@ -20,7 +20,8 @@ _CALL_ID_LENGTH = 9
 class MistralReader(Reader):
     format = MistralRenderer
     has_offsets = False
-    reads_twice = True
+    rewrites_messages = False
+    used_up_parts = "lost"
 
     def read(self, api: Api, chat: Chat, untrusted: bool, budget: Budget | None) -> Conversation:
         if api in _COMPLETING and (chat.chat_template is not None or chat.chat_template_kwargs is not None):

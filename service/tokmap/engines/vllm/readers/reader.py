@@ -1,7 +1,7 @@
 """The base of the readers, which declares how vLLM treats a format."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from tokmap.chat.renderer import Budget, ChatModel, Conversation, Message, Renderer
 from tokmap.engines.engine import Api
@@ -15,6 +15,8 @@ class Reader:
     format: ClassVar[type[Renderer]]
     # Why an ordinary chat cannot be read.
     refusal: str | None = None
+    # What the format was compared with, if not with the code that vLLM runs.
+    unchecked: str | None = None
     # These two are as in `Engine`.
     makes_text = False
     has_offsets = True
@@ -24,8 +26,10 @@ class Reader:
     keeps_inline_system: bool | None = False
     # Whether a call's arguments are parsed for the format, so that they need not be written first.
     parses_arguments = False
-    # Whether the messages that vLLM makes of a Responses request are read twice.
-    reads_twice = False
+    # Whether the format gets the messages as vLLM rewrites them, and not as they were sent.
+    rewrites_messages = True
+    # What becomes of a list of parts that vLLM holds in an iterator, which its first reading uses up.
+    used_up_parts: Literal["kept", "lost", "joined"] = "kept"
 
     def __init__(self, model: ChatModel, options: ChatOptions) -> None:
         """Raises UnsupportedError if the model cannot have this format."""

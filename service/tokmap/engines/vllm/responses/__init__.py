@@ -33,14 +33,14 @@ def convert(request: ResponsesRequest, reader: Reader) -> Chat | Conversation:
     if declared and not (
         request.tool_choice == "none" and reader.options.exclude_tools_when_tool_choice_none
     ):
-        chat.tools = tools.functions(declared)
+        chat.tools, chat.tool_choice = tools.functions(declared), request.tool_choice
         if reader.follows_references():
             referable = {tool["function"]["name"] for tool in chat.tools}
     if isinstance(given, str):
         chat.messages = [{"role": "user", "content": given}]
     else:
-        if reader.reads_twice:
-            items.lose_custom_parts(given)
+        if reader.used_up_parts != "kept":
+            items.use_up_custom_parts(given, reader.used_up_parts == "joined")
         chat.messages = items.as_messages(given, referable)
         if given and items.is_unfinished(given[-1]):
             chat.add_generation_prompt, chat.continue_final_message = False, True
@@ -63,6 +63,8 @@ def _checked(request: ResponsesRequest) -> _Checked:
             kind = required(item.setdefault("type", "message"), str, "An input item's type")
             if kind == "additional_tools":
                 added += tools.checked(item.get("tools"), f"input[{index}].tools")
+            elif kind == "agent_message":
+                given[index] = items.from_agent(item, f"input[{index}].content")
             elif kind == "tool_search_output":
                 loaded += tools.checked(item.get("tools"), f"input[{index}].tools")
         given = [item for item in given if item["type"] != "additional_tools"]

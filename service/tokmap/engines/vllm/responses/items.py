@@ -1,5 +1,6 @@
 """The input items of a Responses request as a chat's messages."""
 
+import itertools
 import json
 import os
 from collections import deque
@@ -16,6 +17,25 @@ _OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 
 
+def from_agent(item: Object, param: str) -> Object:
+    """One agent's message to another is a user's, whose neighbouring texts are joined."""
+    parts: list[Object] = []
+    given = (required(part, dict, param) for part in array(item.get("content"), param))
+    for is_picture, group in itertools.groupby(given, lambda part: part.get("type") == "input_image"):
+        if is_picture:
+            parts += group
+        else:
+            parts.append({"type": "input_text", "text": "".join(_agents_text(part, param) for part in group)})
+    return {"type": "message", "role": "user", "content": parts}
+
+
+def _agents_text(part: Object, param: str) -> str:
+    # Clients put plain text in encrypted_content when the provider is not OpenAI.
+    if (kind := part.get("type")) not in ("input_text", "encrypted_content"):
+        raise InputError(f"{param} must hold only input_text, input_image and encrypted_content", "input")
+    return required(part.get("text" if kind == "input_text" else kind), str, f"{param}: a part's text")
+
+
 def pair_searches(items: list[Object]) -> None:
     """Gives every tool search, and its output, a call_id. An output without one answers the oldest call."""
     searches = [item for item in items if item["type"] in ("tool_search_call", "tool_search_output")]
@@ -30,13 +50,14 @@ def pair_searches(items: list[Object]) -> None:
             waiting.append(item["call_id"])
 
 
-def lose_custom_parts(items: list[Object]) -> None:
+def use_up_custom_parts(items: list[Object], joins: bool) -> None:
     """vLLM holds the parts of a custom tool's output in an iterator, so a second reading finds none."""
     for item in items:
         output = item.get("output")
         if item["type"] == "custom_tool_call_output" and isinstance(output, list):
             # Anything but text stays, to be refused.
-            item["output"] = [part for part in _content(output, "output") if part["type"] != "input_text"]
+            others = [part for part in _content(output, "output") if part["type"] != "input_text"]
+            item["output"] = "\n".join(part["text"] for part in output) if joins and not others else others
 
 
 def is_unfinished(item: Object) -> bool:
@@ -123,7 +144,8 @@ def _call(item: Object, within: str) -> Object:
         name = tools.flat_name(optional(item, "namespace", str, within), text("name"))
         arguments = text("arguments")
     elif item["type"] == "custom_tool_call":
-        name, arguments = text("name"), json.dumps({"input": text("input")}, ensure_ascii=False)
+        name = tools.flat_name(optional(item, "namespace", str, within), text("name"))
+        arguments = json.dumps({"input": text("input")}, ensure_ascii=False)
     else:
         name, given = tools.SEARCH, item.get("arguments")
         arguments = given if isinstance(given, str) else json.dumps(given or {}, ensure_ascii=False)

@@ -12,7 +12,7 @@ SEARCH = "tool_search"
 _LOADABLE = ("function", "custom", "namespace")
 _CUSTOM_PARAMETERS = {
     "type": "object",
-    "properties": {"input": {"type": "string", "description": "The freeform text payload for this tool."}},
+    "properties": {"input": {"type": "string", "description": "The text payload for this tool."}},
     "required": ["input"],
     "additionalProperties": False,
 }
@@ -40,6 +40,8 @@ def checked(tools: object, param: str) -> list[Object]:
         elif kind in ("function", "custom", SEARCH):
             for key, expected in _FIELD_TYPES:
                 optional(tool, key, expected, f"{within}.")
+            if kind == "custom":
+                _grammar(tool, f"{within}.")
     return given
 
 
@@ -52,22 +54,24 @@ def flat_name(namespace: str | None, name: str) -> str:
 
 def merged(tools: list[Object], added: list[Object]) -> list[Object]:
     """A tool that comes again takes its earlier place, and a namespace that comes again gains members."""
-    results = list(tools)
-    places: dict[tuple[str, str], int] = {}
-    for index, tool in enumerate(tools):
+    results: list[Object] = []
+    # By namespace, type and name: the list that first had the tool, and its place there.
+    places: dict[tuple[str | None, str, str], tuple[list[Object], int]] = {}
+
+    def put(holder: list[Object], tool: Object, namespace: str | None, replaces: bool) -> None:
+        at = len(holder)
         if isinstance(tool.get("name"), str):
-            places.setdefault((tool["type"], tool["name"]), index)
-    members: dict[int, list[Object]] = {}
-    for tool in added:
-        place = len(results)
-        if isinstance(tool.get("name"), str):
-            place = places.setdefault((tool["type"], tool["name"]), place)
-        results[place : place + 1] = [tool]
+            first = places.setdefault((namespace, tool["type"], tool["name"]), (holder, at))
+            holder, at = first if replaces else (holder, at)
         if tool["type"] == "namespace":
-            members.setdefault(place, []).extend(tool["tools"])
-    for place, gained in members.items():
-        had = tools[place]["tools"] if place < len(tools) else []
-        results[place] = {**results[place], "tools": merged(had, gained)}
+            members = holder[at]["tools"] if at < len(holder) else []
+            for member in tool["tools"]:
+                put(members, member, tool["name"], replaces)
+            tool = {**tool, "tools": members}
+        holder[at : at + 1] = [tool]
+
+    for at, tool in enumerate([*tools, *added]):
+        put(results, tool, None, at >= len(tools))
     return results
 
 
@@ -96,8 +100,6 @@ def check_together(tools: list[Object], choice: str | Object) -> None:
     if len(searches) > 1:
         raise InputError("tools can hold only one tool_search", "tools")
     for tool in tools:
-        if tool["type"] == "custom" and (optional(tool, "format", dict) or {}).get("type") == "grammar":
-            raise InputError("A custom tool with a grammar is not supported", "tools")
         is_named_search = tool["type"] in ("function", "custom") and tool["name"] == SEARCH
         if is_named_search and searches and searches[0].get("execution") == "client":
             raise InputError("A tool named tool_search cannot go with the tool of that type", "tools")
@@ -125,13 +127,28 @@ def _flat_functions(tools: list[Object]) -> Iterator[Object]:
         if kind == "function":
             yield tool
         elif kind == "namespace":
-            functions = (member for member in tool["tools"] if member["type"] == "function")
+            functions = _flat_functions(tool["tools"])
             yield from ({**each, "name": flat_name(tool["name"], each["name"])} for each in functions)
         elif kind == "custom":
-            yield _stand_in(tool["name"], tool.get("description"), _CUSTOM_PARAMETERS)
+            description = tool.get("description")
+            if grammar := _grammar(tool):
+                description = f"{description}\n\n{grammar}" if description else grammar
+            stand_in = _stand_in(tool["name"], description, _CUSTOM_PARAMETERS)
+            yield stand_in | {"defer_loading": tool.get("defer_loading")}
         elif kind == SEARCH and tool.get("execution") == "client":
             description = tool.get("description") or _SEARCH_DESCRIPTION
             yield _stand_in(SEARCH, description, tool.get("parameters") or _SEARCH_PARAMETERS)
+
+
+def _grammar(tool: Object, within: str = "") -> str | None:
+    """What a custom tool's description gains if its input has a grammar."""
+    given = optional(tool, "format", dict, within)
+    if given is None or given.get("type") == "text":
+        return None
+    if given.get("type") != "grammar" or given.get("syntax") not in ("lark", "regex"):
+        raise InputError(f"{within}format must be text, or a grammar whose syntax is lark or regex", "tools")
+    definition = required(given.get("definition"), str, f"{within}format.definition")
+    return f"The `input` argument must match this {given['syntax']} grammar:\n{definition}"
 
 
 def _stand_in(name: str, description: str | None, parameters: Object) -> Object:

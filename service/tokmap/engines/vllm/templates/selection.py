@@ -60,10 +60,10 @@ def named_or_given(info: ModelInfo, given: str) -> str:
 
 def _models_own(info: ModelInfo, engine_model: str, has_tools: bool) -> str:
     stored = info.chat_templates
-    # For these two, vLLM puts a template of its own in place of the model's.
+    # For these, vLLM puts a template of its own in place of the model's.
     if info.model_type == "shieldgemma2":
         raise UnsupportedError("vLLM has its own template for shieldgemma2; give it with --chat-template")
-    if info.model_type == "siglip":
+    if info.model_type in ("siglip", "siglip2"):
         return _FALLBACKS["siglip"]
     if not has_tools and info.processor_template is not None:
         return info.processor_template

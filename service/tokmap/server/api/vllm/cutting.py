@@ -19,7 +19,9 @@ def encode_and_cut(
 ) -> tuple[Ids, Any]:
     """The ids, and with `locates` their offsets as JSON."""
     # The kernels stop early, but leave room for special tokens, which a plain slice must not.
-    truncate = cut.keep if not adds_special_tokens or (cut.keep and not cut.side) else None
+    added = len(model.layout(False, adds_special_tokens)) - 1
+    is_slice = not cut.keep or cut.keep < added or (cut.side and not cut.spares_added)
+    truncate = None if adds_special_tokens and is_slice else cut.keep
     side = cut.side or "left"
     if not locates:
         ids = encode.spans(model, prompt, adds_special_tokens, truncate=truncate, truncate_side=side)

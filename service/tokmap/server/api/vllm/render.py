@@ -161,9 +161,9 @@ def _chat_ids(
     """With their offsets as JSON, and the pictures among them."""
     engine = model.engine
     _forget(engine.unknown_fields, request, options)
-    # A decode pod runs the ids that its prefill pod sent along.
+    # A decode pod may run the ids that its prefill pod sent along.
     sent = options.kv_transfer_params and options.kv_transfer_params.prompt_token_ids
-    is_given = sent and not (options.echo or options.return_prompt_text)
+    is_given = model.settings.enable_prompt_token_ids and not (options.echo or options.return_prompt_text)
     if sent and is_given and not conversation_of(call, engine, api, request).pictures:
         return _given_ids(call, sent), None, None
     conversation, prompt = chat_prompt(call, model, engine, api, request)
@@ -171,6 +171,8 @@ def _chat_ids(
     if cut is None:
         ids = prompts.ids(model.for_engine, prompt)
         return pictures.expand(ids) if pictures else ids, None, pictures
+    if pictures:
+        cut = cut._replace(spares_added=False)
     ids, offsets = _encode(call, model, options, prompt, engine.makes_text, cut, None if pictures else most)
     if not pictures:
         return ids, offsets, None

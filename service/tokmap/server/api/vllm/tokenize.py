@@ -42,6 +42,7 @@ class TokenizeChat(Chat, kw_only=True):
     model: str | None = None
     add_special_tokens: bool = False
     return_token_strs: bool | None = False
+    kv_transfer_params: Any = None
 
 
 class TokenizeReply(msgspec.Struct):
@@ -67,6 +68,15 @@ class ModelCard(msgspec.Struct, kw_only=True):
     parent: str | None
     max_model_len: int | None
     permission: list[Any] = []
+
+
+class OneModelCard(ModelCard, kw_only=True):
+    """With the fields that Anthropic's clients read."""
+
+    type: str = "model"
+    display_name: str
+    created_at: str = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(_STARTED))
+    max_input_tokens: int | None
 
 
 class ModelCards(msgspec.Struct, kw_only=True):
@@ -97,6 +107,13 @@ def tokenize_prompt(call: Call) -> Reply:
 def tokenize_chat(call: Call) -> Reply:
     request = lax.parse(call, TokenizeChat)
     model = call.model(request.model)
+    transfer = request.kv_transfer_params
+    if (
+        model.settings.enable_prompt_token_ids
+        and isinstance(transfer, dict)
+        and transfer.get("prompt_token_ids")
+    ):
+        raise Failure(400, "prompt_token_ids is supported only on the render routes", "kv_transfer_params")
     ids = chat_ids(call, model, request, add_special_tokens=request.add_special_tokens, api="tokenize")
     return _tokenized(call, model, ids, request.return_token_strs)
 
@@ -192,6 +209,15 @@ def models(call: Call) -> Reply:
     cards = [_card(model.name, model) for model in call.models]
     cards += [_card(alias, call.models.find(alias)) for alias in call.models.aliases if not is_glob(alias)]
     return _measured(call, ModelCards(data=cards))
+
+
+def one_model(call: Call) -> Reply:
+    name = call.headers.path_parameter
+    card = _card(name, call.model(name))
+    both = OneModelCard(
+        **msgspec.structs.asdict(card), display_name=name, max_input_tokens=card.max_model_len
+    )
+    return _measured(call, both)
 
 
 def _card(name: str, model: Model) -> ModelCard:

@@ -19,6 +19,7 @@ from tokmap.errors import InputError
 class HarmonyReader(Reader):
     format = HarmonyRenderer
     truncates_chats = False
+    rewrites_messages = False
     # vLLM tries the template of gpt-oss, though it does not use it.
     keeps_inline_system = None
 
@@ -35,13 +36,15 @@ class HarmonyReader(Reader):
         tools = None
         if chat.tools or chat.tool_choice is not None:
             tools = self._tools.get((api, chat.tools, chat.tool_choice), lambda: self._described(api, chat))
-        return Conversation(chats.read(api, chat, tools))
+        return Conversation(chats.read(api, chat, tools, request.effort(chat.reasoning_effort, self.options)))
 
     def read_responses(self, body: Mapping[str, Any]) -> Conversation:
         if kwargs := body.get("chat_template_kwargs"):
             request.template_sent(Chat(messages=[], chat_template_kwargs=kwargs), self.options)
         tools = body["tools"]
-        return Conversation(responses.read(body, self._tools.get(tools, lambda: responses.described(tools))))
+        effort = request.effort((body.get("reasoning") or {}).get("effort"), self.options)
+        described = self._tools.get(tools, lambda: responses.described(tools))
+        return Conversation(responses.read(body, described, effort))
 
     def _described(self, api: Api, chat: Chat) -> str | None:
         tools = request.tool_definitions(api, chat, self.options)

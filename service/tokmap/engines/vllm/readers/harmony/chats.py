@@ -15,14 +15,12 @@ from tokmap.errors import InputError
 Message = dict[str, Any]
 
 
-def read(api: Api, chat: Chat, tools: str | None) -> Transcript:
+def read(api: Api, chat: Chat, tools: str | None, effort: str | None) -> Transcript:
     messages, instructions = chat.messages, None
     if messages and messages[0].get("role") in ("system", "developer"):
         instructions = content.joined(_content(messages[0], api), "messages")
         messages = messages[1:]
-    transcript = Transcript(
-        instructions, tools, None if (effort := chat.reasoning_effort) is None else str(effort)
-    )
+    transcript = Transcript(instructions, tools, effort)
     calls = {index: turns.calls(message) for index, message in enumerate(messages) if "tool_calls" in message}
     # An id that is used twice names the later call, even for a result that comes before it.
     names = {call.id: call.name for group in calls.values() for call in group}

@@ -17,12 +17,11 @@ _BUILT_IN_TOOLS = ("web_search_preview", "code_interpreter", "container")
 _EARLIER = "previous_input_messages"
 
 
-def read(body: Mapping[str, Any], tools: str | None) -> Transcript:
+def read(body: Mapping[str, Any], tools: str | None, effort: str | None) -> Transcript:
     instructions, items = body.get("instructions"), body["input"]
     if instructions is None and isinstance(items, list) and items and _instructs(items[0]):
         instructions = content.joined(items[0].get("content"), "input")
         items = items[1:]
-    effort = (body.get("reasoning") or {}).get("effort")
     transcript = Transcript(instructions, tools, effort)
     earlier = body.get(_EARLIER) or []
     for message in earlier:

@@ -1,0 +1,1 @@
+"""The formats of Moonshot's Kimi models, whose folders describe them in Python code."""
