@@ -39,10 +39,11 @@ class Lengths(msgspec.Struct, gc=False):
 
 
 class Cut(NamedTuple):
-    """With a side, truncating is a slice. Without, BOS and the like stay before the text's end."""
+    """Without a side, BOS and the like stay. With one, truncating is a slice unless it spares them."""
 
     keep: int | None
     side: Literal["left", "right"] | None
+    spares_added: bool = False
 
     @property
     def kept(self) -> slice:
@@ -87,8 +88,14 @@ class Engine:
         return None
 
     def describe(self) -> str:
-        """The format's name, or "refused: " and the reason."""
-        return f"refused: {self.refusal}" if self.refusal else self.renderer.name
+        """The format's name and why it is unchecked, if it is; or "refused: " and the reason."""
+        if self.refusal:
+            return f"refused: {self.refusal}"
+        return f"{self.renderer.name}, unchecked: {why}" if (why := self.unchecked()) else self.renderer.name
+
+    def unchecked(self) -> str | None:
+        """Why the engine's recorded answers do not show that this model's chats get its ids."""
+        return None
 
     def warm_up(self) -> None:
         """Does ahead of time what the first chat would."""

@@ -11,9 +11,11 @@ ENGINE_NAMES = get_args(EngineName)
 # vLLM's values. Its `choice` module says which of them have a format here.
 TokenizerMode = Literal[
     "auto", "hf", "mistral", "deepseek_v32", "deepseek_v4", "deepseek_v41", "glm5_next",
+    "ergo", "qwen4",
     "alpamayo2_super", "cohere", "hy_v4", "inkling", "kimi_audio", "kimi_k3",
 ]  # fmt: skip
 TOKENIZER_MODES = get_args(TokenizerMode)
+DisabledEffort = Literal["auto", "none", "low", "medium", "high", "xhigh", "max"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class ChatOptions:
     content_format: Literal["auto", "string", "openai"] = "auto"
     trust_request_template: bool = False
     exclude_tools_when_tool_choice_none: bool = False
+    reasoning_effort_map: Mapping[Any, str] = field(default_factory=dict)
+    anthropic_disabled_thinking_effort: DisabledEffort = "auto"
     tokenizer_mode: str = "auto"
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None

@@ -23,12 +23,12 @@ def read(found: Found, *, weights: bool | None) -> tuple[Spec, MistralInfo]:
         builder = found.document.get("model_settings_builder")
         info = MistralInfo(int(version[1:]), weights, checked(dict | None, builder, "model_settings_builder"))
     else:
-        spec = _sentencepiece(sentencepiece.parse(found.data))
+        spec = with_controls(sentencepiece.parse(found.data))
         info = MistralInfo(file_names.mistral_version(found.name) or 1, weights)
     return replace(spec, info=ModelInfo(roles=dict(_ROLES)), parses_special_tokens=False), info
 
 
-def _sentencepiece(model: sentencepiece.Model) -> Spec:
+def with_controls(model: sentencepiece.Model) -> Spec:
     spec = sentencepiece.pipeline(model, as_library=True)
     controls = [
         AddedToken(piece, piece_id)

@@ -180,6 +180,10 @@ def _add_mistral(spec: Spec, found: detect.Found, origin: Origin, config: Config
 
 def _read(found: detect.Found, origin: Origin, config: Config, options: CompileOptions) -> Spec:
     match found.source_format:
+        case "sentencepiece" if config.architectures[:1] == ["ErgoForCausalLM"]:
+            # vLLM gives its file to SentencePiece's own library, and adds no BOS.
+            spec = mistral.with_controls(sentencepiece.parse(found.data))
+            return replace(spec, post_processors=[], parses_special_tokens=False, info=config.info())
         case "sentencepiece":
             return auto.read(found.source_format, sentencepiece.parse(found.data), config)
         case "vocab.txt":

@@ -11,7 +11,8 @@ SUITES = {suite.name: suite for suite in recording.suites()}
 IN_CODE = [
     name
     for name in SUITES
-    if name == "harmony" or name.startswith(("deepseek_", "mistral_tekken", "mistral_sentencepiece"))
+    if name in ("harmony", "ergo", "kimi_k3", "qwen4")
+    or name.startswith(("deepseek_", "mistral_tekken", "mistral_sentencepiece"))
 ]
 ROUND = [
     said("system", "S"),

@@ -146,7 +146,9 @@ def bodies(route):
 def test_the_estimate_is_a_bound(served, route):
     answered = 0
     for seed, body in enumerate(bodies(route)):
-        call, again = (Call(body, Headers(query=b"model=gpt2"), *served) for _ in range(2))
+        call, again = (
+            Call(body, Headers(query=b"model=gpt2", path_parameter="gpt2"), *served) for _ in range(2)
+        )
         reply = run(route.operation, route.error, call)
         answered += reply.status == 200
         assert len(reply.body) <= call.reply, seed
@@ -162,7 +164,10 @@ def test_the_estimated_seconds_are_a_bound(served, route):
     for seed, body in enumerate(itertools.islice(bodies(route), 30)):
         laps = []
         for _ in range(3):
-            call, started = Call(body, Headers(query=b"model=gpt2"), *served), time.thread_time()
+            call, started = (
+                Call(body, Headers(query=b"model=gpt2", path_parameter="gpt2"), *served),
+                time.thread_time(),
+            )
             run(route.operation, route.error, call)
             laps.append(time.thread_time() - started)
         assert min(laps) <= call.seconds + 1e-3, seed

@@ -97,6 +97,13 @@ ROUTES = [
         reply=tokenize.ModelCards,
     ),
     Route(
+        "GET",
+        "/v1/models/{id}",
+        tokenize.one_model,
+        "One served name",
+        reply=tokenize.OneModelCard,
+    ),
+    Route(
         "POST",
         "/v1/completions/render",
         render.completion,

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from tokmap.engines.options import EngineName, TokenizerMode
+from tokmap.engines.options import DisabledEffort, EngineName, TokenizerMode
+from tokmap.engines.requests.chat import ReasoningEffort
 from tokmap.server.config.container import available_cpus, memory_limit
 
 MIB = 1 << 20
@@ -71,6 +72,15 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     allow_auto_truncate: Annotated[bool, _flag("SGLang's flag: cut a prompt that is too long.")] = False
     exclude_tools_when_tool_choice_none: Annotated[
         bool, _flag("Leave tools out of the prompt when tool_choice is none.")
+    ] = False
+    reasoning_effort_map: Annotated[
+        dict[ReasoningEffort, str], _flag("What each of a request's efforts becomes.", metavar="JSON")
+    ] = {}
+    anthropic_disabled_thinking_effort: Annotated[
+        DisabledEffort, _flag("The effort of a Messages request that turns thinking off.")
+    ] = "auto"
+    enable_prompt_token_ids: Annotated[
+        bool, _flag("Take kv_transfer_params.prompt_token_ids for a chat's ids, as a decode pod does.")
     ] = False
 
 

@@ -70,6 +70,8 @@ class Model:
             content_format=settings.chat_template_content_format,
             trust_request_template=settings.trust_request_chat_template,
             exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
+            reasoning_effort_map=settings.reasoning_effort_map,
+            anthropic_disabled_thinking_effort=settings.anthropic_disabled_thinking_effort,
             tokenizer_mode=settings.tokenizer_mode,
             reasoning_parser=settings.reasoning_parser,
             tool_call_parser=settings.tool_call_parser,

@@ -53,6 +53,8 @@ def prepare(model: Model) -> None:
             "If the engine has --tokenizer-mode hf, give tokmap that too",
             *(model.name, model.engine.describe()),
         )
+    if not model.engine.refusal and (why := model.engine.unchecked()):
+        log.warning("Chats for %s are unchecked: %s", model.name, why)
     engine = model.compiled.info.engine
     if model.settings.ids_of == "file" and engine and (engine.differences or engine.refusal):
         log.warning(

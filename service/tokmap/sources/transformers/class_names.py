@@ -69,6 +69,8 @@ def pipeline_class(config: Config, pipeline: bytes, hub_id: str | None) -> str:
 def is_bypassed(config: Config, hub_id: str | None = None) -> bool:
     """Whether the generic class is used, whatever the configs name."""
     listed = any(fnmatch((hub_id or "").lower(), pattern) for pattern in GENERIC_HUB_IDS)
+    # Qwen4's own class writes chats, and encodes a text as its tokenizer.json does.
+    listed |= ".Qwen4Tokenizer" in str(custom_code(config))
     return listed or not _BYPASSING.isdisjoint([config.model_type, *config.architectures[:1]])
 
 

@@ -63,6 +63,9 @@ class _Document:
             paths[path]["get"]["parameters"] = [
                 self._model_in_query("Needed when several models are served.")
             ]
+        paths["/v1/models/{id}"]["get"]["parameters"] = [
+            self._model_in_query("A served name.") | {"name": "id", "in": "path", "required": True}
+        ]
         paths["/encode"]["post"]["responses"]["200"]["content"]["application/octet-stream"] = {
             "schema": {"type": "string", "format": "binary", "description": "Little-endian uint32 ids."}
         }
