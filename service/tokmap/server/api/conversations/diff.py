@@ -1,0 +1,50 @@
+"""POST /diff: where the prompts of two requests part, and why."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from tokmap.runtime.jobs import diffing
+from tokmap.runtime.jobs.outlines import outline
+from tokmap.server.api import bodies, rates
+from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.conversations.whole import SCHEMAS, Api, Whole, api_of, within
+from tokmap.server.api.native import labels
+from tokmap.server.api.native.schemas import _Request
+from tokmap.server.api.vllm import lax
+from tokmap.server.failure import Failure
+
+
+class DiffRequest(_Request, kw_only=True):
+    a: Whole
+    b: Whole
+    api: Annotated[Api | None, Meta(description="By default, the one whose fields each request has.")] = None
+
+
+def diff(call: Call) -> Reply:
+    call.require_worker()
+    fields = bodies.parse(call.body, DiffRequest)
+    given = {"a": fields.a, "b": fields.b}
+    apis: dict[str, Api | None] = {}
+    for name, body in given.items():
+        with within(call, name, body):
+            apis[name] = fields.api or api_of(call)
+    sides, models = [], []
+    for name, body in given.items():
+        # Plain messages could be of either API, and are taken to be of the other request's.
+        api: Api = apis[name] or ("messages" if "messages" in apis.values() else "chat")
+        with within(call, name, body):
+            request = lax.parse(call, SCHEMAS[api])
+            models.append(call.model(fields.model or request.model))
+            whole = outline(request)
+            sides.append(
+                diffing.Rendered(
+                    request, whole, *labels.traced(call, models[-1], api, request, whole.messages)
+                )
+            )
+    if models[0] is not models[1]:
+        raise Failure(400, "The requests name different models, which share no cache; give `model`", "model")
+    call.expect_each(len(call.body), rates.JSON_BYTE)
+    difference = diffing.diff(*sides)
+    return Reply(msgspec.json.encode(difference), difference.a.count + difference.b.count)
