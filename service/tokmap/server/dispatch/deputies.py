@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import logging
 import math
+import mmap
 import os
 import signal
 import socket
@@ -19,12 +20,13 @@ from typing import Protocol
 
 import msgspec
 
+from tokmap._kernels import Receipt
 from tokmap.server.config.settings import Settings
 from tokmap.server.dispatch.dispatcher import INLINE_SHARE
 from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.workers import wire
-from tokmap.server.workers.loans import ORDER, Ending, Note, Receipt
+from tokmap.server.workers.loans import ORDER, RECEIPT_BYTES, Ending, Note
 from tokmap.server.workers.pool import Pool
 from tokmap.server.workers.zygote import Zygote
 
@@ -34,6 +36,8 @@ log = logging.getLogger("tokmap")
 _LOAD_PER_DEPUTY = 0.3
 _UNUSED_SECONDS = 30
 _GATHER_SECONDS = 0.25
+# A new connection that has yet to send anything may be a probe, which must not wait longer for a deputy.
+_PROBE_SECONDS = 0.02
 # A deputy is asked for a report at each tick. One that lets this many pass is stuck.
 _SILENT_TICKS = 50
 _read_note = msgspec.msgpack.Decoder(Note).decode
@@ -46,8 +50,9 @@ class Lendable(Protocol):
 
 class _Deputy:
     def __init__(self, zygote: Zygote) -> None:
-        with open(Receipt.new_file(), "rb") as file:  # noqa: PTH123 - a descriptor
-            self.receipt = Receipt(file.fileno())
+        with os.fdopen(os.memfd_create("tokmap-receipt"), "wb") as file:
+            file.truncate(RECEIPT_BYTES)
+            self.receipt = Receipt(mmap.mmap(file.fileno(), 0))
             self.channel = zygote.fork("deputy")
             self.channel.setblocking(False)
             self.order(0, file.fileno())
@@ -61,6 +66,8 @@ class _Deputy:
         # One future for each report that it has been asked for and has yet to give.
         self.owed: list[asyncio.Future[None]] = []
         self.silent_ticks = 0
+        # How long its last report took to come.
+        self.lag = self.asked_at = 0.0
 
     def order(self, number: int, *descriptors: int) -> bool:
         try:
@@ -71,6 +78,7 @@ class _Deputy:
 
     def ask_for_report(self, connections_back: int = 0) -> None:
         if not self.is_leaving and self.order(-connections_back):
+            self.asked_at = self.asked_at if self.owed else monotonic()
             self.owed.append(asyncio.get_running_loop().create_future())
 
     def dismiss(self) -> None:
@@ -95,7 +103,7 @@ class Deputies:
         self._numbers = itertools.count(1)
         self._cpu_seconds = self._load = 0.0
         self._measured = monotonic(), self._work_seconds()
-        self.offers = 0
+        self._offers = 0
 
     def pids(self) -> list[int]:
         return [each.pid for each in self._all if each.pid]
@@ -103,12 +111,14 @@ class Deputies:
     def have_loans(self) -> bool:
         return any(each.loans for each in self._all)
 
-    def lend(self, connection: Lendable) -> bool:
+    def lend(self, connection: Lendable, *, may_be_probe: bool = False) -> bool:
         """If so, leave the connection open and unread until its `take_back` is called."""
-        self.offers += 1
+        self._offers += 1
         if not self._open:
             return False
         chosen, number = min(self._open, key=lambda each: len(each.loans)), next(self._numbers)
+        if may_be_probe and chosen.lag > _PROBE_SECONDS:
+            return False
         if len(chosen.loans) >= self._most_loans or not chosen.order(number, connection.fileno()):
             return False
         chosen.loans[number] = connection
@@ -119,8 +129,8 @@ class Deputies:
         now, after = self._measured
         self._load += ((after - before) / (now - then) - self._load) / 2
         # Neither a scrape nor a reload is load that a deputy could take.
-        is_busy = self._load > _LOAD_PER_DEPUTY and (self.offers > 1 or self.have_loans())
-        self.offers = 0
+        is_busy = self._load > _LOAD_PER_DEPUTY and (self._offers > 1 or self.have_loans())
+        self._offers = 0
         # While the pool is behind, what a deputy takes would only come back.
         are_wanted = is_busy and self._pool.expected_wait(large=False) <= self._longest_wait
         staying = [each for each in self._all if not each.is_leaving]
@@ -184,6 +194,7 @@ class Deputies:
                 self._cpu_seconds += note.cpu_seconds - deputy.cpu_seconds
                 deputy.cpu_seconds, deputy.silent_ticks = note.cpu_seconds, 0
                 deputy.used = monotonic() if note.tally.requests else deputy.used
+                deputy.lag = monotonic() - deputy.asked_at
                 if deputy.owed:
                     deputy.owed.pop(0).set_result(None)
             for place, (number, ending) in enumerate(note.ended, 1):
@@ -197,5 +208,10 @@ class Deputies:
         self._open = [each for each in self._open if each is not deputy]
         self._loop.remove_reader(deputy.channel)
         deputy.channel.close()
-        for number, connection in deputy.loans.items():
-            connection.take_back(*deputy.receipt.settle(number, connection.fileno()))
+        number, closes, unread, unsent = deputy.receipt.unfinished()
+        if last := deputy.loans.pop(number, None):
+            with contextlib.suppress(OSError):
+                os.read(last.fileno(), unread)
+            last.take_back(Ending.CLOSE if closes else Ending.RETURNED, unsent)
+        for connection in deputy.loans.values():
+            connection.take_back(Ending.RETURNED, b"")

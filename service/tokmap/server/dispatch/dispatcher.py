@@ -68,7 +68,7 @@ class Dispatcher:
                     self._check_wait(self._inline.expected_wait())
                     reply = await self._inline.run_later(work)
             if reply:
-                return Answer(reply, [reply.body])
+                return Answer(reply, [reply.body], len(reply.body))
         self.admit(route, size, size)
         self._pooled += 1
         try:

@@ -146,7 +146,7 @@ class FanOut:
             return None
         if answer.rest:
             answer.rest.close()
-        self._held.resize(self._held.size + sum(map(len, answer.chunks)))
+        self._held.resize(self._held.size + answer.size)
         self._too_long |= bool(answer.rest) or self._ledger.is_full()
         return answer if answer.reply.status == 200 and not self._too_long else None
 
@@ -166,7 +166,8 @@ def _join(answers: list[Answer]) -> Answer:
         chunks += [*answer.chunks, b","]
     chunks[-1] = encoding.RESULTS_END
     tokens = sum(answer.reply.tokens for answer in answers)
-    return Answer(Reply(b"", tokens, model=answers[0].reply.model), chunks, None, answers[0].version)
+    reply = Reply(b"", tokens, model=answers[0].reply.model)
+    return Answer(reply, chunks, sum(map(len, chunks)), None, answers[0].version)
 
 
 async def _planned(plan: Chunks) -> list[Chunks]:

@@ -71,7 +71,7 @@ class Application(FastAPI):
         headers = dict(response.raw_headers)
         del headers[b"content-length"]
         reply = Reply(b"", content_type=headers.pop(b"content-type"))
-        return Answer(reply, [response.body], headers=(*headers.items(),))
+        return Answer(reply, [response.body], len(response.body), headers=(*headers.items(),))
 
     @contextlib.asynccontextmanager
     async def _live(self, _application: FastAPI) -> AsyncIterator[None]:
@@ -135,7 +135,7 @@ class _Exchanged(Response):
             *answer.headers,
         ]
         if not answer.rest:
-            headers.append((b"content-length", b"%d" % sum(map(len, answer.chunks))))
+            headers.append((b"content-length", b"%d" % answer.size))
         self._messages = [{"type": "http.response.start", "status": answer.reply.status, "headers": headers}]
         settings = self._host.settings
         self._expires = self._loop.time() + settings.client_timeout + settings.deadline * bool(answer.rest)

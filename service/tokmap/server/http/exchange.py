@@ -26,8 +26,6 @@ _SLOW_SECONDS = 0.1
 class Exchange(ABC):
     """One request and its reply. A subclass supplies the steps that depend on the process that it is in."""
 
-    # The bytes of the request's body.
-    _received = 0
     # The place of the request's key among the server's, from 1.
     _key: int | None = None
 
@@ -35,6 +33,8 @@ class Exchange(ABC):
         self._served, self._tally, self.head = served, tally, head
         self.request_id = head.request_id or journal.new_id()
         self._arrived = monotonic()
+        # The bytes of the request's body.
+        self._received = 0
 
     async def live(self) -> None:
         head = self.head
@@ -49,7 +49,7 @@ class Exchange(ABC):
             answer.headers += ((b"request-id", self.request_id),)
         # A reply that is sent as it is made is recorded with its last part.
         if not answer.rest:
-            self._record(answer.reply, sum(map(len, answer.chunks)))
+            self._record(answer.reply, answer.size)
         await self._reply(answer)
 
     @abstractmethod
@@ -93,7 +93,7 @@ class Exchange(ABC):
         headers = _HEADERS_BY_STATUS.get(failure.status, ())
         if failure.status == 405:
             headers = ((b"allow", head.allowed.encode()),)
-        return Answer(reply, [reply.body], headers=headers)
+        return Answer(reply, [reply.body], len(reply.body), headers=headers)
 
     def _record(self, reply: Reply, sent: int) -> None:
         route, now = self.head.route, monotonic()

@@ -36,15 +36,15 @@ class Client(Protocol):
 
 
 class FrontExchange(Exchange):
-    _work: Work | None = None
     _admitted = 0.0
-    _is_recorded = False
 
     def __init__(self, service: Service, head: Head, client: Client) -> None:
         Exchange.__init__(self, service.served, service.tally, head)
         self._service, self._client = service, client
         self._body: Chunks = []
         self._unsent: Chunks = []
+        self._work: Work | None = None
+        self._is_recorded = False
 
     async def live(self) -> None:
         service, ledger = self._service, self._service.dispatcher.ledger
@@ -104,7 +104,7 @@ class FrontExchange(Exchange):
             raise Failure(405, f"This route takes {head.allowed}")
         if own := service.own_routes.get(head.path):
             reply = await own(head.headers)
-            return Answer(reply, [reply.body])
+            return Answer(reply, [reply.body], len(reply.body))
         if self._work:
             answer = await service.dispatcher.answer(self._work)
             return await service.followers.review(self._work, answer) if service.followers else answer
@@ -121,7 +121,8 @@ class FrontExchange(Exchange):
         self._is_recorded = True
         self._body.clear()
         self._body_held.resize(0)
-        self._hold(answer.chunks)
+        self._unsent = answer.chunks
+        self._reply_held.resize(answer.size)
         await self._client.send(answer.chunks, True)
 
     async def _reply_in_parts(self, answer: Answer) -> None:

@@ -24,16 +24,6 @@ _WEIGHT = re.compile(rb";\s*q\s*=\s*([01](?:\.\d*)?)")
 class Head:
     """One may stand for many requests that begin with the same bytes."""
 
-    # What is true of most requests. Setting each for every head would cost more than reading it does.
-    route: Route | None = None
-    length = 0
-    chunked = encoded = expects_continue = False
-    request_id = trace_id = b""
-    # Digests of the keys that it brings.
-    keys: tuple[bytes, ...] = ()
-    # The methods that its path takes, if its own is not among them.
-    allowed = ""
-
     def __init__(
         self, method: str, path: str, query: bytes, lines: Iterable[tuple[bytes, bytes]], version: str = "1.1"
     ) -> None:
@@ -42,12 +32,17 @@ class Head:
         self.headers = headers = Headers(query=query)
         self.closes = self.old_version = version < "1.1"
         self.is_anthropic = path.startswith(_ANTHROPIC)
+        self.length = 0
+        self.chunked = self.encoded = self.expects_continue = False
+        self.request_id = self.trace_id = b""
+        # Digests of the keys that it brings.
+        self.keys: tuple[bytes, ...] = ()
         route = _ROUTES.get(path) or self._route_by_prefix()
         takes = route.method if route else "GET" if path in PROBES else ""
-        if takes == ("GET" if method == "HEAD" else method):
-            self.route = route
-        else:
-            self.allowed = takes.replace("GET", "GET, HEAD")
+        fits = takes == ("GET" if method == "HEAD" else method)
+        self.route = route if fits else None
+        # The methods that its path takes, if its own is not among them.
+        self.allowed = "" if fits else takes.replace("GET", "GET, HEAD")
         for name, value in lines:
             if name == b"content-length":
                 # The parser has checked its size, but `int` refuses thousands of digits, even zeros.

@@ -21,6 +21,8 @@ class Answer(msgspec.Struct):
 
     reply: Reply
     chunks: wire.Chunks
+    # Of the chunks together.
+    size: int
     rest: Stream | None = None
     # The number of the snapshot that gave it.
     version: int = 0

@@ -261,7 +261,7 @@ class Pool:
             (self._large if job.large else self._small).record(report.seconds)
             self.short_job_seconds += report.seconds * (report.seconds < _BUNDLE_SECONDS)
             body = parts + chunks if report.reply.status == 200 else chunks
-            job.answer.set_result(Answer(report.reply, body, None, channel.version))
+            job.answer.set_result(Answer(report.reply, body, sum(map(len, body)), None, channel.version))
         elif not job.greedy:
             job.greedy, job.large, job.since = job.large, True, monotonic()
             self._large.put(job, first=job.greedy)
@@ -292,7 +292,7 @@ class Pool:
         if job.answer.done():
             rest.close()
         else:
-            job.answer.set_result(Answer(report.reply, parts, rest, channel.version))
+            job.answer.set_result(Answer(report.reply, parts, sum(map(len, parts)), rest, channel.version))
         self._crew.replenish()
 
     def _release(self, job: Job) -> wire.Chunks:

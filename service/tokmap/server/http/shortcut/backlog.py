@@ -18,7 +18,7 @@ from tokmap.server.workers.loans import Ending
 _ACCEPTED_PER_TURN = 256
 # Starting a connection and its first request costs ten times as much as accepting it.
 _STARTED_PER_TURN = 16
-_PEEK = socket.MSG_PEEK | socket.MSG_DONTWAIT
+_PEEK = int(socket.MSG_PEEK | socket.MSG_DONTWAIT)
 
 
 class Backlog:
@@ -58,10 +58,13 @@ class Backlog:
                 if not front.has_room():
                     break
                 front.bare.add(accepted := self._listener.accept()[0])
-                if not _brings_a_post(accepted):
-                    self.start(accepted)
-                elif not (self._lends and front.service.deputies.lend(_Bare(self, accepted))):
+                first, lend = _first_byte(accepted), front.service.deputies.lend
+                if self._lends and first in b"P" and lend(_Bare(self, accepted), may_be_probe=not first):
+                    continue
+                if first == b"P":
                     self._accepted.append(accepted)
+                else:
+                    self.start(accepted)
         if was_empty:
             self._start_some()
 
@@ -92,8 +95,8 @@ class _Bare:
         self._backlog.start(self._accepted, (ending, unsent))
 
 
-def _brings_a_post(accepted: socket.socket) -> bool:
+def _first_byte(accepted: socket.socket) -> bytes:
     try:
-        return accepted.recv(1, _PEEK) == b"P"
+        return accepted.recv(1, _PEEK)
     except OSError:
-        return False
+        return b""

@@ -46,27 +46,28 @@ IDLE, HEAD, BODY, RUNNING, SENDING, DROPPING, PIPELINED, LENT = State
 class Connection(asyncio.Protocol):
     """The short cut's `Client`, for each of its exchanges in turn."""
 
-    # How a deputy left the connection, if one had it before this object was made.
-    last_loan: tuple[Ending, bytes] | None = None
     _may_be_lent = True
-    # A deputy gets the connection after this many requests in a row that it could have answered.
-    _streak, _streak_needed = 0, 1
-    _closes = _ended = _paused = _blocked = _owes_continue = _is_chunked = False
-    # Whether the "H" that every reply starts with has been sent ahead.
-    _has_probed = False
-    _reply_head = b""
-    _task: asyncio.Task[None] | None = None
-    # What the exchange is waiting for, which is more of the body or room to write.
-    _wakes: asyncio.Future[None] | None = None
+    # Up to this many bytes may wait for the end of the loop's turn. A lent connection must have none.
+    _write_behind = 1
 
     def __init__(self, front: Front) -> None:
         self._front, self._settings = front, front.service.served.settings
         self._reader = framing.Reader()
         self._enter(IDLE, self._settings.keep_alive)
+        # How a deputy left the connection, if one had it before this object was made.
+        self.last_loan: tuple[Ending, bytes] | None = None
+        # A deputy gets the connection after this many requests in a row that it could have answered.
+        self._streak, self._streak_needed = 0, 1
+        self._closes = self._ended = self._paused = self._blocked = self._owes_continue = False
+        # Whether the "H" that every reply starts with has been sent ahead.
+        self._has_probed = False
+        self._task: asyncio.Task[None] | None = None
+        # What the exchange is waiting for, which is more of the body or room to write.
+        self._wakes: asyncio.Future[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(1, 0)
+        self._transport.set_write_buffer_limits(self._write_behind, 0)
         self._front.add(self)
         if self.last_loan:
             self.take_back(*self.last_loan)
@@ -137,8 +138,7 @@ class Connection(asyncio.Protocol):
         self._is_chunked = bool(answer.rest) and not self._head.old_version
         if self._is_chunked:
             answer.headers += ((b"transfer-encoding", b"chunked"),)
-        length = None if answer.rest else sum(map(len, answer.chunks))
-        self._reply_head = framing.reply_head(answer, request_id, length, self._closes)[self._has_probed :]
+        self._reply_head = framing.reply_head(answer, request_id, self._closes)[self._has_probed :]
         self._has_probed = False
         self._enter(SENDING, self._settings.client_timeout + (self._settings.deadline if answer.rest else 0))
 
@@ -273,8 +273,6 @@ class Connection(asyncio.Protocol):
             self._state = DROPPING
             self._resume()
         elif self._closes or (self._ended and not reader.unread) or self._transport.is_closing():
-            # A deputy is of use to a client that opens a connection for each request, too.
-            self._front.service.deputies.offers += self._streak > 0 and self._may_be_lent
             self._close()
         elif reader.unread:
             # One request for each turn of the loop, so that a pipeline holds up no one.
@@ -297,7 +295,7 @@ class Connection(asyncio.Protocol):
         reply = Reply(error.message.encode(), status=400, content_type=b"text/plain; charset=utf-8")
         self._front.service.tally.count_request(UNMATCHED, reply, 0, len(reply.body), 0)
         self._write(
-            [framing.reply_head(Answer(reply, []), journal.new_id(), len(reply.body), True), reply.body]
+            [framing.reply_head(Answer(reply, [], len(reply.body)), journal.new_id(), True), reply.body]
         )
         self._enter(SENDING, self._settings.client_timeout)
         self._close()

@@ -6,6 +6,7 @@ death loses nothing.
 """
 
 import contextlib
+import mmap
 import os
 import select
 import socket
@@ -13,16 +14,16 @@ from time import monotonic, process_time
 
 import msgspec
 
+from tokmap._kernels import Receipt
 from tokmap.server.api.call import Call, Exceeded, run
 from tokmap.server.following import attention
 from tokmap.server.http.exchange import Exchange
-from tokmap.server.http.head import Head
 from tokmap.server.http.shortcut import framing
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
 from tokmap.server.workers import wire
 from tokmap.server.workers.jobs import Answer
-from tokmap.server.workers.loans import MAX_BODY_BYTES, ORDER, Ending, Note, Receipt
+from tokmap.server.workers.loans import MAX_BODY_BYTES, ORDER, Ending, Note
 from tokmap.server.workers.memory_cap import MemoryCap
 from tokmap.server.workers.worker import SMALL_JOB, SMALL_REPLY_BYTES
 
@@ -44,15 +45,15 @@ class _Sampled(Exceeded):
 
 
 class _Loan:
-    # The size of a request that has yet to arrive whole.
-    awaited = 0
-
     def __init__(self, descriptor: int, number: int) -> None:
         self.descriptor, self.number, self.used = descriptor, number, monotonic()
+        # Whether the socket has been told to wait for a long request.
+        self.is_filling = False
         # The plain type, which is quicker to make. Its family is of no account.
         self.socket = socket.SocketType(socket.AF_INET6, socket.SOCK_STREAM, 0, descriptor)
 
     def wake_at(self, size: int) -> None:
+        self.is_filling = size > 1
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
 
 
@@ -61,8 +62,11 @@ class _DeputyExchange(Exchange):
 
     loan: _Loan
     body: bytes
-    # The whole reply.
-    data: bytes
+    # Of the request with its head.
+    size: int
+    # The reply's head and body.
+    opening: bytes
+    content: bytes
 
     async def _admit(self) -> None:
         self._received = len(self.body)
@@ -72,15 +76,15 @@ class _DeputyExchange(Exchange):
         assert route
         call = Call(self.body, self.head.headers, snapshot.settings, snapshot.models, _ALLOWANCE)
         reply = run(route.operation, route.error, call)
-        if len(reply.body) > SMALL_REPLY_BYTES:
+        if (size := len(reply.body)) > SMALL_REPLY_BYTES:
             raise Exceeded
         if snapshot.models.attention and (why := attention.needed(snapshot.models, route.path, reply)):
             raise _Sampled if why == attention.ONE_SAMPLE else Exceeded
-        return Answer(reply, [reply.body])
+        return Answer(reply, [reply.body], size)
 
     async def _reply(self, answer: Answer) -> None:
-        body = answer.reply.body
-        self.data = framing.reply_head(answer, self.request_id, len(body), self.head.closes) + body
+        self.opening = framing.reply_head(answer, self.request_id, self.head.closes)
+        self.content = answer.reply.body
 
     def _peer(self) -> object:
         with contextlib.suppress(OSError):
@@ -97,16 +101,14 @@ class _Deputy:
     def __init__(self, channel: socket.socket, served: Served) -> None:
         settings, shares = served.settings, served.snapshot.shares
         self._channel, self._served, self._tally = channel, served, Tally()
-        self._receipt = Receipt(socket.recv_fds(channel, ORDER.size, 1)[1][0])
-        self._receipt.prepare_to_send()
+        self._receipt = Receipt(mmap.mmap(socket.recv_fds(channel, ORDER.size, 1)[1][0], 0))
         self._longest = min(_UNIX_BYTES if settings.uds else MAX_BODY_BYTES, settings.max_body_bytes)
         self._peeked_bytes = self._longest + framing.MAX_HEAD_BYTES + 1
         # Past this, the rest of a turn's requests go to the front, which queues or refuses them.
         self._turn_seconds = min(0.25, settings.max_queue_wait / 4)
         self._loans: dict[int, _Loan] = {}
         self._ended: list[tuple[int, Ending]] = []
-        # Each with its request's size, and how its loan is to end, if it is.
-        self._held: list[tuple[_DeputyExchange, int, Ending | None]] = []
+        self._held: list[_DeputyExchange] = []
         self._held_until = 0.0
         self._poll = select.epoll()
         self._poll.register(channel, select.EPOLLIN)
@@ -140,16 +142,20 @@ class _Deputy:
             if not head:
                 return None if data else Ending.CLOSE
             size = end + head.length
-            if not head.is_usual or head.length > self._longest or len(data) > size:
+            if size < len(data) or not head.is_usual or head.length > self._longest:
                 return Ending.TOO_MUCH
-            if len(data) < size:
-                loan.awaited = size
+            if size > len(data):
                 if size > _BUFFERED_BYTES:
                     loan.wake_at(size)
                 return None
-            if loan.awaited > _BUFFERED_BYTES:
-                loan.wake_at(1)
-            self._answer(loan, head, data[end:], size, now)
+            if size > _SMALL_BODY_BYTES:
+                self._send_held(0)
+                if loan.is_filling:
+                    loan.wake_at(1)
+            exchange = _DeputyExchange(self._served, self._tally, head)
+            exchange.loan, exchange.body, exchange.size, loan.used = loan, data[end:], size, now
+            next(exchange.live().__await__(), None)
+            self._held.append(exchange)
         except BlockingIOError:
             pass
         except _Sampled:
@@ -158,31 +164,20 @@ class _Deputy:
             return Ending.TOO_MUCH
         return None
 
-    def _answer(self, loan: _Loan, head: Head, body: bytes, size: int, now: float) -> None:
-        if size > _SMALL_BODY_BYTES:
-            self._send_held(0)
-        exchange = _DeputyExchange(self._served, self._tally, head)
-        exchange.loan, exchange.body = loan, body
-        next(exchange.live().__await__(), None)
-        loan.used, loan.awaited = now, 0
-        was_slow = monotonic() - now > _SLOW_SECONDS
-        self._held.append(
-            (exchange, size, Ending.CLOSE if head.closes else Ending.TOO_MUCH if was_slow else None)
-        )
-
     def _send_held(self, now: float) -> None:
-        self._held_until = now + _HELD_SECONDS
-        for exchange, size, ending in self._held:
-            loan, closes = exchange.loan, exchange.head.closes
-            if unsent := self._receipt.send(loan.descriptor, loan.number, size, exchange.data, closes):
-                self._end(loan, ending or Ending.RETURNED)
+        self._held_until, send, slow = now + _HELD_SECONDS, self._receipt.send, monotonic() - _SLOW_SECONDS
+        for each in self._held:
+            loan, closes = each.loan, each.head.closes
+            if unsent := send(loan.descriptor, loan.number, each.size, each.opening, each.content, closes):
+                self._end(loan, Ending.CLOSE if closes else Ending.RETURNED)
                 # At once, since the next reply will overwrite the receipt.
                 self._tell(unsent=unsent)
-            elif ending:
-                if closes:
-                    with contextlib.suppress(OSError):
-                        loan.socket.shutdown(socket.SHUT_WR)
-                self._end(loan, ending)
+            elif closes:
+                with contextlib.suppress(OSError):
+                    loan.socket.shutdown(socket.SHUT_WR)
+                self._end(loan, Ending.CLOSE)
+            elif loan.used < slow:
+                self._end(loan, Ending.TOO_MUCH)
         self._held.clear()
 
     def _end(self, loan: _Loan, ending: Ending) -> None:
@@ -220,7 +215,7 @@ class _Deputy:
             if place < connections_back:
                 self._end(loan, Ending.RETURNED)
             elif loan.used < idle_since:
-                self._end(loan, Ending.TOO_MUCH if loan.awaited else Ending.RETURNED)
+                self._end(loan, Ending.TOO_MUCH if loan.is_filling else Ending.RETURNED)
         if self._tally.requests:
             self._tally.count_own_words(self._served.snapshot.models)
         self._tell(self._tally.take())

@@ -53,11 +53,12 @@ def find_head(data: bytes) -> tuple[Head | None, int]:
 class Reader:
     """Cuts the bytes of one connection into requests. Add those that arrive to `unread`."""
 
-    unread = b""
-    # Whether more of the last head's body is to come.
-    in_body = False
-    _missing = 0
-    _chunked: "_ChunkedBody | None" = None
+    def __init__(self) -> None:
+        self.unread = b""
+        # Whether more of the last head's body is to come.
+        self.in_body = False
+        self._missing = 0
+        self._chunked: _ChunkedBody | None = None
 
     def read_head(self) -> Head | None:
         # Some clients end a body with a blank line.
@@ -149,17 +150,18 @@ class _ChunkedBody:
         self.is_complete = True
 
 
-def reply_head(answer: Answer, request_id: bytes, length: int | None, closes: bool) -> bytes:
-    """Without a length, a header of the answer or the connection's end must say where the body ends."""
+def reply_head(answer: Answer, request_id: bytes, closes: bool) -> bytes:
+    """If the answer has a `rest`, one of its headers or the connection's end must say where that ends."""
     reply = answer.reply
-    lines = b"" if length is None else b"content-length: %d\r\n" % length
+    start = _start(reply.status, reply.content_type, closes, time.time() // 1)
     for header in answer.headers:
-        lines += b"%b: %b\r\n" % header
-    start = _start(reply.status, reply.content_type, closes, int(time.time()))
-    return b"%b%bx-request-id: %b\r\n\r\n" % (start, lines, request_id)
+        start += b"%b: %b\r\n" % header
+    if answer.rest:
+        return b"%bx-request-id: %b\r\n\r\n" % (start, request_id)
+    return b"%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n" % (start, answer.size, request_id)
 
 
 @functools.lru_cache(32)
-def _start(status: int, content_type: bytes, closes: bool, now: int) -> bytes:
+def _start(status: int, content_type: bytes, closes: bool, now: float) -> bytes:
     lines = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ndate: {format_date_time(now)}\r\n".encode()
     return lines + b"content-type: %b\r\n" % content_type + b"connection: close\r\n" * closes

@@ -36,11 +36,13 @@ def threads(settings: Settings) -> Executor:
 
 
 class TlsConnection(Connection):
-    _may_be_lent = _is_secure = False
+    _may_be_lent = False
+    # Small replies go out together, so the CPU's caches hold the interpreter for a run of requests.
+    _write_behind = _RECORD_BYTES
 
     def __init__(self, front: Front, context: ssl.SSLContext, handshakes: Executor) -> None:
         super().__init__(front)
-        self._handshakes = handshakes
+        self._handshakes, self._is_secure = handshakes, False
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
 
@@ -75,17 +77,18 @@ class TlsConnection(Connection):
             self._decrypt(b"")
 
     def _decrypt(self, data: bytes) -> None:
-        records, has_ended = [], False
-        try:
-            for start in range(0, len(data) or 1, _BUFFERED_BYTES):
-                self._incoming.write(data[start : start + _BUFFERED_BYTES])
-                with contextlib.suppress(ssl.SSLWantReadError):
-                    while self._incoming.pending and not has_ended:
-                        records.append(self._session.read(_RECORD_BYTES))
-                        has_ended = not records[-1]
-        except ssl.SSLError:
-            self.abort()
-            return
+        incoming, rest, records, has_ended = self._incoming, memoryview(data), [], False
+        while not has_ended and (rest or incoming.pending):
+            if rest and incoming.pending < _RECORD_BYTES:
+                rest = rest[incoming.write(rest[:_BUFFERED_BYTES]) :]
+            try:
+                records.append(self._session.read(_RECORD_BYTES))
+                has_ended = not records[-1]
+            except ssl.SSLWantReadError:
+                pass
+            except ssl.SSLError:
+                self.abort()
+                return
         if plain := b"".join(records):
             super().data_received(plain)
         if has_ended:
