@@ -43,8 +43,7 @@ class Backlog:
     def start(self, accepted: socket.socket, loan: tuple[Ending, bytes] | None = None) -> None:
         """`loan` says how a deputy has left it."""
         if loan == (Ending.CLOSE, b""):
-            self._front.bare.remove(accepted)
-            accepted.close()
+            self._drop(accepted, accepted.fileno())
             return
         task = self._front.loop.create_task(self._connect(accepted, loan))
         self._connecting.add(task)
@@ -57,7 +56,8 @@ class Backlog:
             for _ in range(_ACCEPTED_PER_TURN):
                 if not front.has_room():
                     break
-                front.bare.add(accepted := self._listener.accept()[0])
+                accepted = self._listener.accept()[0]
+                front.bare.add(accepted.fileno())
                 first, lend = _first_byte(accepted), front.service.deputies.lend
                 if self._lends and first in b"P" and lend(_Bare(self, accepted), may_be_probe=not first):
                     continue
@@ -75,14 +75,16 @@ class Backlog:
             self._front.loop.call_soon(self._start_some)
 
     async def _connect(self, accepted: socket.socket, loan: tuple[Ending, bytes] | None) -> None:
-        connection = self._protocol()
+        connection, descriptor = self._protocol(), accepted.fileno()
         connection.last_loan = loan
         try:
             await self._front.loop.connect_accepted_socket(lambda: connection, accepted)
         except OSError:
-            accepted.close()
-        finally:
-            self._front.bare.remove(accepted)
+            self._drop(accepted, descriptor)
+
+    def _drop(self, accepted: socket.socket, descriptor: int) -> None:
+        self._front.bare.discard(descriptor)
+        accepted.close()
 
 
 class _Bare:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Protocol
@@ -26,6 +25,7 @@ class _Connection(Protocol):
     expires: float
 
     def sweep(self, now: float) -> None: ...
+    def fileno(self) -> int: ...
     def is_idle(self) -> bool: ...
     def has_unread_bytes(self) -> bool: ...
     def close_when_idle(self) -> None: ...
@@ -37,8 +37,8 @@ class Front:
         self.service, self.page = service, page
         self.loop = asyncio.get_running_loop()
         self.connections: set[_Connection] = set()
-        # Accepted, but without a transport: waiting to be started, or lent straight to a deputy.
-        self.bare: set[socket.socket] = set()
+        # The descriptors of those without a transport: waiting to be started, or lent straight to a deputy.
+        self.bare: set[int] = set()
         service.connections = self
         self._limit = processes.most_descriptors()
         own = _OWN_FILES + _FILES_PER_WORKER * service.served.settings.workers
@@ -50,10 +50,11 @@ class Front:
         return len(self.connections) + len(self.bare)
 
     def add(self, connection: _Connection) -> None:
-        if not self.has_room() and len(self) >= self._most + _SLACK:
+        self.connections.add(connection)
+        if connection.fileno() in self.bare:
+            self.bare.remove(connection.fileno())
+        elif not self.has_room() and len(self) > self._most + _SLACK:
             self._shed(connection, "new")
-        else:
-            self.connections.add(connection)
 
     def has_room(self) -> bool:
         """For one more connection. If not, closes some of the longest idle, so that there soon will be."""
