@@ -92,12 +92,12 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(*arguments, env=None, preexec_fn=None, **client_options):
+def serve(*arguments, env=None, preexec_fn=None, prefix=(), **client_options):
     """`with serve(support.compiled("gpt2"), "--workers", 2) as server:`. One worker unless told."""
     defaults = {"TOKMAP_PORT": "0", "TOKMAP_WORKERS": "1"}
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
-            [*COMMAND, *map(str, arguments)],
+            [*prefix, *COMMAND, *map(str, arguments)],
             stdout=log,
             stderr=log,
             env=os.environ | defaults | (env or {}),

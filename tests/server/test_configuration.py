@@ -107,3 +107,12 @@ def test_the_containers_memory_limit(tmp_path, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert memory_limit(tmp_path) == expected
+
+
+def test_a_template_may_come_in_json_as_transformers_saves_it(tmp_path):
+    (tmp_path / "chat_template.json").write_text('\ufeff{"chat_template": "{{ \\"a\\" }}\\n"}')
+    assert settings_of(tmp_path, 'chat_template = "chat_template.json"').chat_template == '{{ "a" }}\n'
+    for content in '{"template": "{{ 1 }}"}', '{"chat_template": "{{':
+        (tmp_path / "chat_template.json").write_text(content)
+        with pytest.raises(InputError, match='is not JSON with one template as its "chat_template"'):
+            settings_of(tmp_path, "", chat_template=tmp_path / "chat_template.json")

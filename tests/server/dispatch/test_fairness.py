@@ -7,7 +7,6 @@ import socket
 import psutil
 import pytest
 
-import support
 from serving import read_reply, request_bytes, serve, text, wait_for
 
 
@@ -75,18 +74,15 @@ def test_a_stopped_zygote_is_replaced(gpt2, ids_of):
         assert "does not answer" in server.log()
 
 
-if support.FULL:
-
-    def test_health_fails_when_no_worker_can_be_started(gpt2):
-        with serve(gpt2) as server, server.send() as connection:
-            wait_for(lambda: psutil.Process(server.process.pid).net_connections("inet")[1:])
-            psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_NOFILE, (3, 3))
-            server.workers()[0].kill()
-            wait_for(
-                lambda: (
-                    connection.sendall(b"GET /health HTTP/1.1\r\n\r\n") or read_reply(connection)[0] == 503
-                )
-            )
+@pytest.mark.full
+def test_health_fails_when_no_worker_can_be_started(gpt2):
+    with serve(gpt2) as server, server.send() as connection:
+        wait_for(lambda: psutil.Process(server.process.pid).net_connections("inet")[1:])
+        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_NOFILE, (3, 3))
+        server.workers()[0].kill()
+        wait_for(
+            lambda: connection.sendall(b"GET /health HTTP/1.1\r\n\r\n") or read_reply(connection)[0] == 503
+        )
 
 
 @pytest.mark.parametrize("size", [10, 50_000, 500_000])

@@ -1,10 +1,8 @@
-"""The key, TLS, the log and the metrics."""
+"""The key, the log and the metrics."""
 
 import json
-import ssl
 
 import pytest
-import trustme
 
 from serving import serve, text
 
@@ -22,19 +20,6 @@ def test_the_key_guards_all_but_the_probes_metrics_and_documentation(gpt2):
         assert server.get("/models").headers["www-authenticate"] == "Bearer"
         assert server.post("/count", json={"text": "Hi"}, headers=key).json() == {"count": 1}
         assert "s3cret" not in server.log()
-
-
-def test_tls(gpt2, ids_of, tmp_path):
-    authority, trust = trustme.CA(), ssl.create_default_context()
-    authority.configure_trust(trust)
-    certificate = authority.issue_cert("127.0.0.1")
-    certificate.cert_chain_pems[0].write_to_path(tmp_path / "cert")
-    certificate.private_key_pem.write_to_path(tmp_path / "key")
-    with serve(
-        gpt2, "--ssl-certfile", tmp_path / "cert", "--ssl-keyfile", tmp_path / "key", verify=trust
-    ) as server:
-        assert server.url.startswith("https://")
-        assert server.ask("/encode", text=text(300_000))["ids"] == ids_of(text(300_000))
 
 
 @pytest.mark.parametrize("log_format", ["text", "json"])

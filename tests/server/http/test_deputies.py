@@ -1,17 +1,22 @@
 """Under load further processes answer, and the server is still one server."""
 
 import contextlib
+import mmap
 import os
 import random
 import shutil
 import signal
+import socket
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 import support
 from serving import SPINNING_TEMPLATE, read_reply, request_bytes, serve, text, wait_for
+from tokmap._kernels import Receipt
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="deputies need Linux")
 
@@ -90,12 +95,98 @@ def test_any_request_on_a_lent_connection_is_answered_and_counted_once(busy, ids
     assert busy.metric("tokmap_lanes") == 2
 
 
-def test_a_killed_deputys_idle_connections_go_on(busy):
-    busy.get("/metrics")
-    for deputy in deputies(busy):
-        deputy.kill()
-    ask_all(busy)
-    assert "died" in busy.log()
+def test_no_request_is_lost_or_answered_twice_when_a_child_dies(busy):
+    stop = threading.Event()
+
+    def call(seed):
+        """Each count differs from the last, so a second copy of a reply would show."""
+        rng, answered = random.Random(seed), 0
+        while not stop.is_set():
+            with busy.send() as connection:
+                closing = ["Connection: close"] * (seed % 3 == 0)
+                for _ in range(1 if closing else 50):
+                    count = rng.choice([1, 1, 1, 1, 60_000]) + answered % 97
+                    connection.sendall(request_bytes("/encode", {"text": " a" * count}, KEY, *closing))
+                    assert read_reply(connection) == (200, {"ids": [257] * count, "count": count})
+                    answered += 1
+                assert not closing or connection.recv(1) == b""
+
+    def holders():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [deputy for deputy in deputies(busy) if deputy.net_connections("inet")]
+
+    with ThreadPoolExecutor(6) as threads:
+        callers = [threads.submit(call, seed) for seed in range(6)]
+        try:
+            for turn in range(40 if support.FULL else 6):
+                victim = wait_for(holders)[0]
+                (victim.parent() if turn == 3 else victim).kill()
+                wait_for(lambda deaths=turn: busy.log().count("its connections go on") > deaths)
+        finally:
+            stop.set()
+    for caller in callers:
+        caller.result()
+
+
+@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX], ids=["tcp", "unix"])
+def test_a_receipt_says_what_a_process_killed_at_any_instant_left_undone(family):
+    if family == socket.AF_UNIX:
+        client, served = socket.socketpair()
+    else:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            client, served = socket.create_connection(listener.getsockname()), listener.accept()[0]
+    # Few enough that the socket has room for every reply.
+    requests = [b"%08d" % number for number in range(200)]
+    client.settimeout(10)
+    served.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+    if family == socket.AF_INET:
+        served.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with client, served:
+        for seed in range(20):
+            receipt = Receipt(mmap.mmap(-1, 4096))
+            client.sendall(b"".join(requests))
+            if not (child := os.fork()):
+                try:
+                    while request := served.recv(8, socket.MSG_PEEK):
+                        receipt.send(served.fileno(), 1, 8, b"<", request, False)
+                finally:
+                    os._exit(0)
+            replies = client.recv(9 * random.Random(seed).randrange(1, 20))
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            _, _, unread, unsent = receipt.unfinished()
+            os.read(served.fileno(), unread)
+            left = b""
+            with contextlib.suppress(BlockingIOError):
+                left = served.recv(1 << 16, socket.MSG_DONTWAIT)
+            rest = b"".join(b"<" + left[at : at + 8] for at in range(0, len(left), 8))
+            while len(replies + unsent + rest) < 9 * len(requests):
+                replies += client.recv(1 << 16)
+            assert replies + unsent + rest == b"".join(b"<" + request for request in requests)
+
+
+def test_a_client_that_does_not_read_or_sends_odd_heads_harms_no_deputy(busy):
+    def is_lent(connection):
+        connection.sendall(request_bytes("/count", {"text": "Hi"}, KEY))
+        assert read_reply(connection)[0] == 200
+        held = [each.raddr for deputy in deputies(busy) for each in deputy.net_connections("inet")]
+        return connection.getsockname() in held
+
+    pids = {deputy.pid for deputy in deputies(busy)}
+    odd, broken, *_ = busy.connections
+    odd.sendall(request_bytes("/count", {"text": "Hi"}, KEY).replace(b"Length: ", b"Length: " + b"0" * 5000))
+    broken.sendall(b"POST /count HTTP/1.1\r\nContent-Length: x\r\n\r\n")
+    assert read_reply(odd) == (200, {"count": 1})
+    assert read_reply(broken)[0] == 400
+    with socket.socket() as slow:
+        # Small segments keep the server's buffer small, as a real network does.
+        slow.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+        slow.connect(odd.getpeername())
+        wait_for(lambda: is_lent(slow))
+        slow.sendall(request_bytes("/encode", {"text": " a" * 100_000}, KEY))
+        slow.recv(1, socket.MSG_PEEK)
+        assert read_reply(slow) == (200, {"ids": [257] * 100_000, "count": 100_000})
+    assert pids <= {deputy.pid for deputy in deputies(busy)}
 
 
 def test_a_reload_and_a_shutdown_reach_the_deputies(busy, tmp_path):

@@ -86,6 +86,19 @@ def test_a_conversation_is_cached_for_every_worker():
         assert server.metric("tokmap_passage_cache_hits_total") == 10
 
 
+@pytest.mark.parametrize("size", [3000, 30_000], ids=["front", "worker"])
+def test_no_two_keys_share_a_cached_passage_and_the_cache_can_be_off(size):
+    chat = {"messages": [{"role": "user", "content": text(size)}]}
+    flags = ["--chat-template", "{{ messages[0].content }}<|im_end|>", "--api-key=a", "--api-key=b"]
+    for more, expected in ([], [0, 0, 1, 2]), (["--passage-cache-bytes", 0], [0] * 4):
+        with serve(support.compiled("smollm2"), *flags, *more) as server:
+            for key, hits in zip("abab", expected, strict=True):
+                assert server.post(
+                    "/tokenize", json=chat, headers={"Authorization": f"Bearer {key}"}
+                ).is_success
+                assert server.metric("tokmap_passage_cache_hits_total") == hits
+
+
 def test_anthropics_routes_take_their_own_header_for_any_of_the_keys(gpt2):
     with serve(gpt2, "--api-key", "a", "--api-key", "b", "--chat-template", "{{ 1 }}") as server:
         body = {"model": "gpt2", "messages": [{"role": "user", "content": "Hi"}]}
@@ -97,3 +110,5 @@ def test_anthropics_routes_take_their_own_header_for_any_of_the_keys(gpt2):
         ]:
             with server.send(request_bytes(path, body, f"x-api-key: {key}")) as connection:
                 assert read_reply(connection)[0] == status
+            headers = server.post(path, json=body, headers={"x-api-key": key}).headers
+            assert headers.get("request-id") == (None if path == "/count" else headers["x-request-id"])

@@ -114,3 +114,18 @@ def test_inline_below_decides_where_a_request_runs(pooled):
         for server, jobs in (default, 0), (pooled, 1):
             server.ask("/encode", text="Hi")
             assert server.metric("tokmap_queue_wait_seconds_count") == jobs
+
+
+def test_a_long_reply_goes_on_when_its_worker_dies(gpt2):
+    ids = [10097, 1, 2] * 900_000
+    with serve(gpt2) as server:
+        (worker,) = server.workers()
+        with server.client.stream("POST", "/decode", json={"ids": ids}) as response:
+            parts = response.iter_raw()
+            start = next(parts)
+            assert response.headers["transfer-encoding"] == "chunked"
+            worker.kill()
+            reply = json.loads(start + b"".join(parts))
+        assert reply == {"text": support.reference("gpt2").decode(ids[:3]) * 900_000}
+        assert server.metric("tokmap_queue_wait_seconds_count") == 2
+        server.wait_for("tokmap_queue_bytes", 0)
