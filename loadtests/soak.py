@@ -1,20 +1,22 @@
-"""Sends ever-new text while workers are killed, checks every answer, and watches the server's memory.
+"""Sends ever-new text while children are killed, checks every answer, and watches the server's memory.
 
-    python -m loadtests.soak DATA [--minutes 10]
+    python -m loadtests.soak DATA [--minutes 10] [--seconds-between-kills 5]
 
-Meanwhile wrk keeps the lanes busy, so that the callers' connections pass between them and the front.
+Workers, deputies and the zygote are killed in turn. Meanwhile wrk keeps the deputies busy, over connections
+that are kept and over new ones, and no request of wrk's may fail either.
 Exits with 1 on a wrong answer, a failed request, or memory that grows.
 """
 
 import argparse
 import contextlib
-import http.client
+import itertools
 import json
 import random
 import statistics
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,7 +27,7 @@ from loadtests.bench import servers
 
 CALLERS = 4
 BYTES_PER_SECOND = 200_000
-SECONDS_BETWEEN_KILLS = 5
+KINDS = ["worker", "deputy", "worker", "deputy", "zygote"]
 GROWTH_ALLOWED = 1.05
 ALPHABETS = [
     "etaoinshrdlucmfw",
@@ -44,33 +46,39 @@ class Soak:
         self._caller = threading.local()
         self.stop = threading.Event()
         self.checked: list[int] = []
-        self.kills = self.busy_kills = 0
+        self.unchecked = 0
+        self.kills: Counter[str] = Counter()
+        self.busy_kills = 0
 
     def call(self, seed: int) -> None:
         rng = random.Random(seed)
-        self._caller.connection = http.client.HTTPConnection("127.0.0.1", self._server.port, timeout=120)
+        self._caller.connection = self._server.connect()
         while not self.stop.is_set():
             size = self._round_trip(rng)
             self.checked.append(size)
             self.stop.wait(size * CALLERS / BYTES_PER_SECOND)
 
-    def kill_workers(self) -> None:
-        """The lanes live for the whole run, so a leak in what they share with the workers shows."""
-        while not self.stop.wait(SECONDS_BETWEEN_KILLS):
-            # An idle worker may be replaced at any moment.
+    def kill_children(self, pause: float) -> None:
+        for kind in itertools.cycle(KINDS):
+            if self.stop.wait(pause):
+                return
+            # An idle child may be replaced at any moment.
             with contextlib.suppress(psutil.NoSuchProcess, IndexError):
-                victims, busy = self._server.named("tokmap-worker"), []
-                patience = time.monotonic() + 1
+                victims, busy = self._server.named(f"tokmap-{kind}"), []
+                patience = time.monotonic() + pause / 5
                 while not busy and time.monotonic() < patience and not self.stop.wait(0.001):
-                    busy = [worker for worker in victims if worker.status() == psutil.STATUS_RUNNING]
+                    busy = [victim for victim in victims if victim.status() == psutil.STATUS_RUNNING]
                 (busy or victims)[0].kill()
-                self.kills += 1
+                self.kills[kind] += 1
                 self.busy_kills += bool(busy)
 
     def crowd(self) -> None:
         bodies = [servers.json_body(text=self._text(random.Random(seed), 100)) for seed in range(5000)]
+        reconnects = False
         while not self.stop.is_set():
-            servers.wrk(self._server, bodies, connections=4)
+            rate = servers.wrk(self._server, bodies, connections=8, reconnects=reconnects)["per_second"]
+            self.unchecked += round(rate * servers.SECONDS)
+            reconnects = not reconnects
 
     def _round_trip(self, rng: random.Random) -> int:
         """Encodes and decodes a text or a batch, and returns its size."""
@@ -99,7 +107,7 @@ class Soak:
         return json.loads(servers.post(self._caller.connection, path, servers.json_body(**fields)))
 
 
-def main(data: Path, minutes: float) -> bool:
+def main(data: Path, minutes: float, seconds_between_kills: float) -> bool:
     source = data / "tokenizers" / "llama3.json"
     words = " ".join(servers.documents(data, "english")[:500]).split()
     with contextlib.ExitStack() as stack:
@@ -109,7 +117,7 @@ def main(data: Path, minutes: float) -> bool:
         threads = stack.enter_context(ThreadPoolExecutor(CALLERS + 2))
         stack.callback(soak.stop.set)
         tasks = [
-            threads.submit(soak.kill_workers),
+            threads.submit(soak.kill_children, seconds_between_kills),
             threads.submit(soak.crowd),
             *(threads.submit(soak.call, seed) for seed in range(CALLERS)),
         ]
@@ -123,7 +131,14 @@ def main(data: Path, minutes: float) -> bool:
     for task in tasks:
         task.result()
     print(f"{2 * len(soak.checked):,} requests on {sum(soak.checked) / 1e6:.0f} MB of text, all right")
-    print(f"{soak.kills} workers killed, {soak.busy_kills} of them seen running")
+    print(f"About {soak.unchecked:,} more from wrk, all answered")
+    print(
+        "Killed:",
+        *(f"{kind} {count}," for kind, count in soak.kills.items()),
+        f"{soak.busy_kills} seen running",
+    )
+    if set(soak.kills) != set(KINDS):
+        sys.exit("Not every kind of child was there to be killed.")
     print("PSS in MB, by tenth of the run:", *(f"{each:.1f}" for each in memory))
     return max(memory[5:]) < GROWTH_ALLOWED * max(memory[:5])
 
@@ -132,4 +147,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--seconds-between-kills", type=float, default=5)
     sys.exit(0 if main(**vars(parser.parse_args())) else "Memory grew.")

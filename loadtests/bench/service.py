@@ -1,6 +1,6 @@
 """The service against its peers, with Llama 3: requests a second, start-up, batch scaling and memory.
 
-    python -m loadtests.bench.service DATA PEERS_PYTHON [--workers N]
+    python -m loadtests.bench.service DATA PEERS_PYTHON [--workers N] [--seconds N]
 
 PEERS_PYTHON has gigatoken, fastapi, uvicorn, uvloop, httptools, orjson and numpy. wrk must be on the PATH.
 """
@@ -12,6 +12,7 @@ import socket
 import statistics
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,13 @@ from tokmap.server.config.container import available_cpus
 HERE = Path(__file__).parent
 SIZES = {"256 B": 256, "4 KB": 4096, "64 KB": 65536}
 TARGETS = {"256 B": 4, "4 KB": 3, "64 KB": 1.5}
+OTHER_CONNECTIONS_TARGET = 1.5
 START_UPS = 9
 BATCH_ROUNDS = 15
 BATCH_BYTES = 16_000_000
 
 
-def run(data: Path, peers_python: Path, workers: int) -> dict[str, Any]:
+def run(data: Path, peers_python: Path, workers: int, seconds: int = servers.SECONDS) -> dict[str, Any]:
     source = data / "tokenizers" / "llama3.json"
     reference = tokenizers.Tokenizer.from_file(str(source))
     english = servers.documents(data, "english")
@@ -41,8 +43,8 @@ def run(data: Path, peers_python: Path, workers: int) -> dict[str, Any]:
         figures = {
             "workers": workers,
             "start_seconds": _start_up({"tokmap": ours, "empty": _uvicorn(peers_python, "empty_app")}),
-            **_requests(ours, peer, english, reference),
-            "pss_mb_with_one_more_worker": _loaded_memory(model, workers + 1, english),
+            **_requests(ours, peer, english, reference, seconds),
+            "pss_mb_with_one_more_worker": _loaded_memory(model, workers + 1, english, seconds),
             "batch": _batch_scaling(model, workers, english, reference),
         }
     _print(figures)
@@ -76,31 +78,43 @@ def _start_up(commands: dict[str, Command]) -> dict[str, float]:
 
 
 def _requests(
-    ours: Command, peer: Command, corpus: list[str], reference: tokenizers.Tokenizer
+    ours: Command, peer: Command, corpus: list[str], reference: tokenizers.Tokenizer, seconds: int
 ) -> dict[str, Any]:
     rates = {}
-    with running(ours) as tokmap_server, running(peer) as peer_server:
-        contenders = {"tokmap": tokmap_server, "peer": peer_server}
-        for label, size in SIZES.items():
-            texts = servers.texts_of_size(corpus, size, 100_000)
+    texts = {label: servers.texts_of_size(corpus, size, 100_000) for label, size in SIZES.items()}
+    for kind, contenders, reconnects in _kinds_of_connection({"tokmap": ours, "peer": peer}):
+        for label in SIZES:
             # The peer adds no special tokens.
-            bodies = [json_body(text=text, add_special_tokens=False) for text in texts]
+            bodies = [json_body(text=text, add_special_tokens=False) for text in texts[label]]
             for name, server in contenders.items():
-                for text, body in zip(texts[:20], bodies, strict=False):
+                for text, body in zip(texts[label][:20], bodies, strict=False):
                     ids = json.loads(server.post("/encode", body))["ids"]
                     if ids != reference.encode(text, add_special_tokens=False).ids:
-                        raise RuntimeError(f"{name} gives wrong ids at {label}")
-            rates[label] = servers.race(contenders, bodies)
-    memory = {name: max(each[name]["pss_mb"] for each in rates.values()) for name in contenders}
+                        raise RuntimeError(f"{name} gives wrong ids at {label}{kind}")
+            rates[label + kind] = servers.race(contenders, bodies, seconds=seconds, reconnects=reconnects)
+    memory = {name: max(each[name]["pss_mb"] for each in rates.values()) for name in ("tokmap", "peer")}
     return {"requests": rates, "pss_mb": memory}
 
 
-def _loaded_memory(model: Path, workers: int, corpus: list[str]) -> float:
+def _kinds_of_connection(commands: dict[str, Command]) -> Iterator[tuple[str, dict[str, Server], bool]]:
+    """What each kind adds to a row's label, its running servers, and whether each request reconnects."""
+    with contextlib.ExitStack() as stack:
+        plain = {name: stack.enter_context(running(command)) for name, command in commands.items()}
+        yield "", plain, False
+        yield ", new connections", plain, True
+    with servers.certificate() as (flag, trust), contextlib.ExitStack() as stack:
+        secure = {
+            name: stack.enter_context(running(lambda port, each=each: [*each(port), flag], trust=trust))
+            for name, each in commands.items()
+        }
+        yield ", TLS", secure, False
+
+
+def _loaded_memory(model: Path, workers: int, corpus: list[str], seconds: int) -> float:
     with running(tokmap_serve(model, "--workers", workers)) as server:
         for size in SIZES.values():
-            servers.wrk(
-                server, [json_body(text=text) for text in servers.texts_of_size(corpus, size, 100_000)]
-            )
+            bodies = [json_body(text=text) for text in servers.texts_of_size(corpus, size, 100_000)]
+            servers.wrk(server, bodies, seconds=seconds)
         return server.pss_mb()
 
 
@@ -155,11 +169,11 @@ def _print(figures: dict[str, Any]) -> None:
         ours, peer = (f"{each['per_second']:,.0f} ({each['cpu_us']:.0f} us CPU)" for each in rates.values())
         ratio = rates["tokmap"]["per_second"] / rates["peer"]["per_second"]
         row(
-            f"Requests a second, {label}",
+            f"A second, {label}",
             ours,
             peer,
             f"{ratio:.2f}x",
-            f"{TARGETS[label]}x FastAPI + gigatoken",
+            f"{TARGETS.get(label, OTHER_CONNECTIONS_TARGET)}x FastAPI + gigatoken",
         )
     ours, empty = figures["start_seconds"].values()
     row(
@@ -194,4 +208,5 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("peers_python", type=Path)
     parser.add_argument("--workers", type=int, default=available_cpus())
+    parser.add_argument("--seconds", type=int, default=servers.SECONDS, help="of each run of wrk")
     run(**vars(parser.parse_args()))
