@@ -1,16 +1,18 @@
 """Request bodies to typed values, with errors that name the field and the cause."""
 
 import codecs
+import encodings
 import functools
 import json
 import re
 from collections import Counter
 from collections.abc import Callable
+from encodings.aliases import aliases
 from typing import Any, TypeVar
 
 import msgspec
 
-from tokmap.server.failure import Malformed
+from tokmap.server.failure import Failure, Malformed
 
 MAX_DEPTH = 128
 TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep"
@@ -46,6 +48,20 @@ def parse(body: bytes, schema: type[T]) -> T:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _broken(body, error) from None
     return value
+
+
+def transcoded(body: bytes, charset: str) -> bytes:
+    """A text/plain body as UTF-8."""
+    # Only names with an alias, which leaves out Python's own codecs, some of which take quadratic time.
+    name = encodings.normalize_encoding(charset)
+    if name in aliases or name in aliases.values():
+        try:
+            return body.decode(name).encode()
+        except UnicodeError as error:
+            raise Malformed(f"The body is not valid {charset}: {error}") from None
+        except LookupError:
+            pass
+    raise Failure(415, f"The charset {charset} is unknown: send UTF-8")
 
 
 def convert(value: object, schema: type[T]) -> T:

@@ -93,7 +93,7 @@ class Followers:
                 raise Failure(503, message, reason="engine_differs", model=model) from None
         self._tally.count("engine_forwarded", model, reason)
         reply.model = model
-        return Answer(reply, [reply.body], headers=marked)
+        return Answer(reply, [reply.body], len(reply.body), headers=marked)
 
     def _report(self, answer: Answer) -> Answer:
         follower = self._of(answer.reply.model)
@@ -104,7 +104,7 @@ class Followers:
             return answer
         follower.report.model = answer.reply.model or None
         reply = Reply(msgspec.json.encode(follower.report), model=answer.reply.model)
-        return Answer(reply, [reply.body])
+        return Answer(reply, [reply.body], len(reply.body))
 
     def _of(self, name: str) -> Follower | None:
         return next(

@@ -1,5 +1,6 @@
 """tokmap's own operations that encode."""
 
+import codecs
 import functools
 import itertools
 import operator
@@ -13,7 +14,7 @@ from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
-from tokmap.server.api import parts, rates
+from tokmap.server.api import bodies, parts, rates
 from tokmap.server.api.call import BINARY, Call, Reply
 from tokmap.server.api.chats import chat_ids, chat_prompt, check_pair, check_unparsed
 from tokmap.server.api.native import labels, limits, schemas
@@ -123,7 +124,10 @@ def encode_ids(
 
 def text_of(call: Call, request: schemas.CountRequest) -> str | bytes:
     if call.headers.plain_text:
-        return call.body
+        if call.headers.charset not in ("", "utf-8"):
+            call.expect_each(len(call.body), rates.TEXT_BYTE)
+            call.body = bodies.transcoded(call.body, call.headers.charset)
+        return call.body.removeprefix(codecs.BOM_UTF8)
     if request.text is None:
         raise Malformed("Give `text` or `messages`", "text")
     _refuse_chat_options(request)
