@@ -56,7 +56,41 @@ def _with_late_exif(file):
     return file if start < 0 else file[:start] + file[end:-12] + file[start:end] + file[-12:]
 
 
+def _odd_files():
+    """Files that are damaged in ways that Pillow may forgive, and files of other types."""
+    image = Image.linear_gradient("L").resize((90, 40)).convert("RGB")
+    sideways = Image.Exif()
+    sideways[0x0112] = 6
+
+    def saved(kind, image=image, **options):
+        buffer = io.BytesIO()
+        image.save(buffer, kind, **options)
+        return buffer.getvalue()
+
+    def flipped(file, at):
+        return file[:at] + bytes([file[at] ^ 0x55]) + file[at + 1 :]
+
+    for kind in "bmp", "tiff", "avif", "jpeg2000", "ppm":
+        yield kind, saved(kind)
+    for kind in "tiff", "avif":
+        yield f"sideways.{kind}", saved(kind, exif=sideways)
+        yield f"clear.{kind}", saved(kind, image.convert("RGBA"))
+    png, late = saved("png"), _with_late_exif(saved("png", exif=sideways))
+    yield "checksum-of-pixels.png", flipped(png, len(png) - 13)
+    yield "checksum-of-header.png", flipped(png, 30)
+    yield "checksum-of-late-exif.png", flipped(late, len(late) - 13)
+    yield "late-exif-without-end.png", late[:-12]
+    yield "wrong-pixels.png", flipped(png, 60)
+    for kind, cuts in {"png": (1, 12, 16, 20, 60), "jpeg": (1, 2), "gif": (1, 2), "webp": (1,)}.items():
+        for cut in cuts:
+            yield f"without-{cut}-bytes.{kind}", saved(kind)[:-cut]
+    yield "padding-for-end.jpeg", saved("jpeg", exif=sideways)[:-2] + bytes(64)
+
+
 def main():
+    with zipfile.ZipFile(_ARCHIVE.with_stem("pictures_odd"), "w") as archive:
+        for name, file in _odd_files():
+            archive.writestr(zipfile.ZipInfo(name), file, zipfile.ZIP_DEFLATED, 9)
     draw = random.Random(1)
     sizes = _SIZES + [(int(2 ** draw.uniform(4, 11)), int(2 ** draw.uniform(4, 11))) for _ in range(38)]
     with zipfile.ZipFile(_ARCHIVE, "w") as archive:

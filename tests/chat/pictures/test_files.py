@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import random
 import struct
 import subprocess
@@ -12,15 +13,23 @@ import zlib
 import pytest
 from PIL import Image, ImageOps
 
-from chat.suites.pictures import FILES, data_url
+from chat.suites.pictures import FILES, ODD_FILES, data_url
 from tokmap.chat.pictures import files
-from tokmap.errors import InputError
+from tokmap.errors import InputError, UnsupportedError
 
 SMALL = {name: file for name, file in FILES.items() if max(Image.open(io.BytesIO(file)).size) < 700}
 
 
-def read(file):
-    return files.read(data_url(file), "part")
+class Decodes(BaseException):
+    pass
+
+
+def refuse_to_decode(_pixels):
+    raise Decodes
+
+
+def read(file, before_decoding=refuse_to_decode):
+    return files.read(data_url(file), "part", before_decoding)
 
 
 def one(kind):
@@ -30,15 +39,15 @@ def one(kind):
 def decoded(file):
     """Its size and whether it is opaque RGB, as vLLM gets them from Pillow."""
     image = Image.open(io.BytesIO(file))
-    image.load()
     with contextlib.suppress(Exception):
         image = ImageOps.exif_transpose(image)
+    image.load()
     return (*image.size, image.mode != "RGB" or "transparency" in image.info)
 
 
-def header(file):
-    picture = read(file)
-    return picture.width, picture.height, picture.converted
+def header(file, *before_decoding):
+    picture = read(file, *before_decoding)
+    return picture.width, picture.height, not picture.is_opaque_rgb
 
 
 def chunk(kind, data=b""):
@@ -73,33 +82,48 @@ def test_a_header_gives_what_decoding_gives(name):
 
 
 @pytest.mark.parametrize("kind", ["png", "jpeg", "webp", "gif"])
-def test_a_file_that_is_cut_short_is_refused(kind):
+def test_a_file_that_is_cut_short_is_accepted_exactly_if_pillow_accepts_it(kind):
     buffer = io.BytesIO()
     Image.frombytes("RGB", (24, 16), random.Random(1).randbytes(24 * 16 * 3)).save(buffer, kind)
     file = buffer.getvalue()
-    for length in [*range(40), *range(40, len(file) - 4, 13)]:
-        with pytest.raises(InputError, match=r"broken|not a PNG"):
-            read(file[:length])
+    for length in [*range(40), *range(40, len(file), 13), *range(len(file) - 24, len(file))]:
+        try:
+            expected = decoded(file[:length])
+        except (OSError, EOFError, SyntaxError, ValueError):
+            with pytest.raises((InputError, UnsupportedError), match="broken"):
+                read(file[:length], id)
+        else:
+            assert header(file[:length], id) == expected
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")
-def test_a_damaged_file_is_refused_or_read_as_pillow_reads_it():
+def test_a_damaged_file_that_pillow_reads_is_read_the_same():
     draw, compared = random.Random(2), 0
     for file in draw.choices([file for file in SMALL.values() if len(file) < 2000], k=600):
         damaged = bytearray(file)
         damaged[draw.randrange(min(len(file), 300))] = draw.choice([0, 1, 255, draw.randrange(256)])
         try:
-            ours = header(damaged)
-            theirs = decoded(damaged) if ours[0] * ours[1] < 10**6 else ours
-        except InputError:
+            if math.prod(Image.open(io.BytesIO(damaged)).size) > 10**6:
+                continue
+            expected = decoded(damaged)
+        except (OSError, EOFError, SyntaxError, ValueError, Image.DecompressionBombError):
+            # Damage that only decoding shows may pass, but none may raise another kind of error.
+            with contextlib.suppress(InputError, UnsupportedError):
+                read(damaged, id)
             continue
-        except (OSError, EOFError, SyntaxError, ValueError):
-            # Only decoding shows damage to the pixels. The header was read first, without such an error.
-            header(damaged)
-            continue
-        assert ours == theirs, bytes(damaged)
+        if (ours := header(damaged, id)) != expected:
+            # Pillow does not turn a picture whose pixels are damaged, which no header shows.
+            assert (ours[1], ours[0], ours[2]) == expected, bytes(damaged)
+            with pytest.raises(OSError):
+                Image.open(io.BytesIO(damaged)).load()
         compared += 1
     assert compared > 100
+
+
+def test_decoding_is_announced_with_its_size():
+    sizes = []
+    assert header(ODD_FILES["checksum-of-pixels.png"], sizes.append) == (90, 40, False)
+    assert sizes == [3600]
 
 
 @pytest.mark.parametrize("make", [png, gif, jpeg, webp])
@@ -111,7 +135,7 @@ def test_a_huge_picture_is_refused_by_its_header(make):
 
 @pytest.mark.parametrize("make", [png, gif, jpeg])
 def test_a_picture_without_pixels_is_refused(make):
-    with pytest.raises(InputError, match="broken"):
+    with pytest.raises(UnsupportedError, match="broken"):
         read(make(0, 5))
 
 
@@ -125,7 +149,7 @@ def test_a_picture_without_pixels_is_refused(make):
     ids=["png", "gif", "jpeg"],
 )
 def test_a_file_of_countless_pieces_is_refused(file):
-    with pytest.raises(InputError, match="too many pieces"):
+    with pytest.raises(UnsupportedError, match="too many pieces"):
         read(file)
 
 
@@ -150,7 +174,7 @@ def test_a_large_picture_takes_no_memory():
 from tokmap.chat.pictures import files
 from tokmap.server.workers.memory_cap import MemoryCap
 MemoryCap(0).grant(8 << 20)
-print([files.read(url, "part").width for url in {urls}])
+print([files.read(url, "part", print).width for url in {urls}])
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[9000, 9000]\n"
 
@@ -164,7 +188,7 @@ print([files.read(url, "part").width for url in {urls}])
     ids=["png", "jpeg"],
 )
 def test_more_exif_data_than_any_camera_writes_is_refused(file):
-    with pytest.raises(InputError, match="bytes of EXIF data"):
+    with pytest.raises(UnsupportedError, match="bytes of EXIF data"):
         read(file)
 
 
@@ -185,14 +209,14 @@ def test_compressed_text_is_not_unpacked():
         ("data:image/png;base64", "in base64"),
         ("data:image/png;base64,a b", "not valid base64"),
         ("data:image/png;base64,é", "not valid base64"),
-        ("data:image/png;base64,", "not a PNG, JPEG, WebP or GIF"),
-        (data_url(b"<svg/>"), "not a PNG, JPEG, WebP or GIF"),
-        (data_url(b"RIFF\4\0\0\0WAVE"), "broken WEBP"),
+        ("data:image/png;base64,", "none of the types"),
+        (data_url(b"<svg/>"), "none of the types"),
+        (data_url(b"RIFF\4\0\0\0WAVE"), "none of the types"),
     ],
 )
 def test_what_is_no_picture_is_refused(url, message):
-    with pytest.raises(InputError, match=message):
-        files.read(url, "part")
+    with pytest.raises(UnsupportedError if "types" in message else InputError, match=message):
+        files.read(url, "part", refuse_to_decode)
 
 
 def test_pillow_is_not_imported_with_the_routes():

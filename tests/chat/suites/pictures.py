@@ -4,6 +4,7 @@ import base64
 import functools
 import json
 import random
+import re
 import zipfile
 from pathlib import Path
 
@@ -11,9 +12,15 @@ import support
 from chat import generate, samples
 from chat.agent_requests import MESSAGES, RESPONSES
 from chat.recording import CHAT, MODEL, Suite
+from chat.suites import deepseek, mistral
 
-with zipfile.ZipFile(Path(__file__).parents[1] / "recorded" / "pictures.zip") as archive:
-    FILES = {name: archive.read(name) for name in archive.namelist()}
+
+def _unpacked(name):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "recorded" / name) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+FILES, ODD_FILES = _unpacked("pictures.zip"), _unpacked("pictures_odd.zip")
 
 _QWEN_TOKENS = "endoftext im_start im_end vision_start vision_end image_pad video_pad"
 _QWEN_TEMPLATE = """\
@@ -95,7 +102,7 @@ def qwen3_vl(folder):
 
 
 def qwen3_5(folder):
-    template = (support.data_folder() / "llama.cpp" / "templates" / "Qwen3.5-4B.jinja").read_text("utf-8")
+    template = _published("Qwen3.5-4B")
     processor = _QWEN3_PROCESSOR | {"max_pixels": 1_000_000}
     _qwen(folder, "Qwen3_5ForConditionalGeneration", "qwen3_5", processor, template)
 
@@ -144,6 +151,157 @@ def gemma4(folder):
         vision_config={"default_output_length": 280, "patch_size": 16, "pooling_kernel_size": 3},
         **{f"{role}_token_id": ids[role] for role in roles},
     )
+
+
+def _other(folder, tokens, template, processor, architecture, model_type, **config):
+    """A folder with Qwen's vocabulary. `config` has tokens where its file is to have their ids."""
+    ids = write_tokenizer(folder, "qwen", ["<|im_start|>", "<|im_end|>", *tokens])
+    roles = {"eos_token": "<|im_end|>", "bos_token": "<|im_start|>", "pad_token": "<|im_end|>"}
+    _write(folder, "tokenizer_config.json", roles | {"tokenizer_class": "PreTrainedTokenizerFast"})
+    (folder / "chat_template.jinja").write_text(template, "utf-8")
+    _write(folder, "preprocessor_config.json", processor)
+    config = {
+        name: ids[value] if name.endswith(("_id", "_index")) else value for name, value in config.items()
+    }
+    generate.write_config(
+        folder, architecture, model_type, text_config={"max_position_embeddings": 32768}, **config
+    )
+
+
+def _template(picture):
+    return _QWEN_TEMPLATE.replace("<|vision_start|><|image_pad|><|vision_end|>", picture)
+
+
+def _published(name):
+    return (support.data_folder() / "llama.cpp" / "templates" / f"{name}.jinja").read_text("utf-8")
+
+
+def _glm(folder, name, architecture, model_type, processor):
+    marks = {"image": "image", "video": "video"}
+    marks |= {
+        f"{kind}_{edge}": f"{word}_of_{kind}"
+        for kind in ("image", "video")
+        for edge, word in (("start", "begin"), ("end", "end"))
+    }
+    marks = {f"{role}_token_id": f"<|{token}|>" for role, token in marks.items()}
+    kinds = {"image_processor_type": f"{name}ImageProcessor", "processor_class": f"{name}Processor"}
+    template = _template("<|begin_of_image|><|image|><|end_of_image|>")
+    _other(
+        folder,
+        marks.values(),
+        template,
+        kinds | processor,
+        architecture,
+        model_type,
+        vision_config={},
+        **marks,
+    )
+    video = {"video_processor_type": f"{name}VideoProcessor"}
+    _write(folder, "video_preprocessor_config.json", video | processor)
+
+
+def glm4v(folder):
+    size = {"size": {"shortest_edge": 12544, "longest_edge": 9633792}}
+    _glm(folder, "Glm4v", "Glm4vForConditionalGeneration", "glm4v", size)
+
+
+def glm4_6v(folder):
+    size = {"size": {"shortest_edge": 100_000, "longest_edge": 1_500_000}}
+    _glm(folder, "Glm46V", "Glm4vMoeForConditionalGeneration", "glm4v_moe", size)
+
+
+def kimi_k25(folder):
+    tokens = [f"<|media_{name}|>" for name in ("begin", "content", "pad", "end")]
+    sizes = {"in_patch_limit": 4096, "patch_size": 14, "merge_kernel_size": 2, "patch_limit_on_one_side": 256}
+    others = {"fixed_output_tokens": None, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    video = {"in_patch_limit_each_frame": 4096, "in_patch_limit_video": None, "temporal_merge_kernel_size": 4}
+    _other(
+        folder,
+        tokens,
+        _template("<|media_begin|>image<|media_content|><|media_pad|><|media_end|>"),
+        {"media_proc_cfg": sizes | others | video},
+        "KimiK25ForConditionalGeneration",
+        "kimi_k25",
+        vision_config={},
+        use_unified_vision_chunk=True,
+        image_token_id="<|media_pad|>",
+    )
+
+
+def llama4(folder):
+    names = "image image_start image_end patch tile_x_separator tile_y_separator"
+    _other(
+        folder,
+        [f"<|{name}|>" for name in names.split()],
+        _template("<|image|>"),
+        {
+            "image_processor_type": "Llama4ImageProcessor",
+            "processor_class": "Llama4Processor",
+            "max_patches": 16,
+        },
+        "Llama4ForConditionalGeneration",
+        "llama4",
+        vision_config={"image_size": 336, "patch_size": 14, "pixel_shuffle_ratio": 0.5},
+    )
+
+
+def minimax_m3(folder):
+    tokens = [f"]<]{name}[>[" for name in ("image", "video", "start of image", "end of image")]
+    processor = {"patch_size": 14, "merge_size": 2}
+    architecture = "MiniMaxM3SparseForConditionalGeneration"
+    template = _published("MiniMax-M3")
+    _other(folder, tokens, template, processor, architecture, "minimax_m3_vl", vision_config={})
+
+
+def mistral3(folder):
+    kinds = {"image_processor_type": "PixtralImageProcessor", "processor_class": "PixtralProcessor"}
+    _other(
+        folder,
+        ["[IMG]", "[IMG_BREAK]", "[IMG_END]"],
+        _template("[IMG]"),
+        kinds | {"patch_size": 14, "size": {"longest_edge": 1540}},
+        "Mistral3ForConditionalGeneration",
+        "mistral3",
+        vision_config={"model_type": "pixtral", "image_size": 1540, "patch_size": 14},
+        spatial_merge_size=2,
+        image_token_index="[IMG]",
+    )
+    _write(folder, "processor_config.json", {"patch_size": 14, "spatial_merge_size": 2})
+
+
+def _in_mistral_format(folder, version, key, sizes):
+    mistral.tekken(version, folder)
+    _write(folder, "tekken.json", json.loads((folder / "tekken.json").read_bytes()) | {key: sizes})
+    (folder / "config.json").unlink()
+    text = {"dim": 64, "n_layers": 1, "head_dim": 32, "hidden_dim": 64, "n_heads": 2, "n_kv_heads": 2}
+    text |= {"norm_eps": 1e-5, "vocab_size": 131072, "max_position_embeddings": 32768}
+    vision = {"hidden_size": 64, "num_channels": 3, "intermediate_size": 64, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 2, "rope_theta": 1e4, "image_token_id": 10}
+    vision |= {"image_size": sizes["max_image_size"], "patch_size": sizes["image_patch_size"]}
+    _write(folder, "params.json", text | {"vision_encoder": vision})
+
+
+def pixtral(folder):
+    _in_mistral_format(folder, 3, "multimodal", {"image_patch_size": 16, "max_image_size": 1024})
+
+
+def mistral_v7(folder):
+    sizes = {"image_patch_size": 14, "max_image_size": 1540, "spatial_merge_size": 2}
+    _in_mistral_format(folder, 7, "image", sizes)
+
+
+def mistral_v15(folder):
+    sizes = {"image_patch_size": 14, "max_image_size": 770, "spatial_merge_size": 2}
+    _in_mistral_format(folder, 15, "image", sizes)
+
+
+def deepseek_v41(folder):
+    deepseek.deepseek(folder)
+    # vLLM insists on this id for the placeholder.
+    file = folder / "tokenizer.json"
+    file.write_text(file.read_text("utf-8").replace("<｜image2｜>", "<｜deepseek_image｜>"), "utf-8")
+    vision = {"num_hidden_layers": 1, "max_image_tokens": 1024, "max_wh_ratio": 8}
+    generate.write_config(folder, "DeepseekV41ForCausalLM", "deepseek_v41", vision_config=vision)
 
 
 def data_url(file):
@@ -217,16 +375,110 @@ class _EachPictureInTurn(Suite):
         return [(path, json.dumps(body).encode()) for path, body in drawn]
 
 
+def taken_request(fill, draw, number):
+    """As `request`, but not one of the kinds that vLLM always refuses in this format."""
+    while True:
+        path, body = request(_MARKERS[fill], draw, number)
+        has_calls = len(body.get("messages", ())) > 1
+        takes_calls = path != "/tokenize" and fill in (deepseek_v41, mistral_v15)
+        if (fill is deepseek_v41 or path != RESPONSES) and (takes_calls or not has_calls):
+            return path, body
+
+
+def odd_request(draw, number):
+    path, files = draw.choice([CHAT, MESSAGES, RESPONSES]), list(ODD_FILES.values())
+    return path, body_of(path, samples.said("user", [part(path, files[number % len(files)])]))
+
+
+def brief_request(marker, draw, number):
+    """Of moderate pictures, and at once less plain."""
+    return request(marker, draw, len(FILES) + 26 + number % (len(FILES) - 26))
+
+
+# Moderate pictures whose files say nothing of turning them.
+_UPRIGHT = [file for file in list(FILES.values())[26:] if not re.search(rb"(?i)exif|xmp|adobe", file)]
+
+
+def ordered_request(draw, number):
+    """Pictures in several messages, among them results that do not come in the order of their calls."""
+
+    def parts():
+        kinds = [part(CHAT, draw.choice(_UPRIGHT)), samples.text(generate.words(draw))]
+        return [draw.choice(kinds) for _ in range(draw.randrange(1, 4))]
+
+    messages = [samples.said("system", "Be brief.")] * draw.randrange(2)
+    messages += [samples.said("user", parts()) for _ in range(draw.randrange(1, 3))]
+    if number % 3 == 1:
+        ids = [f"call0000{at}" for at in range(3)]
+        messages.append(
+            samples.said("assistant", None, tool_calls=[samples.call("look", "{}", id) for id in ids])
+        )
+        contents = [parts(), "Nothing", parts() if draw.random() < 0.5 else "Nothing"]
+        messages += [
+            samples.said("tool", content, tool_call_id=id)
+            for id, content in zip(draw.sample(ids, 3), contents, strict=True)
+        ]
+    return CHAT, body_of(CHAT, *messages)
+
+
+_IN_MISTRAL_FORMAT = pixtral, mistral_v7, mistral_v15
 _MARKERS = {
     **dict.fromkeys((qwen2_5_vl, qwen3_vl, qwen3_5), "<|image_pad|>"),
-    **{gemma3: "<start_of_image>", gemma4: "<|image|>"},
+    gemma3: "<start_of_image>",
+    **dict.fromkeys((gemma4, glm4v, glm4_6v, llama4), "<|image|>"),
+    **dict.fromkeys((mistral3, *_IN_MISTRAL_FORMAT), "[IMG]"),
+    kimi_k25: "<|media_pad|>",
+    minimax_m3: "]<]image[>[",
+    deepseek_v41: "<｜deepseek_image｜>",
 }
-_AS_STRINGS = {"chat_template_content_format": "string"}
+_STRINGS = {"chat_template_content_format": "string"}
+_FLAGS = {
+    "pixels": (qwen2_5_vl, {"min_pixels": 50_000, "max_pixels": 200_000, "fps": 1}, None),
+    "size": (qwen2_5_vl, {"size": {"shortest_edge": 50_000, "longest_edge": 200_000}}, None),
+    "scoped": (qwen3_vl, {"images_kwargs": {"max_pixels": 150_000}}, {"video": {"num_frames": 8}}),
+    "background": (qwen3_vl, None, {"image": {"rgba_background_color": [0, 9, 0], "max_filesize_mb": 1.5}}),
+    "own_mode": (qwen3_vl, None, {"image": {"image_mode": None, "other": True}}),
+    "budget": (gemma4, {"max_soft_tokens": 70}, None),
+    "glm_size": (glm4v, {"size": {"shortest_edge": 50_000, "longest_edge": 300_000}}, None),
+    "tiles": (llama4, {"max_patches": 6, "resize_to_max_canvas": True}, None),
+    "detail": (minimax_m3, {"detail": "low"}, None),
+    "long_side": (minimax_m3, {"max_long_side_pixel": 400}, None),
+    "edge": (mistral3, {"size": {"longest_edge": 280}}, None),
+    "kimi_background": (kimi_k25, None, {"image": {"rgba_background_color": [0, 9, 0]}}),
+}
+
+
+def _suite(name, fill, draws, count, settings=None):
+    settings = {flag: value for flag, value in (settings or {}).items() if value}
+    if draws is request and fill in (*_IN_MISTRAL_FORMAT, deepseek_v41):
+        draws = functools.partial(taken_request, fill)
+    elif draws in (request, brief_request):
+        draws = functools.partial(draws, _MARKERS[fill])
+    # In Mistral's format, vLLM fails on a picture that its EXIF data turn, and on results that change places.
+    crashes = ("prompt placeholders",) if fill in _IN_MISTRAL_FORMAT else ()
+    return _EachPictureInTurn(f"pictures_{name}", fill, draws, count, settings, crashes=crashes)
+
+
 SUITES = [
-    _EachPictureInTurn(
-        f"pictures_{fill.__name__}{suffix}", fill, functools.partial(request, marker), count, settings
-    )
-    for fill, marker in _MARKERS.items()
-    for suffix, count, settings in (("", 100, {}), ("_strings", 24, _AS_STRINGS))
-    if not suffix or fill in (qwen2_5_vl, gemma4)
+    *(_suite(fill.__name__, fill, request, 100) for fill in _MARKERS),
+    *(_suite(f"{fill.__name__}_strings", fill, request, 24, _STRINGS) for fill in (qwen2_5_vl, gemma4)),
+    *(
+        _suite(f"{fill.__name__}_strings", fill, brief_request, 10, _STRINGS)
+        for fill in (glm4v, kimi_k25, llama4, minimax_m3)
+    ),
+    *(
+        _suite(f"{fill.__name__}_ordered", fill, ordered_request, 24)
+        for fill in (deepseek_v41, pixtral, mistral_v15)
+    ),
+    *(_suite(f"{fill.__name__}_odd", fill, odd_request, len(ODD_FILES)) for fill in (qwen3_vl, kimi_k25)),
+    *(
+        _suite(
+            f"flag_{name}",
+            fill,
+            brief_request,
+            16,
+            {"mm_processor_kwargs": sizes, "media_io_kwargs": loading},
+        )
+        for name, (fill, sizes, loading) in _FLAGS.items()
+    ),
 ]

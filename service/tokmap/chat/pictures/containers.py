@@ -1,6 +1,6 @@
 """Checks that a picture's file is whole, and cuts it down to what Pillow needs for its header.
 
-Only decoding would make Pillow notice a file that is cut short, or what a PNG says after its pixels.
+Without decoding, Pillow does not notice that a file is cut short, or read what a PNG says after its pixels.
 Its own loops over a header are slow, so it is given nothing that was not counted here.
 """
 
@@ -23,17 +23,21 @@ MOST_METADATA = 256_000
 
 
 class Broken(Exception):
-    """Says what is wrong with a file."""
+    """The file breaks its format's rules. Only decoding shows whether it can be used."""
+
+
+class Excessive(Exception):
+    """Says what a file has more of than any real picture."""
 
 
 def check_metadata(size: int) -> None:
     if size > MOST_METADATA:
-        raise Broken(f"it has more than {MOST_METADATA:,} bytes of EXIF data or tables")
+        raise Excessive(f"it has more than {MOST_METADATA:,} bytes of EXIF data or tables")
 
 
 def _pieces(most: int = _MOST_PIECES) -> Iterator[int]:
     yield from range(most)
-    raise Broken("it is made of too many pieces")
+    raise Excessive("it is made of too many pieces")
 
 
 def _data_pieces(file: bytes) -> Iterator[int]:
