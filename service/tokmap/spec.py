@@ -90,6 +90,8 @@ class MistralInfo:
     model_settings_builder: dict[str, Any] | None = None
     # Why the file cannot be used; the version is then 0.
     refusal: str | None = None
+    # The sizes of a picture and of its patches, for a model that takes pictures.
+    image: dict[str, Any] | None = None
 
 
 @dataclass

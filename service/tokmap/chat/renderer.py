@@ -1,6 +1,6 @@
 """What every chat format has in common: a conversation goes in, and a prompt of spans comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -41,6 +41,9 @@ class PictureSource(NamedTuple):
     # The client's own name for the picture, which takes the place of its hash.
     uuid: object
     param: str
+    # A name from `pictures.families`, and the settings of that family's processor that the operator replaced.
+    family: str
+    overrides: Mapping[str, Any]
 
 
 class Trace(msgspec.Struct):

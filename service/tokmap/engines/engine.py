@@ -128,5 +128,6 @@ class Engine:
         """How many tokens the engine may generate. Raises InputError if it would not run the prompt."""
         raise NotImplementedError
 
-    def picture_hashes(self, pictures: Pictures) -> list[str]:
+    def picture_hashes(self, pictures: Pictures) -> dict[str, list[str]]:
+        """Under the engine's name for this kind of media."""
         raise NotImplementedError

@@ -34,6 +34,9 @@ class ChatOptions:
     allow_auto_truncate: bool = False
     # The engine's own --model argument.
     engine_model: str = ""
+    # These two change only pictures: their numbers of tokens, and their hashes.
+    mm_processor_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    media_io_kwargs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # The one that runs the model. Without it, each protocol follows its own.
     engine: str | None = None
     max_length: int | None = None

@@ -22,9 +22,13 @@ def read(found: Found, *, weights: bool | None) -> tuple[Spec, MistralInfo]:
             raise SourceError(f"its version, {show(version)}, is not one of Mistral's")
         builder = found.document.get("model_settings_builder")
         info = MistralInfo(int(version[1:]), weights, checked(dict | None, builder, "model_settings_builder"))
+        info.image = checked(
+            dict | None, found.document.get("multimodal") or found.document.get("image"), "image"
+        )
     else:
         spec = with_controls(sentencepiece.parse(found.data))
         info = MistralInfo(file_names.mistral_version(found.name) or 1, weights)
+        info.image = {"image_patch_size": 16, "max_image_size": 1024} if found.name.endswith("m1") else None
     return replace(spec, info=ModelInfo(roles=dict(_ROLES)), parses_special_tokens=False), info
 
 

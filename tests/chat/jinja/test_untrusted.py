@@ -13,12 +13,12 @@ from chat import generate, samples
 from chat.jinja import programs
 from chat.samples import said
 from support import FULL
-from tokmap.chat import pictures
 from tokmap.chat.renderer import Typed
 from tokmap.chat.renderers.jinja.template import Template
 from tokmap.engines import choose
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.values import as_chat
+from tokmap.engines.vllm import pictures
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.spec import ModelInfo
 

@@ -209,8 +209,8 @@ def test_a_picture_is_never_fetched(agent):
 
 @pytest.mark.parametrize("path", COUNTS)
 def test_a_broken_picture_and_another_family_are_refused(agent, path):
-    assert "broken PNG" in refusal(agent, path, with_picture(path, SCREEN[:-20]))
-    assert "only for Qwen2-VL and later" in refusal(agent, path, with_picture(path) | {"model": "text"})
+    assert "broken picture" in refusal(agent, path, with_picture(path, SCREEN[:-100]))
+    assert "Qwen2-VL and later" in refusal(agent, path, with_picture(path) | {"model": "text"})
 
 
 @pytest.mark.parametrize(

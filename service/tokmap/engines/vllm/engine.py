@@ -8,7 +8,7 @@ from tokmap.engines.engine import Api, Cut, Engine, Lengths, Request, TooLong
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat, ReasoningEffort
 from tokmap.engines.requests.messages import MessagesRequest
-from tokmap.engines.vllm import anthropic, choice, pictures, responses
+from tokmap.engines.vllm import anthropic, choice, responses
 from tokmap.engines.vllm.probes import Probes
 from tokmap.engines.vllm.readers.reader import Reader, Refusal
 from tokmap.errors import InputError
@@ -53,7 +53,7 @@ class Vllm(Engine):
         if chat.reasoning_effort is not None and chat.reasoning_effort not in _EFFORTS:
             raise InputError(f"reasoning_effort must be one of {', '.join(_EFFORTS)}", "reasoning_effort")
         conversation = reader.read(api, chat, untrusted, budget)
-        conversation.pictures = pictures.find(self.model, chat)
+        conversation.pictures = reader.find_pictures(chat)
         return conversation
 
     def simple_conversation(self, messages: list[Message], budget: Budget | None) -> Conversation:
@@ -100,13 +100,10 @@ class Vllm(Engine):
         room = most - prompt_length
         return room if wanted is None or wanted > room else wanted
 
-    def picture_hashes(self, pictures: Pictures) -> list[str]:
-        from tokmap.engines.vllm.pictures.hashes import content_hash
+    def picture_hashes(self, pictures: Pictures) -> dict[str, list[str]]:
+        from tokmap.engines.vllm.pictures import hashes
 
-        return [
-            content_hash(file, self.options.engine_model) if source.uuid is None else f"uuid:{source.uuid}"
-            for file, source in zip(pictures.files, pictures.sources, strict=True)
-        ]
+        return hashes.by_modality(pictures, self.model.info, self.options)
 
     def _truncates(self, api: Api | None) -> bool:
         return self.reader.truncates_chats or api is None or api == "responses"

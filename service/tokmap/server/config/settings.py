@@ -62,6 +62,14 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     default_chat_template_kwargs: Annotated[
         dict[str, Any], _flag("Template variables that a request may override.", metavar="JSON")
     ] = {}
+    mm_processor_kwargs: Annotated[
+        dict[str, Any],
+        _flag("The engine's flag of this name, which changes pictures' sizes.", metavar="JSON"),
+    ] = {}
+    media_io_kwargs: Annotated[
+        dict[str, dict[str, Any]],
+        _flag("The engine's flag of this name, which enters pictures' hashes.", metavar="JSON"),
+    ] = {}
     trust_request_chat_template: Annotated[bool, _flag("Let requests bring their own template.")] = False
     reasoning_parser: Annotated[
         str | None, _flag("SGLang's flag, which decides how `thinking` is rendered.", metavar="NAME")

@@ -77,6 +77,8 @@ class Model:
             tool_call_parser=settings.tool_call_parser,
             allow_auto_truncate=settings.allow_auto_truncate,
             engine_model=settings.engine_model or self.compiled.info.hub_id or self.name,
+            mm_processor_kwargs=settings.mm_processor_kwargs,
+            media_io_kwargs=settings.media_io_kwargs,
             engine=settings.engine,
             max_length=self.max_length,
         )

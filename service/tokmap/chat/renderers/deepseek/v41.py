@@ -1,16 +1,20 @@
 """DeepSeek V4.1's format. It keeps typed tokens as text."""
 
+import itertools
 from typing import Any
 
+from tokmap.chat.pictures import UnsupportedPart
 from tokmap.chat.renderer import Conversation, Message, Prompt, Verbatim
 from tokmap.chat.renderers.deepseek.markup import BEFORE_FORMAT, Dsml, Quote, as_json, grounded, schemas
-from tokmap.chat.renderers.deepseek.turns import Turn, numbered
+from tokmap.chat.renderers.deepseek.turns import Turn, merged, numbered
 from tokmap.chat.renderers.deepseek.v4 import V4Renderer, with_tools
 from tokmap.errors import InputError
 
 Tools = list[dict[str, Any]]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
+_PICTURE = "<｜deepseek_image｜>"
+_PICTURE_PARTS = ("image_url", "input_image")
 _EFFORTS = {None: 75, "none": 75, "low": 50, "high": 75, "xhigh": 75, "max": 100}
 
 
@@ -26,7 +30,7 @@ class V41Renderer(V4Renderer):
         messages = conversation.messages
         if conversation.is_open and messages[-1]["role"] != "assistant":
             raise InputError("only an assistant's message can be continued", "continue_final_message")
-        turns = numbered([_turn(message, conversation.is_untrusted) for message in messages], conversation)
+        turns = numbered([_turn(message, conversation) for message in messages], conversation)
         if not tools:
             return turns
         listed = [_schema(tool) for tool in tools if not _is_deferred(tool)]
@@ -59,14 +63,39 @@ class V41Renderer(V4Renderer):
         return not following if turn.role == "assistant" else turn.role != "system" or at > 0
 
 
-def _turn(message: Message, untrusted: bool) -> Turn:
+def picture_order(messages: list[Message]) -> list[int]:
+    """For each picture of the prompt, which of the messages' it is. Results are put in their calls' order."""
+    numbers, turns = itertools.count(), []
+    for message in messages:
+        content: Prompt = [next(numbers) for part in _parts(message) if _is_picture(part)]
+        if content and message["role"] not in ("user", "tool"):
+            raise UnsupportedPart("For DeepSeek V4.1, only a user's message or a result may have a picture")
+        calls, call_id = message.get("tool_calls"), message.get("tool_call_id")
+        turns.append(Turn(message["role"], content, message.get("task"), calls=calls, call_id=call_id))
+    return [span for turn in merged(turns) for span in turn.content if isinstance(span, int)]
+
+
+def _parts(message: Message) -> list[Any]:
+    content = message.get("content")
+    return [] if isinstance(content, str | None) else content
+
+
+def _is_picture(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in _PICTURE_PARTS
+
+
+def _turn(message: Message, conversation: Conversation) -> Turn:
     role, content = message["role"], message.get("content")
     if role not in _ROLES:
         raise InputError(f"DeepSeek V4.1 has no role {role[:100]!r}", "messages")
-    if not isinstance(content, str | None):
-        content = "\n\n".join(map(_text, content))
-    grounds = role == "assistant" and not untrusted
-    turn = Turn(role, grounded(content, grounds))
+    grounds = role == "assistant" and not conversation.is_untrusted
+    if isinstance(content, str | None):
+        turn = Turn(role, grounded(content, grounds))
+    elif conversation.pictures:
+        parts = ([_PICTURE] if _is_picture(part) else grounded(_text(part), grounds) for part in content)
+        turn = Turn(role, [span for part in parts for span in ("\n\n", *part)][1:])
+    else:
+        turn = Turn(role, grounded("\n\n".join(map(_text, content)), grounds))
     if len(message) == 2 and "content" in message:
         return turn
     turn.task, turn.tools = message.get("task"), message.get("tools")
@@ -80,7 +109,7 @@ def _turn(message: Message, untrusted: bool) -> Turn:
 def _text(part: Any) -> str:
     kind = part.get("type") if isinstance(part, dict) else None
     if kind not in ("text", "input_text", "output_text", "tool_reference"):
-        raise InputError("DeepSeek V4.1 takes only text and tool_reference parts", "messages")
+        raise InputError("DeepSeek V4.1 takes only text, picture and tool_reference parts", "messages")
     return part.get("name" if kind == "tool_reference" else "text") or ""
 
 
@@ -100,8 +129,7 @@ def _updates(sent: list[Message], known: Tools) -> dict[int, list[Turn]]:
     updates = {}
     pending = []
     for at, message in enumerate(sent):
-        parts = message.get("content")
-        for part in () if isinstance(parts, str | None) else parts:
+        for part in _parts(message):
             if part["type"] == "tool_reference":
                 if part["name"] not in by_name:
                     raise InputError(f"the tool_reference {part['name'][:100]!r} is not a tool", "messages")

@@ -31,9 +31,16 @@ class Thought(NamedTuple):
     closed: bool = True
 
 
+class Picture:
+    """Where a picture stands among a turn's parts."""
+
+
+Part = str | Thought | Picture
+
+
 class Turn(msgspec.Struct):
     role: str
-    content: str | list[str | Thought]
+    content: str | list[Part]
     calls: Sequence[ToolCall] = ()
     # Of a tool's result.
     call_id: str = ""
@@ -42,7 +49,7 @@ class Turn(msgspec.Struct):
     index: int = -1
 
 
-def read(messages: list[dict[str, Any]], version: int) -> list[Turn]:
+def read(messages: list[dict[str, Any]], version: int, has_pictures: bool = False) -> list[Turn]:
     results = []
     for message in messages:
         role, content = message.get("role"), message.get("content")
@@ -51,7 +58,11 @@ def read(messages: list[dict[str, Any]], version: int) -> list[Turn]:
         elif type(role) is not str or role not in _MAY_FOLLOW:
             raise _invalid("a role must be system, developer, user, assistant or tool")
         if type(content) is not str:
-            content = [] if content is None and role == "assistant" else _parts(content, role, version)
+            content = (
+                []
+                if content is None and role == "assistant"
+                else _parts(content, role, version, has_pictures)
+            )
         turn = Turn(role, content)
         if role == "assistant" and (len(message) > 2 or not content or "content" not in message):
             _read_assistant(turn, message, version)
@@ -66,7 +77,7 @@ def read(messages: list[dict[str, Any]], version: int) -> list[Turn]:
 
 
 def merged(conversation: list[Turn], version: int) -> list[Turn]:
-    """Each turn's content becomes a string, unless it has thoughts."""
+    """Each turn's content becomes a string, unless it has thoughts or pictures."""
     between_parts = "" if version >= 15 else "\n\n"
     results: list[Turn] = []
     call_order: dict[str, int] = {}
@@ -76,6 +87,9 @@ def merged(conversation: list[Turn], version: int) -> list[Turn]:
             first = group[0]
             if len(group) > 1 or type(first.content) is not str:
                 first.content = _joined(group, between_parts)
+                match first.content:
+                    case [str() as text, Picture() as picture, ""]:
+                        first.content = [picture, text]
                 first.calls = tuple(call for turn in group for call in turn.calls)
             results.append(first)
             if role == "assistant" and first.calls:
@@ -87,7 +101,10 @@ def merged(conversation: list[Turn], version: int) -> list[Turn]:
             if type(turn.content) is not str:
                 turn.content = _joined([turn], between_parts)
         if role == "tool" and version >= 11:
+            pictured = [id(turn) for turn in group if type(turn.content) is not str]
             group.sort(key=lambda turn: call_order.get(turn.call_id, len(conversation)))
+            if pictured and pictured != [id(turn) for turn in group if type(turn.content) is not str]:
+                raise pictures.UnsupportedPart("Results with pictures must come in the order of their calls")
             call_order = {}
         results += group
     return results
@@ -115,10 +132,10 @@ def _read_assistant(turn: Turn, message: dict[str, Any], version: int) -> None:
         raise _invalid("before version 7, an assistant's message has either content or tool_calls")
 
 
-def _parts(content: object, role: str, version: int) -> list[str | Thought]:
+def _parts(content: object, role: str, version: int, has_pictures: bool) -> list[Part]:
     if not isinstance(content, list | tuple):
         raise _invalid("content must be a string or a list of parts")
-    parts: list[str | Thought] = []
+    parts: list[Part] = []
     for part in content:
         kind = required(part, dict, "messages: a part").get("type")
         if kind == "text":
@@ -128,10 +145,14 @@ def _parts(content: object, role: str, version: int) -> list[str | Thought]:
                 raise _invalid(f"version {version} takes no thinking part in a {role} message")
             closed = required(part.get("closed", True), bool, "messages: a part's closed")
             parts.append(Thought(required(part.get("thinking"), str, "messages: a part's thinking"), closed))
+        elif kind == "image_url" and has_pictures:
+            if not (version >= 3 if role == "user" else role == "tool" and version >= 15):
+                raise _invalid(f"version {version} takes no picture in a {role} message")
+            parts.append(Picture())
         elif kind in _MEDIA:
             raise pictures.refusal(kind, "messages: a part")
         else:
-            raise _invalid("a part's type must be text or thinking")
+            raise _invalid("a part's type must be text, thinking or image_url")
     return parts
 
 
@@ -181,13 +202,13 @@ def _check_results_by_id(conversation: list[Turn]) -> None:
                 raise _invalid("two calls of one message have the same id")
 
 
-def _joined(group: list[Turn], between_parts: str) -> str | list[str | Thought]:
-    results: list[str | Thought] = []
+def _joined(group: list[Turn], between_parts: str) -> str | list[Part]:
+    results: list[Part] = []
     texts: list[str] = []
     for turn in group:
         separator = "\n\n"
         for part in [turn.content] if isinstance(turn.content, str) else turn.content:
-            if isinstance(part, Thought):
+            if not isinstance(part, str):
                 results += "".join(texts), part
                 texts.clear()
             elif part:

@@ -6,7 +6,7 @@ from tokmap.chat.checks import json_only, optional
 from tokmap.chat.renderer import Budget, ChatModel, Conversation, OverBudget, Prompt, Renderer
 from tokmap.chat.renderers.mistral import schemas
 from tokmap.chat.renderers.mistral.conversation import function_name, merged, read
-from tokmap.chat.renderers.mistral.writer import CONTROL_TOKENS, THINKING_TOKENS, Writer, dumps
+from tokmap.chat.renderers.mistral.writer import CONTROL_TOKENS, PICTURE, THINKING_TOKENS, Writer, dumps
 from tokmap.chat.renderers.tool_texts import ToolTexts
 from tokmap.errors import InputError, UnsupportedError
 
@@ -41,7 +41,7 @@ class MistralRenderer(Renderer):
         needed = [
             token for since, tokens in CONTROL_TOKENS.items() if since <= self._version for token in tokens
         ]
-        found = {token: model.token_to_id(token) for token in (*needed, *THINKING_TOKENS)}
+        found = {token: model.token_to_id(token) for token in (*needed, *THINKING_TOKENS, PICTURE)}
         ids = {token: token_id for token, token_id in found.items() if token_id is not None}
         if missing := [token for token in needed if token not in ids]:
             raise UnsupportedError(
@@ -53,7 +53,7 @@ class MistralRenderer(Renderer):
     def render(self, conversation: Conversation, budget: Budget | None = None) -> Prompt:
         arguments = conversation.variables
         tools: Any = arguments.get("tools")
-        turns = read(conversation.messages, self._version)
+        turns = read(conversation.messages, self._version, bool(conversation.pictures))
         if (turns[-1].role == "assistant") != conversation.is_open:
             raise InputError(
                 "in Mistral's format, a chat ends with the assistant's message "

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tokmap.chat.renderer import Prompt, Text
-from tokmap.chat.renderers.mistral.conversation import Thought, Turn
+from tokmap.chat.renderers.mistral.conversation import Part, Picture, Thought, Turn
 from tokmap.chat.renderers.turns import ToolCall
 from tokmap.chat.tracing import marks
 from tokmap.errors import InputError
@@ -23,6 +23,7 @@ CONTROL_TOKENS = {
     15: ("[MODEL_SETTINGS]", "[/MODEL_SETTINGS]"),
 }
 THINKING_TOKENS = ("[THINK]", "[/THINK]")
+PICTURE = "[IMG]"
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -71,7 +72,7 @@ class Writer:
             elif version == 1:
                 out.append(Text(f"[INST] {content} [/INST]"))
             else:
-                out += ids["[INST]"], Text(str(content)), ids["[/INST]"]
+                out += ids["[INST]"], *self._spans(content), ids["[/INST]"]
         if open_ended:
             out.pop()
         return out
@@ -87,7 +88,10 @@ class Writer:
             user = next(
                 turn for turn in (turns if self._version == 1 else turns[::-1]) if turn.role == "user"
             )
-            user.content = f"{system}\n\n{user.content}"
+            content = user.content
+            user.content = (
+                f"{system}\n\n{content}" if isinstance(content, str) else [f"{system}\n\n", *content]
+            )
         return turns
 
     def _assistant(self, turn: Turn, out: Prompt) -> None:
@@ -120,7 +124,7 @@ class Writer:
             raise InputError("version 1 of Mistral's format has no tool messages", "messages")
         out.append(ids["[TOOL_RESULTS]"])
         if version >= 13:
-            out.append(Text(content))
+            out += self._spans(turn.content)
         elif version >= 7:
             out += Text(turn.call_id), ids["[TOOL_CONTENT]"], Text(content)
         elif version == 3:
@@ -134,16 +138,20 @@ class Writer:
         text = dumps(parsed)
         return Text(_SURROGATE.sub("\ufffd", text) if self._is_tekken and not text.isascii() else text)
 
-    def _spans(self, content: str | list[str | Thought]) -> Prompt:
+    def _spans(self, content: str | list[Part]) -> Prompt:
         if isinstance(content, str):
             return [Text(content)] if content else []
-        if not all(token in self._ids for token in THINKING_TOKENS):
-            raise InputError("this Mistral tokenizer has no tokens for reasoning", "messages")
         spans: Prompt = []
         for part in content:
             if isinstance(part, Thought):
+                if not all(token in self._ids for token in THINKING_TOKENS):
+                    raise InputError("this Mistral tokenizer has no tokens for reasoning", "messages")
                 spans += self._ids["[THINK]"], *self._spans(part.text)
                 spans += [self._ids["[/THINK]"]] if part.closed else []
+            elif isinstance(part, Picture):
+                if PICTURE not in self._ids:
+                    raise InputError("this Mistral tokenizer has no tokens for pictures", "messages")
+                spans.append(self._ids[PICTURE])
             else:
                 spans += self._spans(part)
         return spans

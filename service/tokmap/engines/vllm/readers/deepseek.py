@@ -1,11 +1,11 @@
 """Chats for DeepSeek's formats."""
 
 from tokmap.chat.checks import optional
-from tokmap.chat.renderer import Budget, Conversation, Message
+from tokmap.chat.renderer import Budget, Conversation, Message, PictureSource
 from tokmap.chat.renderers.deepseek import v4, v32, v41
 from tokmap.engines.engine import Api
 from tokmap.engines.requests.chat import Chat
-from tokmap.engines.vllm import messages, tools
+from tokmap.engines.vllm import messages, pictures, tools
 from tokmap.engines.vllm.readers.reader import Reader
 from tokmap.errors import InputError
 
@@ -47,9 +47,14 @@ class V41Reader(Reader):
 
     def read(self, api: Api, chat: Chat, untrusted: bool, budget: Budget | None) -> Conversation:
         arguments = self.arguments(api, chat)
-        checked = messages.rewritten(chat.messages, as_parts=False, knows_developer=True)
+        picture = pictures.placeholder(self.model.info)
+        checked = messages.rewritten(chat.messages, as_parts=True, knows_developer=True, picture=picture)
         turns = [_v41_message(api, *both) for both in zip(chat.messages, checked, strict=True)]
         return Conversation(turns, arguments, chat.continue_final_message, untrusted)
+
+    def find_pictures(self, chat: Chat) -> list[PictureSource]:
+        found = super().find_pictures(chat)
+        return [found[index] for index in v41.picture_order(chat.messages)] if found else found
 
 
 def _v41_message(api: Api, sent: Message, rewritten: Message) -> Message:

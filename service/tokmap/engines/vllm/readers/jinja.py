@@ -3,13 +3,12 @@
 import contextlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tokmap.chat import pictures
 from tokmap.chat.renderer import Budget, ChatModel, Conversation, Message, OverBudget
 from tokmap.chat.renderers.jinja.renderer import JinjaConversation, JinjaRenderer
 from tokmap.engines.engine import Api
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
-from tokmap.engines.vllm import messages, request
+from tokmap.engines.vllm import messages, pictures, request
 from tokmap.engines.vllm.readers.reader import Reader
 from tokmap.engines.vllm.templates import selection
 from tokmap.errors import TokmapError

@@ -2,12 +2,13 @@
 
 import msgspec
 
-from tokmap.chat.renderer import Budget, Conversation, Message
+from tokmap.chat.pictures.families import IN_MISTRAL_FORMAT
+from tokmap.chat.renderer import Budget, Conversation, Message, PictureSource
 from tokmap.chat.renderers import turns
 from tokmap.chat.renderers.mistral.renderer import MistralRenderer
 from tokmap.engines.engine import Api
 from tokmap.engines.requests.chat import Chat
-from tokmap.engines.vllm import request, tools
+from tokmap.engines.vllm import pictures, request, tools
 from tokmap.engines.vllm.readers.reader import Reader
 from tokmap.engines.vllm.readers.validation import has_iterators
 from tokmap.errors import InputError
@@ -38,6 +39,12 @@ class MistralReader(Reader):
         arguments["response_format"] = chat.response_format
         messages = [_message(api, message) for message in chat.messages]
         return Conversation(messages, arguments, chat.continue_final_message, untrusted)
+
+    def find_pictures(self, chat: Chat) -> list[PictureSource]:
+        # With a config.json in place of params.json, vLLM would expand each picture twice.
+        info = self.model.info
+        has_own_config = info.model_type is None or (info.mistral and info.mistral.weights)
+        return pictures.find(chat, IN_MISTRAL_FORMAT if has_own_config else None, self.options)
 
 
 def _message(api: Api, message: Message) -> Message:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from tokmap.chat.renderer import Budget, ChatModel, Conversation, Message, Renderer
+from tokmap.chat.pictures.families import BY_MODEL_TYPE
+from tokmap.chat.renderer import Budget, ChatModel, Conversation, Message, PictureSource, Renderer
 from tokmap.engines.engine import Api
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
-from tokmap.engines.vllm import request
+from tokmap.engines.vllm import pictures, request
 from tokmap.errors import UnsupportedError
 
 
@@ -48,6 +49,10 @@ class Reader:
     def read_responses(self, body: Mapping[str, Any]) -> Conversation | None:
         """None unless the format has its own way with these requests, without a chat."""
         return None
+
+    def find_pictures(self, chat: Chat) -> list[PictureSource]:
+        """Of a chat that has been read, in the order in which the prompt has them."""
+        return pictures.find(chat, BY_MODEL_TYPE.get(self.model.info.model_type), self.options)
 
     def follows_references(self) -> bool:
         """Whether the format prints a tool's definition for a tool_reference part."""

@@ -137,7 +137,8 @@ def render_chat(
         call, options, request_id or _request_id("chatcmpl", call, options), ids, offsets, room
     )
     if pictures:
-        rendered.features = Features({"image": engine.picture_hashes(pictures)}, {"image": pictures.places()})
+        hashes = engine.picture_hashes(pictures)
+        rendered.features = Features(hashes, dict.fromkeys(hashes, pictures.places()))
     return Reply(msgspec.json.encode(rendered), len(ids))
 
 
