@@ -24,15 +24,21 @@ _RESERVED = 6
 class Sglang(Engine):
     name = "sglang"
     has_offsets = False
-    unknown_fields = ("add_generation_prompt", "add_special_tokens", "kv_transfer_params", "suffix")
+    unknown_fields = (
+        "add_generation_prompt",
+        "add_special_tokens",
+        "kv_transfer_params",
+        "suffix",
+        "budget_tokens",
+    )
 
     def __init__(self, model: ChatModel, options: ChatOptions, refusal: str | None = None) -> None:
         super().__init__(model, options, refusal)
         self.renderer, self.cuts_unasked = Renderer(model), options.allow_auto_truncate
         if refusal is None:
             try:
-                self._reader: Reader = choice.reader_of(model, options)
-                self.renderer = FramedRenderer(self._reader.format(model))
+                self.reader: Reader = choice.reader_of(model, options)
+                self.renderer = FramedRenderer(self.reader.format(model))
             except TokmapError as error:
                 self.refusal = str(error)
 
@@ -53,7 +59,7 @@ class Sglang(Engine):
     ) -> Conversation:
         if self.refusal:
             raise UnsupportedError(self.refusal)
-        reader = self._reader
+        reader = self.reader
         if isinstance(request, Chat):
             completion = completion_of(request, twice=api == "tokenize")
             if (
@@ -74,6 +80,9 @@ class Sglang(Engine):
             return converted
         else:
             completion = converted
+        is_constrained = (completion.response_format or {}).get("type", "text") != "text"
+        if is_constrained and completion.tool_choice in (None, "required") and api != "tokenize":
+            raise InputError("a tool_choice that forces a call excludes a response_format", "tool_choice")
         self._settle_variables(completion)
         if isinstance(request, Chat) and request.input_ids is not None:
             return self._given(request.input_ids, untrusted)
@@ -84,7 +93,7 @@ class Sglang(Engine):
         return made
 
     def simple_conversation(self, messages: list[Message], budget: Budget | None) -> Conversation:
-        short = None if self.refusal else self._reader.read_simple(messages)
+        short = None if self.refusal else self.reader.read_simple(messages)
         return short or super().simple_conversation(messages, budget)
 
     def cut(self, api: Api | None, lengths: Lengths) -> Cut | None:
@@ -122,7 +131,7 @@ class Sglang(Engine):
 
     def _settle_variables(self, completion: Completion) -> None:
         """The request's effort and variables, then the server's defaults."""
-        options, kwargs, traits = self.options, completion.kwargs, self._reader.traits
+        options, kwargs, traits = self.options, completion.kwargs, self.reader.traits
         defaults, switch = options.default_kwargs, traits and traits.thinking
         is_own = "chat_template" in kwargs and kwargs["chat_template"] != defaults.get("chat_template", ...)
         if is_own and not options.trust_request_template:

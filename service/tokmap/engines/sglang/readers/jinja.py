@@ -75,7 +75,7 @@ class JinjaReader(Reader):
 
     def read_simple(self, messages: list[Message]) -> Conversation | None:
         is_usual = messages[-1]["role"] != "assistant" and not (self.is_multimodal and any(self.ends))
-        if self.options.default_kwargs or not is_usual:
+        if self.options.default_kwargs or self.options.reasoning_parser == "hunyuan" or not is_usual:
             return None
         return JinjaConversation(messages, self._variables, template=self._traits.template)
 

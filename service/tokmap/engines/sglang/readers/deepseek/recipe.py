@@ -66,11 +66,28 @@ class V4Recipe(V4Renderer):
             prompt.append(ASSISTANT + (THINK if thinks else END_THINK))
         return [*prompt, f"<｜{task}｜>"] if task else prompt
 
+    def respelled(self, text: str) -> str:
+        """Where Python's JSON has 1e-05 and 1e-07, V4's has 0.00001 and 1e-7."""
+        return _STRING_OR_SMALL_NUMBER.sub(_as_rust_spells, text) if "e-0" in text else text
+
+    def written_calls(self, calls: list[dict[str, Any]]) -> Prompt:
+        """V4 has no empty line in a call without arguments."""
+        return [span for span in self.dsml.calls(calls, Verbatim, self._json) if span != "\n"]
+
+    def _json(self, value: Any) -> str:
+        return self.respelled(as_json(value))
+
     def _appendix(self, tools: list[dict[str, Any]], response_format: Any) -> Prompt:
         """What follows the text of the first system message."""
         listed = Turn("system", [], tools=[{"function": function} for function in tools])
-        spans = self._told(listed, lambda text: Verbatim(_respelled(text)), is_first=True) if tools else []
-        return spans if response_format is None else [*spans, BEFORE_FORMAT, Verbatim(_json(response_format))]
+        spans = (
+            self._told(listed, lambda text: Verbatim(self.respelled(text)), is_first=True) if tools else []
+        )
+        return (
+            spans
+            if response_format is None
+            else [*spans, BEFORE_FORMAT, Verbatim(self._json(response_format))]
+        )
 
     def _reply(self, message: Message, reasons: bool, is_open: bool, grounds: bool) -> Prompt:
         spans = grounded(message.get("reasoning_content"), grounds) if reasons else []
@@ -78,13 +95,16 @@ class V4Recipe(V4Renderer):
             spans.append(END_THINK)
         spans += grounded(message["content"], grounds)
         if calls := message.get("tool_calls"):
-            parsed = [{"function": _parsed(call["function"])} for call in calls]
-            spans += self.dsml.calls(parsed, Verbatim, _json)
+            spans += self.written_calls([{"function": _parsed(call["function"])} for call in calls])
         return spans if is_open else [*spans, EOS]
 
 
 class V41Recipe(V4Recipe, V41Renderer):
-    pass
+    def respelled(self, text: str) -> str:
+        return text
+
+    def written_calls(self, calls: list[dict[str, Any]]) -> Prompt:
+        return self.dsml.calls(calls, Verbatim)
 
 
 def _parsed(function: dict[str, Any]) -> dict[str, Any]:
@@ -111,16 +131,7 @@ def _finite(digits: str) -> float:
     return number
 
 
-def _json(value: Any) -> str:
-    return _respelled(as_json(value))
-
-
-def _respelled(text: str) -> str:
-    """Where Python writes 1e-05 and 1e-07, Rust writes 0.00001 and 1e-7."""
-
-    def respell(found: re.Match[str]) -> str:
-        if not (number := found[1]):
-            return found[0]
-        return f"{Decimal(number):f}" if number.endswith("5") else number.replace("e-0", "e-")
-
-    return _STRING_OR_SMALL_NUMBER.sub(respell, text) if "e-0" in text else text
+def _as_rust_spells(found: re.Match[str]) -> str:
+    if not (number := found[1]):
+        return found[0]
+    return f"{Decimal(number):f}" if number.endswith("5") else number.replace("e-0", "e-")

@@ -1,6 +1,8 @@
 """Chats for DeepSeek V4 and V4.1, checked and tidied as by SGLang and then by the deepseek-recipe library."""
 
+import itertools
 import re
+from operator import itemgetter
 from typing import Any
 
 from tokmap.chat.renderer import Budget, Conversation, Message, Text
@@ -21,6 +23,8 @@ _AFTER_BILLING = re.compile("\n|You are")
 
 class V4Reader(Reader):
     format = recipe.V4Recipe
+    # By their ids.
+    sorts_calls = True
 
     def read(self, completion: Completion, untrusted: bool, budget: Budget | None) -> Framed:
         given, last = completion.messages, completion.messages[-1]
@@ -33,7 +37,7 @@ class V4Reader(Reader):
                 reply, continues = given.pop()["content"], False
         if is_last and continues:
             last["prefix"] = True
-        messages = self.tidied(_turns(given, completion))
+        messages = self.tidied(_turns(given, completion, self.sorts_calls))
         tools = functions.described(completion.shown_tools(), completion.response_format, budget)
         is_open = _is_open(messages, bool(tools), completion)
         variables = {
@@ -48,10 +52,14 @@ class V4Reader(Reader):
         return framed(Conversation(messages, variables, is_open, untrusted), after=after)
 
     def tidied(self, messages: list[Message]) -> list[Message]:
-        """V4 has one system message, at the start."""
+        """V4 has one system message, at the start, and of a run of the user's only those with a text."""
         texts = [message["content"] for message in messages if message["role"] == "system"]
-        others = [message for message in messages if message["role"] != "system"]
-        return [{"role": "system", "content": "\n\n".join(texts)}, *others] if texts else others
+        kept = [{"role": "system", "content": "\n\n".join(texts)}] if texts else []
+        others = (message for message in messages if message["role"] != "system")
+        for role, group in itertools.groupby(others, itemgetter("role")):
+            run = [*group]
+            kept += [each for each in run if each["content"]] or run[:1] if role == "user" else run
+        return kept
 
     def number_as_effort(self, number: float) -> int:
         raise InputError("DeepSeek V4's reasoning effort must be a name", "reasoning_effort")
@@ -69,6 +77,7 @@ class V4Reader(Reader):
 class V41Reader(V4Reader):
     format = recipe.V41Recipe
     loads_tools = True
+    sorts_calls = False
 
     def tidied(self, messages: list[Message]) -> list[Message]:
         roles = [None, *(message["role"] for message in messages)]
@@ -84,7 +93,7 @@ class V41Reader(V4Reader):
         raise InputError("a reasoning effort is from 1 to 100, or from 0.0 to 0.99", "reasoning_effort")
 
 
-def _turns(given: list[Message], completion: Completion) -> list[Message]:
+def _turns(given: list[Message], completion: Completion, sorts_calls: bool) -> list[Message]:
     """Each content becomes a string, and the results of calls follow them in their order."""
     if not given:
         raise InputError("a message must come before the one that is continued", "messages")
@@ -109,6 +118,8 @@ def _turns(given: list[Message], completion: Completion) -> list[Message]:
                 raise InputError(
                     "each call needs an id of its own, and one tool message after it", "messages"
                 )
+            if sorts_calls:
+                calls.sort(key=itemgetter("id"))
             messages += (results[call["id"]] | {"content": _text(results[call["id"]])} for call in calls)
     return messages
 
