@@ -1,81 +1,126 @@
 """tokmap verify --against URL: the same requests through a running engine and through tokmap's own routes."""
 
-import http.client
+import asyncio
+import contextlib
 import json
 import re
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import click
-import orjson
 
+from tokmap import engines
 from tokmap.cli.common import first_difference, say, texts
 from tokmap.corpora.blocks import without_ending
+from tokmap.engines.live import EngineServer
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api.call import Call, Headers, run
+from tokmap.server.api.call import Call, Headers, Reply, run
 from tokmap.server.api.routes import TASKS
 from tokmap.server.config.configuration import resolve
+from tokmap.server.following import results
+from tokmap.server.following.asking import Asked, Asker, CannotAsk
+from tokmap.server.following.link import Link, NoAnswer, Response, at_most
 from tokmap.server.models.catalog import ANY_NAME, Catalog
 from tokmap.verify.engine_requests import CHAT, COMPLETION, Body, built_in, route_of
 
 _TIMEOUT_SECONDS = 120
+_HAS_ROOM = at_most(1 << 30)
 _CONTEXT_IDS = 12
-_INSTEAD = {CHAT: "/tokenize", COMPLETION: "/tokenize"}
 _NOT_BLANK = re.compile(r"\S")
 
 
-@dataclass
-class _Answer:
-    status: int
-    body: bytes
-
-    @property
-    def reason(self) -> str:
-        text = self.body[:300].decode(errors="replace")
-        return f"{self.status} {text if text.isprintable() else repr(text)}"
-
-    def prompts(self) -> list[list[int]]:
-        reply = orjson.loads(self.body)
-        results = reply if isinstance(reply, list) else [reply]
-        return [list(map(int, result.get("token_ids") or result["tokens"])) for result in results]
-
-    def picture_hashes(self) -> Any:
-        reply = orjson.loads(self.body)
-        features = reply.get("features") if isinstance(reply, dict) else None
-        return features.get("mm_hashes") if isinstance(features, dict) else None
-
-
 def against_engine(
-    file: str, url: str, requests_file: str | None, key: str | None, chat_settings: dict[str, Any]
+    file: str, url: str, requests_file: str | None, key: str | None, flags: dict[str, Any]
 ) -> None:
-    settings = resolve({"sources": f"model={file}", "alias": ANY_NAME, **chat_settings}).settings
-    models = Catalog(settings)
-    model = models.find(None).for_engine
-    url = url.rstrip("/").removesuffix("/v1")
-    compared = refused = ids = 0
-    for place, path, request in _built_in(model) if requests_file is None else _requests(requests_file):
-        body = json.dumps(request).encode()
-        theirs = _post(url + path, body, key)
-        # `vllm serve` has the render routes only with --enable-scale-out.
-        if theirs.status in (403, 404, 405) and b"NotFoundError" not in theirs.body and path in _INSTEAD:
-            path = _INSTEAD[path]
-            theirs = _post(url + path, body, key)
-        if theirs.status == 400:
-            say(f"Not compared: the engine refuses {place}: {theirs.reason}")
-            refused += 1
-            continue
-        if theirs.status != 200:
-            raise click.ClickException(f"{url}{path} answered {place} with {theirs.reason}")
-        reply = run(*TASKS[path], Call(body, Headers(), settings, models))
-        ids += _compare(model, f"{place} ({path})", _Answer(reply.status, reply.body), theirs)
-        compared += 1
-    if not compared:
-        raise click.ClickException(f"nothing in {requests_file or 'the built-in requests'} was compared")
-    remark = f"; the engine refused {refused:,} more" if refused else ""
-    click.echo(f"Same ids as the engine: {compared:,} requests, {ids:,} ids{remark}")
+    async def verify() -> None:
+        link = Link(url.rstrip("/").removesuffix("/v1"), key and key.strip())
+        async with contextlib.aclosing(link):
+            server = await _server(link)
+            given = {"sources": f"model={file}", "alias": ANY_NAME, **flags}
+            if not flags.get("engine") and server.name != "vllm":
+                say(f"Comparing as with --engine {server.name}, which is the engine at that URL")
+                given["engine"] = server.name
+            await _Comparison(link, server, given).run(requests_file)
+
+    try:
+        asyncio.run(verify())
+    except NoAnswer as error:
+        raise click.ClickException(f"no answer from {url}: {error}") from None
+
+
+async def _server(link: Link) -> EngineServer:
+    match await link.get("/v1/models"):
+        case {"data": [{"owned_by": str(owner)}, *_]}:
+            return engines.server_class(owner)()
+    return engines.server_class(None)()
+
+
+class _Comparison:
+    def __init__(self, link: Link, server: EngineServer, flags: dict[str, Any]) -> None:
+        self._settings = resolve(flags).settings
+        self._models = Catalog(self._settings)
+        self._model = self._models.find(None).for_engine
+        self._asker = Asker(link, server, [], self._run_here)
+
+    async def run(self, requests_file: str | None) -> None:
+        compared = left_out = ids = 0
+        requests = _built_in(self._model) if requests_file is None else _requests(requests_file)
+        for place, path, request in requests:
+            try:
+                everything = await self._ask(path, json.dumps(request).encode())
+            except CannotAsk as error:
+                say(f"Not compared: the engine gives no ids for {place}: {error}")
+                left_out += 1
+                continue
+            for asked in everything:
+                ids += await self._compare(f"{place} ({asked.path})", asked)
+            compared += 1
+        if not compared:
+            raise click.ClickException(f"nothing in {requests_file or 'the built-in requests'} was compared")
+        remark = f"; the engine gave none for {left_out:,} more" if left_out else ""
+        click.echo(f"Same ids as the engine: {compared:,} requests, {ids:,} ids{remark}")
+
+    async def _run_here(self, task: str, headers: Headers, body: bytes) -> Reply:
+        return run(*TASKS[task], Call(body, headers, self._settings, self._models))
+
+    async def _ask(self, path: str, body: bytes) -> list[Asked]:
+        try:
+            everything = await self._asker.ask(path, Headers(), body, _TIMEOUT_SECONDS, _HAS_ROOM)
+        except CannotAsk:
+            if path != CHAT:
+                raise
+            # The engine's route for counting reads this chat in its own way, which tokmap's follows too.
+            return await self._ask(self._asker.server.tokenize, body)
+        if not everything:
+            raise CannotAsk("it holds no text")
+        for asked in everything:
+            if asked.response.status == 400:
+                raise CannotAsk(_reason(asked.response))
+        return everything
+
+    async def _compare(self, place: str, asked: Asked) -> int:
+        if asked.response.status != 200:
+            raise click.ClickException(f"the engine answered {place} with {_reason(asked.response)}")
+        reply = await self._run_here(asked.path, Headers(), asked.body)
+        if reply.status != 200:
+            raise click.ClickException(f"the engine answers {place}, but tokmap refuses it: {_reason(reply)}")
+        ours, theirs = (results.read(asked.path, each.body) for each in (reply, asked.response))
+        if len(ours) != len(theirs):
+            raise click.ClickException(f"{place} has {len(ours)} prompts, and the engine gave {len(theirs)}")
+        for number, (our, their) in enumerate(zip(ours, theirs, strict=True), 1):
+            where = f"prompt {number} of {place}" if len(ours) > 1 else place
+            if our.ids != their.ids:
+                _show_difference(self._model, where, our.ids, their.ids)
+                raise click.ClickException("the ids differ from the engine's")
+        if results.compare(place, asked.path, ours, theirs):
+            advice = "--engine-model must be the engine's own --model"
+            raise click.ClickException(f"the hashes of the pictures in {place} differ; {advice}")
+        return sum(result.count for result in ours)
+
+
+def _reason(answer: Response | Reply) -> str:
+    text = answer.body[:300].decode(errors="replace")
+    return f"{answer.status} {text if text.isprintable() else repr(text)}"
 
 
 def _built_in(model: CompiledModel) -> Iterator[tuple[str, str, Body]]:
@@ -109,39 +154,6 @@ def _json_values(name: str, text: str) -> Iterator[Any]:
         except (ValueError, RecursionError) as error:
             raise click.ClickException(f"{name} is not valid JSON: {error}") from None
         yield from value if isinstance(value, list) else [value]
-
-
-def _post(url: str, body: bytes, key: str | None) -> _Answer:
-    try:
-        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-        if key:
-            request.add_unredirected_header("Authorization", f"Bearer {key.strip()}")
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-            return _Answer(response.status, response.read())
-    except urllib.error.HTTPError as error:
-        return _Answer(error.code, error.read())
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise click.ClickException(f"no answer from {url}: {getattr(error, 'reason', error)}") from None
-
-
-def _compare(model: CompiledModel, place: str, ours: _Answer, theirs: _Answer) -> int:
-    if ours.status != 200:
-        raise click.ClickException(f"the engine answers {place}, but tokmap refuses it: {ours.reason}")
-    try:
-        pairs = list(zip(ours.prompts(), theirs.prompts(), strict=True))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise click.ClickException(f"the answer to {place} is not vLLM's: {theirs.reason}") from None
-    for number, (our_ids, their_ids) in enumerate(pairs, 1):
-        if our_ids != their_ids:
-            _show_difference(
-                model, f"prompt {number} of {place}" if len(pairs) > 1 else place, our_ids, their_ids
-            )
-            raise click.ClickException("the ids differ from the engine's")
-    if ours.picture_hashes() != theirs.picture_hashes():
-        raise click.ClickException(
-            f"the hashes of the pictures in {place} differ; --engine-model must be the engine's own --model"
-        )
-    return sum(len(ids) for ids, _ in pairs)
 
 
 def _show_difference(model: CompiledModel, place: str, ours: list[int], theirs: list[int]) -> None:

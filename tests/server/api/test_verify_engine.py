@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 import support
 from chat.samples import HELLO, REQUESTS, said
+from server.following import stand_in
 from serving import serve
 from tokmap.cli import main
 from tokmap.verify.engine_requests import route_of
@@ -94,7 +95,7 @@ def test_an_engine_that_is_down(verify):
 
 def test_an_engine_with_a_key(verify, files):
     with serve(files["llama3"], "--api-key", "secret") as server:
-        assert "401" in verify(server.url, LINES).output
+        assert "--engine-key" in verify(server.url, LINES).output
         assert verify(f"{server.url}/v1", LINES, "--engine-key", "secret").exit_code == 0
 
 
@@ -120,7 +121,7 @@ def test_tokenize_is_the_fallback(verify, reference):
     for reply, expected in [
         (json.dumps({"tokens": ids}), "Same ids"),
         (json.dumps({"tokens": ids[:-1]}), "engine: no more tokens"),
-        ("<html>", "not vLLM's"),
+        ("<html>", "holds no ids"),
     ]:
         with engine_without_render_routes(lambda _, reply=reply: reply) as url:
             assert expected in verify(url, json.dumps({"messages": HELLO})).output
@@ -148,6 +149,30 @@ def test_the_built_in_requests_tell_the_files_ids_from_the_engines():
     assert (same.exit_code, other.exit_code) == (0, 1), same.output
     assert "Same ids as the engine: 18 requests" in same.output
     assert "digits after blank lines" in other.output
+
+
+def test_sglang_is_recognised_and_asked_in_its_own_terms(tmp_path):
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}{{ add_generation_prompt }}"
+    bodies = [
+        {"messages": HELLO, "add_generation_prompt": False},
+        {"model": "served", "system": "Be brief.", "messages": HELLO, "max_tokens": 9},
+        {"instructions": "Be brief.", "input": "Hello"},
+        {"prompt": ["a", "b"]},
+        {"input": [*HELLO, said("system", "Only the engine's template knows where this goes.")]},
+    ]
+    (tmp_path / "requests").write_text(json.dumps(bodies))
+    with stand_in.running(kind="sglang", template=template) as engine:
+        arguments = ["verify", support.compiled("smollm2"), "--against", engine.url, tmp_path / "requests"]
+        same, other = (
+            CliRunner().invoke(main, [*map(str, arguments), *flags])
+            for flags in (["--chat-template", template], [])
+        )
+    assert (same.exit_code, other.exit_code) == (0, 1), same.output
+    assert "--engine sglang" in same.output
+    assert "4 requests" in same.output
+    assert "no ids for request 5" in same.output
+    assert "First difference in request 1 (/v1/tokenize)" in other.output
+    assert {path for path, _, body in engine.seen if body} == {"/v1/tokenize"}
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,16 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from tokmap.engines.engine import Api, Engine, Request
 from tokmap.engines.live import Card, EngineServer, Get, Published
-from tokmap.engines.sglang.chats import TokenizeChat
+from tokmap.engines.requests.chat import Chat
+from tokmap.engines.requests.messages import MessagesRequest
+from tokmap.engines.sglang import anthropic, responses
+from tokmap.engines.sglang.chats import Completion, TokenizeChat
+from tokmap.engines.sglang.engine import Sglang
+from tokmap.engines.sglang.readers.jinja import JinjaReader
 from tokmap.errors import UnsupportedError
 
 # The server's arguments that tokmap has too, under the same names.
@@ -35,20 +40,48 @@ class Server(EngineServer):
         return Published(about.get("version"), source, settings, [about.get(name) for name in _WATCHED])
 
     def restate(self, engine: Engine, api: Api, request: Request, fields: dict[str, Any]) -> dict[str, Any]:
-        if api != "chat":
-            raise UnsupportedError("its /v1/tokenize takes only chats")
-        # Its chat route passes over these two, and its route for counting does not.
-        return {
-            name: fields[name]
-            for name in fields
-            if name not in ("add_generation_prompt", "add_special_tokens")
-        }
+        if not isinstance(request, Chat):
+            return _as_chat(_converted(engine, request))
+        # Given at all, these two make its route for counting depart from the one that generates.
+        fields.pop("add_special_tokens", None)
+        if request.add_generation_prompt or request.continue_final_message:
+            fields.pop("add_generation_prompt", None)
+        return fields
+
+
+class _UnknownTemplate(JinjaReader):
+    """What SGLang finds by reading its template cannot be found in another."""
+
+    @property
+    def traits(self) -> NoReturn:
+        raise UnsupportedError("only the engine knows how its template takes thinking and system messages")
+
+
+def _converted(engine: Engine, request: Any) -> Completion:
+    if isinstance(engine, Sglang) and not engine.refusal:
+        reader = engine.reader
+        if isinstance(reader, JinjaReader):
+            reader = _UnknownTemplate(engine.model, engine.options)
+        convert = anthropic.convert if isinstance(request, MessagesRequest) else responses.convert
+        if isinstance(completion := convert(request, reader, None), Completion):
+            return completion
+    raise UnsupportedError("in this model's format, such a request is no chat")
+
+
+def _as_chat(completion: Completion) -> dict[str, Any]:
+    # As a field of its own, the effort would set the templates' switches too.
+    effort = {} if completion.effort is None else {"reasoning_effort": completion.effort}
+    fields: dict[str, Any] = {"messages": completion.messages, "response_format": completion.response_format}
+    fields["chat_template_kwargs"] = effort | completion.kwargs
+    if completion.tools:
+        named = {"type": "function", "function": {"name": completion.chosen_tool}}
+        fields |= {"tools": completion.tools, "tool_choice": completion.tool_choice or named}
+    return {name: value for name, value in fields.items() if value}
 
 
 def _template(path: object) -> str | None:
     """SGLang gives only its template's path. If that file is not here too, the probes decide."""
     with contextlib.suppress(OSError, ValueError):
         if isinstance(path, str) and path.endswith(".jinja") and Path(path).is_file():
-            # As SGLang reads it.
-            return Path(path).read_text(encoding="utf-8").strip("\n").replace("\\n", "\n")
+            return Path(path).read_text(encoding="utf-8")
     return None

@@ -65,8 +65,9 @@ def convert(request: ResponsesRequest, reader: Reader, budget: Budget | None) ->
         if message := _message(item, reader, budget):
             _add(message, messages)
     has_system = any(message.get("role") == "system" for message in messages)
-    if has_system and not reader.keeps_inline_system(budget):
-        messages = _with_one_system(messages)
+    merged = _with_one_system(messages) if has_system else messages
+    if merged != messages and not reader.keeps_inline_system(budget):
+        messages = merged
     completion.messages = checked_messages(messages)
     return completion
 
