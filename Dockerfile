@@ -35,10 +35,9 @@ ARG MODEL=openai-community/gpt2
 ARG COMPILE_FLAGS
 ARG HF_ENDPOINT
 COPY . .
-# Xet saves nothing on files this small, and needs more hosts to be reachable.
 RUN --mount=type=secret,id=ca,target=/etc/ssl/certs/ca-certificates.crt \
     --mount=type=secret,id=hf_token \
-    HF_TOKEN_PATH=/run/secrets/hf_token HF_HUB_DISABLE_XET=1 \
+    HF_TOKEN_PATH=/run/secrets/hf_token \
     tokmap compile "$MODEL" --output /model.tok $COMPILE_FLAGS
 
 

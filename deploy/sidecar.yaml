@@ -37,7 +37,12 @@ spec:
             - --log-format=json
             # Routers also send the names of LoRA adapters.
             - --alias=*
-            - --max-model-len=32768
+            # tokmap learns which engine this is and its settings, and checks that their ids agree.
+            # Without this, give it --engine=vllm or --engine=sglang, and the engine's --max-model-len.
+            - --engine-url=http://127.0.0.1:8000
+          env:
+            - name: TOKMAP_ENGINE_KEY
+              valueFrom: {secretKeyRef: {name: inference, key: api-key, optional: true}}
           ports:
             - name: tokmap
               containerPort: 8100
@@ -71,6 +76,8 @@ spec:
             # The image has no account for this user, so it is told a name and a home.
             - {name: USER, value: vllm}
             - {name: HOME, value: /home/vllm}
+            - name: VLLM_API_KEY
+              valueFrom: {secretKeyRef: {name: inference, key: api-key, optional: true}}
           ports:
             - name: http
               containerPort: 8000

@@ -55,7 +55,7 @@ groups:
         # llm-d then routes without tokens, which nothing else shows. AIBrix answers its user with 503.
         expr: |
           sum by (namespace, job, model, reason) (
-            rate(tokmap_failures_total{reason=~"template|too_long|unsupported_part|unknown_model"}[5m])
+            rate(tokmap_failures_total{reason=~"template|too_long|unsupported_part|unknown_model|engine_differs"}[5m])
           ) / on (namespace, job) group_left sum by (namespace, job) (rate(tokmap_requests_total[5m])) > 0.01
         for: 10m
         labels: {severity: warning}
@@ -69,6 +69,43 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Replicas serve {{ $value }} versions of {{ $labels.model }}, whose ids can differ. Compare their /models."
+
+      - alert: TokmapEngineDiffers
+        # The wait lets tokmap adopt the settings of an engine that has been restarted.
+        expr: tokmap_engine_agreement{state="differs"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} passes {{ $labels.model }}'s requests to the engine, whose ids differ. See its /engine."
+
+      - alert: TokmapEngineUnchecked
+        # A state is kept while the engine is away, so the checks count too. The wait outlasts an engine's start.
+        expr: |
+          sum by (namespace, job, instance, model) (tokmap_engine_agreement{state="unchecked"}) > 0
+            or sum by (namespace, job, instance, model) (
+              rate(tokmap_engine_checks_total{outcome="unreachable"}[5m])
+            ) > 0 unless sum by (namespace, job, instance, model) (
+              rate(tokmap_engine_checks_total{outcome=~"equal|different"}[5m])
+            ) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot compare {{ $labels.model }} with its engine. Its /engine has the cause."
+
+      - alert: TokmapOutOfConnections
+        # An idle connection that is closed costs its client nothing but a new one.
+        expr: rate(tokmap_connections_shed_total{state="new"}[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} turns new connections away. Raise its limit on open files, or add replicas."
+
+      - alert: TokmapLosingLogLines
+        expr: rate(tokmap_log_lines_dropped_total[5m]) > 0
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} drops lines of its log, which is read too slowly."
 
       - alert: TokmapReloadFailed
         expr: tokmap_last_reload_successful == 0

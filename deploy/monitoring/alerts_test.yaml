@@ -121,3 +121,43 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: stuck}
             exp_annotations: {summary: stuck still serves an earlier config or model. Its log has the cause.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'tokmap_engine_agreement{instance="drifted", model="m", state="differs"}', values: 0+0x34 1+0x5}
+      - {series: 'tokmap_engine_agreement{instance="adopting", model="m", state="differs"}', values: 0+0x38 1 1}
+      - {series: 'tokmap_engine_agreement{instance="fine", model="m", state="agrees"}', values: 1+0x40}
+      - {series: 'tokmap_engine_agreement{instance="never", model="m", state="unchecked"}', values: 1+0x40}
+      - {series: 'tokmap_engine_agreement{instance="slow", model="m", state="unchecked"}', values: 1+0x25 0+0x14}
+      - {series: 'tokmap_engine_checks_total{instance="lost", model="m", outcome="equal"}', values: 9+0x40}
+      - {series: 'tokmap_engine_checks_total{instance="lost", model="m", outcome="unreachable"}', values: 0+6x40}
+      - {series: 'tokmap_engine_checks_total{instance="busy", model="m", outcome="equal"}', values: 0+1x40}
+      - {series: 'tokmap_engine_checks_total{instance="busy", model="m", outcome="unreachable"}', values: 0+5x40}
+      - {series: 'tokmap_connections_shed_total{instance="full", state="new"}', values: 0+5x40}
+      - {series: 'tokmap_connections_shed_total{instance="pooled", state="idle"}', values: 0+5x40}
+      - {series: 'tokmap_log_lines_dropped_total{instance="unread"}', values: 0+5x40}
+      - {series: 'tokmap_log_lines_dropped_total{instance="once"}', values: 0+0x36 90+0x3}
+    alert_rule_test:
+      - alertname: TokmapEngineDiffers
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: drifted, model: m, state: differs}
+            exp_annotations: {summary: "drifted passes m's requests to the engine, whose ids differ. See its /engine."}
+      - {alertname: TokmapEngineUnchecked, eval_time: 25m, exp_alerts: []}
+      - alertname: TokmapEngineUnchecked
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: never, model: m}
+            exp_annotations: {summary: never cannot compare m with its engine. Its /engine has the cause.}
+          - exp_labels: {severity: warning, instance: lost, model: m}
+            exp_annotations: {summary: lost cannot compare m with its engine. Its /engine has the cause.}
+      - alertname: TokmapOutOfConnections
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: full, state: new}
+            exp_annotations: {summary: "full turns new connections away. Raise its limit on open files, or add replicas."}
+      - alertname: TokmapLosingLogLines
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: unread}
+            exp_annotations: {summary: "unread drops lines of its log, which is read too slowly."}

@@ -22,6 +22,16 @@ apiKeys:
   existingSecret: ""
   key: api-keys
 
+# The engine whose ids are wanted. A config's own `engine` and `engine_url` win.
+engine:
+  # vllm or sglang. With a `url`, the engine itself says which it is.
+  name: ""
+  # Follow it: adopt its settings, compare ids, and give way if they differ. Such as http://vllm:8000.
+  url: ""
+  # An existing Secret whose entry `key` holds the engine's API key.
+  existingSecret: ""
+  key: api-key
+
 # The server's config file, as TOML text. Its models replace the image's, and pods reload it when it changes.
 config: ""
 # Files that go beside it, by name, such as chat templates.
@@ -77,7 +87,7 @@ networkPolicy:
   enabled: false
   # NetworkPolicy peers that may call, Prometheus among them. None means the pods of this namespace.
   from: []
-  # Egress rules. The server needs none unless a source is on the Hub.
+  # Egress rules. The server needs none unless a source is on the Hub, or it follows an engine.
   egress: []
 
 # These are laid over contexts that meet the `restricted` Pod Security level, with a read-only root.

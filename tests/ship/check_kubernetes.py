@@ -22,6 +22,7 @@ EVERY_OPTION = {
     "args": ["--alias=*", '--default-chat-template-kwargs={"enable_thinking": false}'],
     "env": [{"name": "TOKMAP_MAX_MODEL_LEN", "value": "4096"}],
     "apiKeySecret": "key",
+    "engine": {"name": "vllm", "url": "http://127.0.0.1:8001", "existingSecret": "engine"},
     "imagePullSecrets": [{"name": "registry"}],
     "autoscaling": {"enabled": False},
     "disruptionBudget": {"enabled": False},

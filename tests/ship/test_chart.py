@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 import support
-from serving import serve
+from server.following import stand_in
+from serving import serve, wait_for
 from ship.programs import ROOT, attempt, run
 
 CHART = ROOT / "deploy/tokmap"
@@ -42,6 +43,8 @@ def variables(container):
         ("tokmap", "image.name=a", "name"),
         ("tokmap", "workers=two", "workers"),
         ("tokmap", "config.workers=2", "config"),
+        ("tokmap", "engine.name=tgi", "name"),
+        ("tokmap", "engine.url=vllm:8000", "url"),
         ("monitoring", "label.release=a", "label"),
     ],
 )
@@ -95,6 +98,28 @@ def test_a_config_wins_over_the_charts_settings(tmp_path, own, workers, json_log
         assert server.log().startswith("{") == json_log
 
 
+@pytest.mark.parametrize("config", ["", "mine"])
+def test_the_pod_follows_the_engine_with_its_key(tmp_path, config):
+    source = support.compiled("smollm2")
+    (tmp_path / "tokmap.toml").write_text(f"[models.m]\nsource = '{source}'")
+    with stand_in.running(kind="sglang", key="secret") as engine:
+        values = {"name": "sglang", "url": engine.url, "existingSecret": "engine", "key": "token"}
+        made = container(engine=values, existingConfigMap=config, workers=1)
+        flags = [flag.replace("/etc/tokmap/config", str(tmp_path)) for flag in made["args"]]
+        (key,) = [each for each in made["env"] if "valueFrom" in each]
+        assert key["valueFrom"] == {"secretKeyRef": {"name": "engine", "key": "token"}}
+        environment = {"TOKMAP_SOURCES": str(source)} | variables(made) | {key["name"]: "secret"}
+        with serve(*flags, "--drain-delay=0", env=environment) as server:
+            wait_for(lambda: server.get("/engine").json()["state"] != "unchecked")
+    assert "sglang" in str(flags)
+
+
+def test_a_network_policy_must_let_the_engine_be_reached():
+    values = f"image={IMAGE},engine.url=http://vllm:8000,networkPolicy.enabled=true"
+    assert "networkPolicy.egress" in attempt("helm", "template", CHART, f"--set={values}").stderr
+    run("helm", "template", CHART, f"--set={values},networkPolicy.egress[0].ports[0].port=8000")
+
+
 def test_the_values_that_operators_expect():
     copier = {"name": "copy", "image": "busybox"}
     made = objects(
@@ -128,4 +153,5 @@ def test_an_existing_service_account_is_only_named():
 def test_values_reused_from_the_first_chart_give_the_same_pod():
     """`helm upgrade --reuse-values` brings none of the defaults that were added since."""
     added = ["serviceAccount", "podSecurityContext", "securityContext", "terminationGracePeriodSeconds"]
+    added.append("engine")
     assert pod(**dict.fromkeys(added)) == pod()

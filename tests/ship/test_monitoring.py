@@ -11,6 +11,7 @@ import httpx
 import yaml
 
 import support
+from server.following import stand_in
 from serving import read_reply, request_bytes, serve, text, wait_for
 from ship.programs import ROOT, answers, background, free_port, run
 
@@ -75,15 +76,34 @@ def trouble(server, seed):
         assert read_reply(running)[0] == 200
 
 
+def selectors():
+    """Each metric that an alert reads, with the labels that it selects by."""
+    for rule in RULES:
+        for metric, matchers in re.findall(r"\b(up|tokmap_\w+)(?:{(.*?)})?", rule["expr"]):
+            present = ",".join(f'{label}!=""' for label in re.findall(r"(\w+)[=!]", matchers))
+            yield f"count({metric}{{{present}}})"
+
+
 def test_every_dashboard_query_and_alert_selector_has_data(tmp_path):
     port = free_port()
     arguments = [support.compiled("gpt2"), f"--port={port}", "--max-queue-requests=2"]
     arguments.append("--chat-template=<|endoftext|>{{ messages[0].content }}")
+    queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
+    queries += selectors()
+    silent = [each for each in queries if "tokmap_engine_" not in each]
     with prometheus(tmp_path, port) as query:
-        with serve(*arguments):
-            wait_for(lambda: query("tokmap_workers"))
+        # This engine has another model, so tokmap gives way to it.
+        with (
+            stand_in.running() as engine,
+            serve(*arguments, f"--engine-url={engine.url}", "--engine-check-interval=0.5") as server,
+        ):
+
+            def follows():
+                server.post("/tokenize", json={"prompt": "Hello"})
+                return all(any(query(each)) for each in queries if each not in silent)
+
+            wait_for(follows)
         with serve(*arguments) as server:
-            silent = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
             for seed in range(20):
                 with trouble(server, seed):
                     silent = [expression for expression in silent if not any(query(expression))]
@@ -94,7 +114,3 @@ def test_every_dashboard_query_and_alert_selector_has_data(tmp_path):
             for variable in DASHBOARD["templating"]["list"][1:]:
                 selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
                 assert query(f'{selector} unless {{__name__="tokmap_workers", {label}=""}}')
-            for rule in RULES:
-                for metric, matchers in re.findall(r"\b(up|tokmap_\w+)(?:{(.*?)})?", rule["expr"]):
-                    present = ",".join(f'{label}!=""' for label in re.findall(r"(\w+)[=!]", matchers))
-                    assert query(f"{metric}{{{present}}}"), rule["alert"]

@@ -1,5 +1,6 @@
 {{- $config := .Values.existingConfigMap | default (and .Values.config (include "tokmap.name" .)) }}
 {{- $keys := (.Values.apiKeys | default dict).existingSecret }}
+{{- $engine := .Values.engine | default dict }}
 {{- /* Time for the Service to stop sending requests to a pod that is shutting down. */}}
 {{- $drainDelay := 5 }}
 {{- /* The `restricted` level. These are not in values.yaml, since --reuse-values would drop new defaults. */}}
@@ -48,11 +49,19 @@ spec:
             - --config=/etc/tokmap/config/tokmap.toml
             # Flags would win over the config.
             {{- $defaults := dict "workers" .Values.workers "log_format" "json" "drain_delay" $drainDelay "watch" true }}
+            {{- with $engine.name }}{{ $_ := set $defaults "engine" . }}{{ end }}
+            {{- with $engine.url }}{{ $_ := set $defaults "engine_url" . }}{{ end }}
             - {{ print "--defaults=" (toJson $defaults) | quote }}
             {{- else }}
             - --workers={{ .Values.workers }}
             - --log-format=json
             - --drain-delay={{ $drainDelay }}
+            {{- with $engine.name }}
+            - --engine={{ . }}
+            {{- end }}
+            {{- with $engine.url }}
+            - {{ print "--engine-url=" . | quote }}
+            {{- end }}
             {{- end }}
             {{- if $keys }}
             - --api-key-file=/etc/tokmap/keys/{{ .Values.apiKeys.key }}
@@ -81,6 +90,13 @@ spec:
                 secretKeyRef:
                   name: {{ quote . }}
                   key: api-key
+            {{- end }}
+            {{- with $engine.existingSecret }}
+            - name: TOKMAP_ENGINE_KEY
+              valueFrom:
+                secretKeyRef:
+                  name: {{ quote . }}
+                  key: {{ $engine.key | default "api-key" | quote }}
             {{- end }}
             {{- range .Values.env }}
             {{- if hasKey . "value" }}

@@ -1,5 +1,8 @@
 {{- $policy := .Values.networkPolicy | default dict }}
 {{- if $policy.enabled }}
+{{- if and (.Values.engine).url (not $policy.egress) }}
+{{- fail "engine.url cannot be reached: add rules for the engine, and for DNS, to networkPolicy.egress" }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
