@@ -37,7 +37,7 @@ _PLACES_SHOWN = 5
 @click.option(
     "--against",
     metavar="SOURCE|URL",
-    help="Compare the ids of TEXT_FILE with those of this source's own library, or of the vLLM at this URL.",
+    help="Compare the ids of TEXT_FILE with those of this source's own library, or the engine at this URL.",
 )
 @revision_option
 @click.option("--engine-key", envvar="TOKMAP_ENGINE_KEY", show_envvar=True, help="The engine's bearer key.")
@@ -70,7 +70,9 @@ def verify(
         _against_source(model, against, revision, text_file, flags.get("ids_of"))
 
 
-verify.params += [flag for flag in flags_of(ModelSettings) if flag.name != "revision"]
+verify.params += [
+    flag for flag in flags_of(ModelSettings) if flag.name not in ("revision", "engine_url", "engine_key")
+]
 
 
 def _against_source(

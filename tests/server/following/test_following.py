@@ -165,11 +165,7 @@ def test_every_route_gives_the_engines_ids_or_a_503(setup):
             "/v1/responses/input_tokens": ({"input": "Hello"}, "input_tokens", len(ids)),
         }
         if engine.setup.kind == "sglang":
-            answered = {
-                path: each
-                for path, each in answered.items()
-                if "messages" not in path and "responses" not in path
-            }
+            answered[CHAT] = HELLO | {"add_generation_prompt": False}, "token_ids", ids
         for path, (body, field, expected) in answered.items():
             reply = server.post(path, json=body)
             assert (reply.json().get(field), reply.headers.get(FORWARDED)) == (expected, "differs"), path

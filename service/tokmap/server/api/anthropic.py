@@ -55,7 +55,8 @@ def _render(call: Call) -> Reply:
     # A prefill pod is sent max_tokens=1 with the client's budget.
     is_prefill = transfer and transfer.do_remote_decode
     budget = thinking.budget_tokens if thinking and thinking.type == "enabled" and not is_prefill else None
-    if budget and budget >= request.max_tokens:
+    model = call.model(request.model)
+    if budget and budget >= request.max_tokens and "budget_tokens" not in model.engine.unknown_fields:
         raise Malformed("thinking.budget_tokens must be less than max_tokens", "thinking")
     options = render.RenderOptions(
         model=request.model,
@@ -64,7 +65,6 @@ def _render(call: Call) -> Reply:
         cache_salt=request.cache_salt,
         kv_transfer_params=transfer,
     )
-    model = call.model(request.model)
     messages = None if transfer else model.engine.simple_messages(request)
     reply = simple.answer(call, model, options, messages) if messages else None
     return reply or render.render_chat(call, model, "messages", request, options)

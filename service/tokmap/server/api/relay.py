@@ -62,10 +62,12 @@ def restate(call: Call) -> Reply:
     api, fields = APIS[call.headers.path_parameter], call.parse(dict[str, Any])
     model = call.model(fields.get("model"))
     call.expect_each(len(call.body), rates.JSON_BYTE, rates.TEXT_JSON)
+    for name in _unread(call, model):
+        fields.pop(name, None)
     if api is None:
         return Reply(msgspec.json.encode(_prompts(fields)))
     server = engines.server_class(model.settings.engine)()
-    restated = server.restate(model.engine, api, lax.parse(call, _SCHEMAS[api]), fields)
+    restated = server.restate(model.engine, api, _request(call, model, api), fields)
     for message in restated["messages"]:
         parts = message.get("content")
         if isinstance(parts, list) and any(
@@ -75,6 +77,16 @@ def restate(call: Call) -> Reply:
     body = msgspec.json.encode(restated)
     _check_faithful(call, model, server, api, body)
     return Reply(b"[%b]" % body)
+
+
+def _unread(call: Call, model: Model) -> tuple[str, ...]:
+    return model.engine.unknown_fields if call.headers.path_parameter.endswith("/render") else ()
+
+
+def _request(call: Call, model: Model, api: Api) -> Request:
+    request = lax.parse(call, _SCHEMAS[api])
+    render.forget(_unread(call, model), request)
+    return request
 
 
 def _prompts(fields: dict[str, Any]) -> list[dict[str, Any]]:
@@ -92,7 +104,7 @@ def _check_faithful(call: Call, model: Model, server: EngineServer, api: Api, re
         if model.engine.refusal:
             return
         asked: list[tuple[Api, Request]] = [
-            (api, lax.parse(call, _SCHEMAS[api])),
+            (api, _request(call, model, api)),
             ("tokenize", bodies.parse(restated, server.tokenize_schema)),
         ]
         whole, counted = (
@@ -119,7 +131,7 @@ def reword(call: Call) -> Reply:
     batch = [np.array(ids, np.uint32) for ids in request.engine_ids]
     if cut and cut.keep is not None:
         adds = api is None if request.add_special_tokens is None else request.add_special_tokens
-        if adds and any(len(ids) > cut.keep for ids in batch):
+        if adds and not cut.side and any(len(ids) > cut.keep for ids in batch):
             raise UnsupportedError("its /tokenize does not say which tokens a truncation keeps")
         batch = [ids[cut.kept] for ids in batch]
     count = sum(map(len, batch))

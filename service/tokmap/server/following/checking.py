@@ -74,7 +74,10 @@ async def _once(
     try:
         everything = await asker.ask(check.path, check.headers, body, CHECK_SECONDS, has_room)
     except CannotAsk:
-        return Outcome.SKIPPED
+        if not check.is_probe or check.path != CHAT:
+            return Outcome.SKIPPED
+        # The engine's route for counting reads this chat in its own way, which tokmap's follows too.
+        everything = await asker.ask(asker.server.tokenize, check.headers, body, CHECK_SECONDS, has_room)
     for path, asked, response, _ in everything:
         if response.status in _BUSY:
             raise NoAnswer(f"it answers {path} with {response.status}")

@@ -161,7 +161,7 @@ def _chat_ids(
 ) -> tuple[Ids, Any, Pictures | None]:
     """With their offsets as JSON, and the pictures among them."""
     engine = model.engine
-    _forget(engine.unknown_fields, request, options)
+    forget(engine.unknown_fields, request, options)
     # A decode pod may run the ids that its prefill pod sent along.
     sent = options.kv_transfer_params and options.kv_transfer_params.prompt_token_ids
     is_given = model.settings.enable_prompt_token_ids and not (options.echo or options.return_prompt_text)
@@ -184,7 +184,7 @@ def _chat_ids(
 def completion(call: Call) -> Reply:
     request = lax.parse(call, RenderCompletion)
     model = call.model(request.model)
-    _forget(model.engine.unknown_fields, request)
+    forget(model.engine.unknown_fields, request)
     if request.prompt_embeds:
         raise Failure(
             400, "prompt_embeds is not supported: embeddings have no ids", "prompt_embeds", "unsupported_part"
@@ -257,7 +257,7 @@ def _prompts(given: str | list[Any] | None, limit: int) -> list[str | list[int]]
     return given
 
 
-def _forget(names: tuple[str, ...], *requests: msgspec.Struct) -> None:
+def forget(names: tuple[str, ...], *requests: msgspec.Struct) -> None:
     """Gives the fields of these names their defaults again."""
     for request in requests if names else ():
         defaults = zip(
