@@ -1,6 +1,6 @@
 # Arrays of ids, to Python and from it.
 
-from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_CheckExact
 from libc.stdlib cimport free, realloc
@@ -19,16 +19,70 @@ from numpy import dtype, empty, frombuffer, ndarray
 from tokmap.errors import InputError
 
 cdef object ID_TYPE = dtype("uint32")
+cdef object ARRAY_TYPE = ndarray
 
 
-cdef object new_array(const void* values, size_t count):
+include "binding/slabs.pxi"
+
+
+cdef object shape_of(size_t count, bint in_pairs):
+    if in_pairs:
+        return count // 2, 2
+    return count
+
+
+cdef object heap_array(size_t count, u32** values, bint in_pairs=False):
     cdef Py_buffer view
-    array = empty(count, ID_TYPE)
+    array = empty(shape_of(count, in_pairs), ID_TYPE)
     PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
-    if count:
-        memcpy(view.buf, values, count * sizeof(u32))
+    values[0] = <u32*>view.buf
     PyBuffer_Release(&view)
     return array
+
+
+cdef object result_array(size_t count, u32** values, bint in_pairs=False):
+    """One that the caller may keep. `values` gets the place to fill."""
+    cdef SlabMemory memory = cut_from_slab(count * sizeof(u32))
+    if memory is not None:
+        values[0] = <u32*>(memory.slab.data + memory.start)
+        return ARRAY_TYPE(shape_of(count, in_pairs), ID_TYPE, memory)
+    array = heap_array(count, values, in_pairs)
+    watch_array(array, count * sizeof(u32))
+    return array
+
+
+cdef object new_array(const void* values, size_t count, bint is_result=True):
+    cdef u32* copy
+    array = result_array(count, &copy) if is_result else heap_array(count, &copy)
+    if count:
+        memcpy(copy, values, count * sizeof(u32))
+    return array
+
+
+def join_arrays(list pieces not None):
+    """One flat array of some contiguous arrays of 32-bit values, and of pairs: a value, and how many of it."""
+    cdef tuple fixed = tuple(pieces)
+    cdef size_t at, size, count = 0
+    cdef u32 value
+    cdef u32* values
+    cdef Py_buffer view
+    for piece in fixed:
+        count += <u32>(<tuple>piece)[1] if type(piece) is tuple else <size_t>piece.size
+    joined = result_array(count, &values)
+    for piece in fixed:
+        if type(piece) is tuple:
+            value, size = piece
+            size = min(size, count)
+            for at in range(size):
+                values[at] = value
+        else:
+            PyObject_GetBuffer(piece, &view, PyBUF_SIMPLE)
+            size = min(view.len // sizeof(u32), count)
+            if size:
+                memcpy(values, view.buf, size * sizeof(u32))
+            PyBuffer_Release(&view)
+        values, count = values + size, count - size
+    return joined
 
 
 cdef enum:
@@ -48,10 +102,10 @@ cdef class ArrayMemory:
         PyBuffer_FillInfo(view, self, self.data, self.size, False, flags)
 
 
-cdef object array_from(Buffer* buffer, size_t count):
+cdef object array_from(Buffer* buffer, size_t count, bint is_result=True):
     """May leave the buffer empty."""
     if count < UNCOPIED_VALUES:
-        return new_array(buffer.data, count)
+        return new_array(buffer.data, count, is_result)
     cdef ArrayMemory memory = ArrayMemory()
     memory.data, memory.size = detach(buffer), count * sizeof(u32)
     cdef void* shrunk = realloc(memory.data, memory.size)

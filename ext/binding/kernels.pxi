@@ -1,6 +1,5 @@
 # The kernels as Python sees them. Uses arrays.pxi, loader.pxi, memory.pxi, plan.pxi and scratch.pxi.
 
-from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.contextvars cimport get_value
 from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcpy, memset
@@ -28,10 +27,15 @@ cimport cython
 
 from tokmap.errors import InputError
 
+include "binding/names.pxi"
+
 cdef enum Wanted:
     WANTS_IDS
     WANTS_IDS_IN_TEMPLATE
     WANTS_OFFSETS
+    WANTS_IDS_AND_OFFSETS
+    WANTS_ROWS
+    WANTS_ROWS_IN_TEMPLATE
     WANTS_WORDS
     WANTS_COUNT
 
@@ -110,6 +114,9 @@ cdef class Kernels:
     cdef size_t ids_around
     cdef u64 words_seen
     cdef u64 words_missed
+    cdef TokenNames token_names
+    # A note that runtime/passage.py keeps here.
+    cdef public bint were_offsets_read
 
     def __cinit__(self, file, dict sections, dict plan, bint cache=True):
         global pipelines_opened
@@ -162,12 +169,12 @@ cdef class Kernels:
 
     cdef int take_widths(self) except -1:
         cdef size_t count = self.pipeline.model.words.words.count
-        cdef u8* widths = <u8*>self.loader.zeroed(2 * count + 1)
+        cdef u8* widths = <u8*>self.loader.zeroed(2 * count + 2)
         if measure_widths(&self.pipeline.model, widths):
             self.pipeline.widths = widths
             if has_reaches(&self.pipeline):
-                measure_reaches(&self.pipeline, widths + count)
-                self.reaches = widths + count
+                measure_reaches(&self.pipeline, widths + count + 1)
+                self.reaches = widths + count + 1
         self.has_widths = True
         return 0
 
@@ -176,10 +183,11 @@ cdef class Kernels:
     ):
         self.loader.check()
         cdef bytes tenant = get_value(passage_tenant)
-        cdef bint has_passages = self.cache and tenant is not None and wanted not in (WANTS_OFFSETS, WANTS_WORDS)
+        cdef bint wants_offsets = WANTS_OFFSETS <= wanted <= WANTS_ROWS_IN_TEMPLATE
+        cdef bint has_passages = self.cache and tenant is not None and not wants_offsets and wanted != WANTS_WORDS
         if has_passages and memory.is_shared and not self.has_digest:
             self.take_digest()
-        if wanted == WANTS_OFFSETS and not self.has_widths:
+        if wants_offsets and not self.has_widths:
             self.take_widths()
         cdef Scratch scratch = take_scratch(self.pipeline.normalizer_count, self.pipeline.split_count)
         memset(job, 0, sizeof(Job))
@@ -192,7 +200,7 @@ cdef class Kernels:
             memcpy(job.tenant, <char*>tenant, min(<size_t>len(tenant), sizeof(job.tenant)))
         job.output.buffers, job.output.ids.buffer = &job.buffers.output, &job.buffers.output.ids
         job.output.limit, job.output.keeps_last = limit, keep_last and limit != SIZE_MAX
-        job.output.wants_offsets = wanted == WANTS_OFFSETS
+        job.output.wants_offsets = wants_offsets
         if wanted == WANTS_WORDS:
             job.output.wants_words, job.output.word_step = True, 1
             # Cuts that only serve the cache make no words.
@@ -222,9 +230,10 @@ cdef class Kernels:
         cdef Job job
         if self.rewrite is not None and parse_special:
             text = self.rewrite(text, limit if wanted <= WANTS_IDS_IN_TEMPLATE and limit != SIZE_MAX else None)
+        cdef bint template = wanted in (WANTS_IDS_IN_TEMPLATE, WANTS_ROWS_IN_TEMPLATE)
         scratch = self.begin(&job, memory, wanted, parse_special, limit, keep_last)
         try:
-            self.open_template(&job.output, wanted == WANTS_IDS_IN_TEMPLATE)
+            self.open_template(&job.output, template)
             if isinstance(text, str):
                 encode_string(&job, exact_string(text))
             elif isinstance(text, list):
@@ -235,7 +244,7 @@ cdef class Kernels:
                 encode_bytes(&job, (<JsonText>text).literal, True)
             else:
                 encode_bytes(&job, text, False)
-            self.close_template(&job.output, wanted == WANTS_IDS_IN_TEMPLATE)
+            self.close_template(&job.output, template)
             return self.result(&job.output, wanted)
         finally:
             self.end(&job, scratch)
@@ -270,8 +279,10 @@ cdef class Kernels:
     cdef object result(self, Output* output, Wanted wanted):
         if wanted == WANTS_COUNT:
             return output.dropped + output.ids.count
-        if wanted != WANTS_OFFSETS:
+        if not output.wants_offsets:
             return array_from(&output.buffers.ids, output.ids.count)
+        if wanted >= WANTS_ROWS:
+            return self.ids_and_rows(output, wanted == WANTS_ROWS_IN_TEMPLATE)
         cdef const Spelling* spelling
         cdef size_t at = 0
         spellings = {}
@@ -282,7 +293,20 @@ cdef class Kernels:
                     Text(<u8*>(spelling + 1), spelling.size, NULL), "replace"
                 )
             at += spelling_size(spelling.size)
-        return array_from(&output.buffers.offsets, 2 * output.ids.count), spellings
+        offsets = array_from(&output.buffers.offsets, 2 * output.ids.count, False)
+        if wanted == WANTS_OFFSETS:
+            return offsets, spellings
+        return array_from(&output.buffers.ids, output.ids.count, False), offsets, spellings
+
+    cdef tuple ids_and_rows(self, Output* output, bint template):
+        cdef size_t count = output.ids.count, after = self.ids_around - self.ids_before if template else 0
+        cdef u8* spans = <u8*>reserve(&output.buffers.offsets, count * sizeof(Span))
+        cdef u32* copy
+        memset(spans, 0, output.first * sizeof(Span))
+        memset(spans + (count - after) * sizeof(Span), 0, after * sizeof(Span))
+        rows = result_array(2 * count, &copy, True)
+        memcpy(copy, spans, count * sizeof(Span))
+        return array_from(&output.buffers.ids, count), rows
 
     def encode(self, text, bint template, bint parse_special, limit=None, bint keep_last=False):
         """With `template`, the post-processor's ids go around those that are kept."""
@@ -292,6 +316,14 @@ cdef class Kernels:
     def locate(self, text, bint parse_special, limit=None, bint keep_last=False):
         """The tokens' offsets as one flat array, and by index the text of those that differ from their names."""
         return self.run(text, WANTS_OFFSETS, parse_special, as_limit(limit), keep_last)
+
+    def encode_and_locate(self, text, bint parse_special, limit=None, bint keep_last=False):
+        """The ids without the template, and then what `locate` gives, in one pass."""
+        return self.run(text, WANTS_IDS_AND_OFFSETS, parse_special, as_limit(limit), keep_last)
+
+    def encode_with_rows(self, text, bint template):
+        """As `encode`, and a row of offsets for each id; zeros for the template's."""
+        return self.run(text, WANTS_ROWS_IN_TEMPLATE if template else WANTS_ROWS, True, SIZE_MAX, False)
 
     def word_ids(self, text, bint parse_special, limit=None, bint keep_last=False):
         """For each token, the number of the word that it is part of. An added token is a word too."""
@@ -309,12 +341,9 @@ cdef class Kernels:
         cdef size_t count = ids.shape[0], known = self.pipeline.model.words.words.count
         if not count or not self.places_ids or self.pipeline.normalizer_count and not self.is_normal(text):
             return None
-        offsets = empty(2 * count, ID_TYPE)
-        cdef Py_buffer view
-        PyObject_GetBuffer(offsets, &view, PyBUF_WRITABLE)
-        cdef bint is_covered = sum_reaches(self.reaches, known, &ids[0], count, len(text), <Span*>view.buf)
-        PyBuffer_Release(&view)
-        return offsets if is_covered else None
+        cdef u32* spans
+        offsets = heap_array(2 * count, &spans)
+        return offsets if sum_reaches(self.reaches, known, &ids[0], count, len(text), <Span*>spans) else None
 
     cdef bint is_normal(self, str text) except -1:
         """Whether each normalizer leaves it as it is."""
@@ -411,9 +440,11 @@ cdef class Kernels:
         return decode_utf8(string_at(&self.decoder.tokens, id), "replace")
 
     def ids_to_tokens(self, const u32[::1] ids):
-        """As the model names them; `locate` gives the text of added tokens."""
+        """As the model names them, and whether `locate` may have another text for one of them."""
         self.loader.check()
-        return [decode_utf8(self.name_of(id), "replace") for id in ids]
+        if self.token_names is None:
+            self.token_names = TokenNames(self)
+        return self.token_names.look_up(self, ids)
 
     def find_token(self, bytes token not None):
         """The id that the table of names has for a token, or None."""

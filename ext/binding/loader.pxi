@@ -91,4 +91,5 @@ cdef class Loader:
 
     cdef int filter(self, dict plan, Filter* filter) except -1:
         filter.ascii = <const u8*>self.array(plan["ascii"], 1, 128)
+        filter.leads = <const u8*>self.array(plan["leads"], 1, 32)
         return self.chars(plan["classes"], 1, &filter.classes)

@@ -3,7 +3,7 @@
 from core.types cimport u8, u32, u64
 from decode.steps cimport Decoder
 from encode.pipeline cimport Pipeline
-from models.model cimport Model
+from models.model cimport FirstStep, Model
 from normalize.added cimport AddedTokens
 from normalize.step cimport Step
 
@@ -16,6 +16,7 @@ cdef int read_step(Loader loader, dict plan, Step* step) except -1:
     step.place = <codes.Place>code_of("Place", plan.get("place", "everywhere"))
     step.content = loader.text(plan.get("content"))
     step.left, step.right = plan.get("left", 0), plan.get("right", 0)
+    step.covers = min(<size_t>plan.get("covers", 0), <size_t>codes.MAX_STEPS)
     loader.strings(plan.get("unless"), &step.unless)
     if step.kind in (codes.MAP_CHARS, codes.MAP_CLUSTERS, codes.MAP_PREFIXES, codes.NORMAL_FORM):
         loader.filter(plan, &step.filter)
@@ -80,6 +81,10 @@ cdef int read_model(Loader loader, dict plan, Model* model) except -1:
         loader.trie(plan["pieces"], &model.pieces)
         model.scores = <const double*>loader.array(plan["scores"], sizeof(double), 0, &model.score_count)
         model.unknown_score = float.fromhex(plan["unknown_score"])
+        loader.chars(plan["step_of_char"], sizeof(u32), &model.step_of_char)
+        model.first_steps = <FirstStep*>loader.array(plan["first_steps"], sizeof(FirstStep), 1, &model.first_step_count)
+        model.takes_parts = "tie_margin" in plan and model.marker.size > 0
+        model.tie_margin = float.fromhex(plan["tie_margin"]) if model.takes_parts else -1
     elif model.kind == codes.WORDPIECE:
         loader.trie(plan["pieces"], &model.pieces)
         model.longest_word = plan["longest_word"]

@@ -109,7 +109,7 @@ def split_words(file, dict sections, list plans, str text not None):
     to_utf8(chars_of(text), &scratch.encoding.input.data, &input)
     cdef Listing listing = Listing(input.data, &scratch.splits[len(plans)].words, Words(NULL, NULL, 0))
     cdef Split* steps = read_splits(loader, plans)
-    cdef Chain chain = Chain(steps, len(plans), scratch.splits, input.data, list_taken, &listing, False)
+    cdef Chain chain = Chain(steps, len(plans), scratch.splits, input.data, list_taken, &listing, False, False)
     pass_whole(&chain, 0, input)
     return new_array(listing.words.starts, listing.words.count), new_array(listing.words.ends, listing.words.count)
 

@@ -14,10 +14,12 @@ cdef extern from "<sys/mman.h>" nogil:
     """
     #ifndef MADV_HUGEPAGE
     #define MADV_HUGEPAGE MADV_NORMAL
+    #define MADV_NOHUGEPAGE MADV_NORMAL
     #endif
     static uint64_t tm_buffer_bytes, tm_buffer_limit = UINT64_MAX;
     """
     int MADV_HUGEPAGE
+    int MADV_NOHUGEPAGE
     # The capacity of all the process's buffers, and what it may not pass.
     u64 buffer_bytes "tm_buffer_bytes"
     u64 buffer_limit "tm_buffer_limit"

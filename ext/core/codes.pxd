@@ -63,6 +63,8 @@ cpdef enum:
     DELETE_CHAR = 1
     SPACE_AROUND_CHAR = 2
     REPLACE_CHAR = 3
+    # Leaves the whole text to the steps that this one covers.
+    UNCOVERED_CHAR = 4
 
 cpdef enum:
     # A class of NORMAL_FORM is the rank of the combining class, and whether the form may change the character.

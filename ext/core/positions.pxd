@@ -3,30 +3,28 @@
 from core.buffers cimport Buffer, reserve
 from core.text cimport Span, Text
 from core.types cimport u8, u32, u64
-from simd.simd cimport load64
-
-
-cdef inline u32 chars_in(u64 eight_bytes, u64 mask) noexcept nogil:
-    return ((~eight_bytes >> 7 | eight_bytes >> 6) & mask & 0x0101010101010101ULL) * 0x0101010101010101ULL >> 56
-
-
-cdef inline u32 chars_before(const u8* text, const u32* counts, size_t at) noexcept nogil:
-    return counts[at >> 3] + chars_in(load64(text + (at & ~<size_t>7)), (1ULL << 8 * (at & 7)) - 1)
+from simd.simd cimport load64, store64
 
 
 cdef inline int to_code_points(Text text, Span* spans, size_t count, Buffer* scratch) except -1 nogil:
-    """Each span grows to whole characters."""
-    cdef size_t index, reach = 0
+    """Each span grows to whole characters.
+
+    The characters before a byte are those before its group of eight, and those before it within the group.
+    """
+    cdef size_t index, start, end
+    cdef u32 reach = 0, total = 0
+    cdef u64 eight, sums
     for index in range(count):
-        reach = max(reach, spans[index].start + 1, spans[index].end)
-    cdef u32* counts = <u32*>reserve(scratch, (reach // 8 + 1) * sizeof(u32))
-    cdef u32 total = 0
-    for index in range(reach // 8 + 1):
-        counts[index] = total
-        total += chars_in(load64(text.data + 8 * index), ~0ULL)
+        reach |= spans[index].start + 1 | spans[index].end
+    cdef size_t last = min(<size_t>reach, text.size + 1), groups = last // 8 + 1
+    cdef u8* within = <u8*>reserve(scratch, groups * (8 + sizeof(u32)))
+    cdef u32* before = <u32*>(within + 8 * groups)
+    for index in range(groups):
+        eight = load64(text.data + 8 * index)
+        sums = ((~eight >> 7 | eight >> 6) & 0x0101010101010101ULL) * 0x0101010101010101ULL
+        store64(within + 8 * index, sums << 8)
+        before[index], total = total, total + (sums >> 56)
     for index in range(count):
-        spans[index] = Span(
-            chars_before(text.data, counts, spans[index].start + 1) - 1,
-            chars_before(text.data, counts, spans[index].end),
-        )
+        start, end = min(<size_t>spans[index].start + 1, last), min(<size_t>spans[index].end, last)
+        spans[index] = Span(before[start >> 3] + within[start] - 1, before[end >> 3] + within[end])
     return 0

@@ -11,6 +11,8 @@ cdef struct Filter:
     # Picks out the characters whose class is not 0. `ascii` turns those into 0xFF, and may map the others.
     CharTable classes
     const u8* ascii
+    # The set of 0xFF and of the first bytes of the longer ones.
+    const u8* leads
 
 
 cdef struct ScanBuffers:
@@ -35,7 +37,7 @@ cdef inline int start_scan(Scan* scan, const Filter* filter, Text text, ScanBuff
     """Also leaves the text, with its ASCII mapped, in `buffers.mapped`."""
     cdef size_t blocks = text.size // 64 + 1
     cdef u64* marks = <u64*>reserve(&buffers.marks, blocks * 8)
-    simd.translate(text.data, blocks, filter.ascii, <u8*>reserve(&buffers.mapped, blocks * 64), marks)
+    simd.translate(text.data, blocks, filter.ascii, filter.leads, <u8*>reserve(&buffers.mapped, blocks * 64), marks)
     marks[blocks - 1] &= (1ULL << text.size % 64) - 1
     scan[0] = Scan(text.data, text.size, filter.classes, marks, 0, marks[0], 0, 0)
     return 0
@@ -48,6 +50,11 @@ cdef inline bint advance(Scan* scan, size_t start) noexcept nogil:
     cdef size_t block = scan.block, index
     cdef u64 left = scan.left
     cdef u8 kind
+    if start >= scan.size:
+        return False
+    if start >> 6 >= block:
+        left = (left if start >> 6 == block else scan.marks[start >> 6]) & ~0ULL << (start & 63)
+        block = start >> 6
     while True:
         while left == 0:
             block += 1
@@ -64,7 +71,7 @@ cdef inline bint advance(Scan* scan, size_t start) noexcept nogil:
         else:
             index = char_index(&classes, char_at(char))
         kind = (<const u8*>classes.values)[index]
-        if kind and char >= scan.data + start:
+        if kind:
             scan.block, scan.left, scan.at, scan.kind = block, left, char - scan.data, kind
             return True
 

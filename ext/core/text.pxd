@@ -49,6 +49,9 @@ cdef inline Text part(Text text, size_t start, size_t end) noexcept nogil:
 cdef inline const Stretch* find_stretch(Sources* sources, size_t at) noexcept nogil:
     cdef const Stretch* stretches = sources.stretches
     cdef size_t low = sources.recent, high = low + 1, step = 1, middle
+    if high < sources.count and stretches[high].at <= at < stretches[high + 1].at:
+        sources.recent = high
+        return stretches + high
     while stretches[low].at > at:
         low, high, step = low - min(low, step), low, 2 * step
     while high < sources.count and stretches[high].at <= at:

@@ -1,19 +1,16 @@
 # Words to ids, a batch at a time: the cache, then the file's table of proven words, then the model.
 #
-# The first pass takes every word that the cache's lines have and notes the misses without branching on them. The misses
-# are then resolved together, and their ids spliced in between the hits.
+# The first pass gives every word a cell of four ids, from the cache's lines, and notes the misses without branching on
+# them. The misses are then resolved together and fill their cells, and the cells are closed up.
 #
 #     words      the | tok | of | zyx | tok      "the" and "of" are in the cache
-#     hits       279   315
-#     id starts  0     1     1    2     2     2  a word with no ids is a miss
+#     counts     1     0     1    0     0        a word with no ids is a miss
 #     misses     tok: one proven token   zyx: merged in a lane   tok: a twin of the first
 #     ids        279 | 11463 | 315 | 1167 41988 | 11463
 
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from cache.words cimport SHORT_IDS, Cache, allocate_cache, empty_cache, free_cache, remember_long, remember_short
-from core.buffers cimport copy_chunks
-from core.codes cimport SLACK
 from core.ids cimport Ids, Run, more_ids
 from core.text cimport Span
 from core.types cimport u8, u32, u64
@@ -27,8 +24,7 @@ cdef enum:
     # The cache is judged on this many words. Where it does not pay, it rests for this many.
     TRIAL_WORDS = 4096
     RESTING_WORDS = 65536
-    # Hits are copied this many at a time, so that the copy between two misses seldom loops.
-    HITS_PER_COPY = 32
+    CELL_BYTES = 16
 
 
 cdef struct Batch:
@@ -45,19 +41,30 @@ cdef struct Batch:
     u64 words_missed
     # Of each word's line in the cache.
     u32 places[WORDS_PER_BATCH + 8]
-    u32 hits[WORDS_PER_BATCH * SHORT_IDS + SLACK]
-    u32 id_starts[WORDS_PER_BATCH + 8]
+    u32 cell_memory[(WORDS_PER_BATCH + 16) * SHORT_IDS]
+    # Where each word's ids start among the batch's, and then where they end. Until the cells are closed up, counts.
+    u32 id_starts[WORDS_PER_BATCH + 16]
     u64 missed[WORDS_PER_BATCH >> 6]
     u32 numbers[WORDS_PER_BATCH + 8]
     Misses misses
-    size_t miss_count
+    # For parts.pxd.
+    u32 spaced_starts[WORDS_PER_BATCH]
+    u32 spaced_ends[WORDS_PER_BATCH]
+    u32 joined_starts[WORDS_PER_BATCH]
+    u32 joined_ends[WORDS_PER_BATCH]
+
+
+cdef inline u32* cells_of(Batch* batch) noexcept nogil:
+    """Aligned, so that no vector lies across two of the CPU's cache lines."""
+    return <u32*>(<size_t>&batch.cell_memory[0] + 31 & ~<size_t>31)
 
 
 cdef inline size_t take_hits(Batch* batch, const Cache* cache, const u8* text, Words words) noexcept nogil:
     """Lists the misses and counts them."""
     cdef Lines lines = Lines(cache.lines, cache.line_mask, cache.salt * sizeof(Line))
-    simd.words.join_values(
-        &lines, text, words.starts, words.ends, words.count, batch.places, batch.hits, batch.id_starts, batch.missed
+    simd.words.find_values(
+        &lines, text, words.starts, words.ends, words.count, batch.places, cells_of(batch), batch.id_starts,
+        batch.missed,
     )
     cdef size_t index, number, count = simd.bit_positions(batch.missed, (words.count + 63) // 64, batch.numbers)
     for index in range(count):
@@ -89,41 +96,36 @@ cdef inline void remember_misses(Batch* batch, Cache* shared, const u8* text) no
     shared.used = cache.used
 
 
-cdef inline u32* copy_hits(u32* out, const u32* hits, size_t count) noexcept nogil:
-    cdef size_t done = HITS_PER_COPY
-    memcpy(out, hits, HITS_PER_COPY * sizeof(u32))
-    while done < count:
-        memcpy(out + done, hits + done, HITS_PER_COPY * sizeof(u32))
-        done += HITS_PER_COPY
-    return out + count
-
-
-cdef inline int splice(Batch* batch, size_t word_count, size_t miss_count, Ids* ids) except -1 nogil:
-    cdef const Miss* misses = batch.misses.all
+cdef inline int close_up(Batch* batch, size_t word_count, size_t miss_count, Ids* ids) except -1 nogil:
+    """Each cell is copied whole, and the next overwrites what it does not use."""
+    cdef Miss* misses = batch.misses.all
+    cdef Miss** overlong = batch.misses.likely
     cdef const u32* fresh = <u32*>batch.buffers.fresh.data
-    cdef size_t index, at, done = 0, total = batch.id_starts[word_count]
+    cdef u32* cells = cells_of(batch)
+    cdef u32* starts = batch.id_starts
+    cdef size_t index, word, size, at = 0, overlong_count = 0, most = SHORT_IDS * (word_count - miss_count)
     cdef Run run
     for index in range(miss_count):
-        total += misses[misses[index].original].ids.count
-    cdef u32* out = more_ids(ids, total)
-    ids.count += total
-    for index in range(miss_count):
-        at, run = batch.id_starts[misses[index].number], misses[misses[index].original].ids
-        out, done = copy_hits(out, batch.hits + done, at - done), at
-        copy_chunks(out, fresh + run.first, run.count * sizeof(u32))
-        out += run.count
-    copy_hits(out, batch.hits + done, batch.id_starts[word_count] - done)
+        word, run = misses[index].number, misses[misses[index].original].ids
+        memcpy(cells + SHORT_IDS * word, fresh + run.first, CELL_BYTES)
+        starts[word], overlong[overlong_count] = run.count, misses + index
+        most, overlong_count = most + run.count, overlong_count + (run.count > SHORT_IDS)
+    cdef u32* out = more_ids(ids, most)
+    memset(starts + word_count, 0, 8 * sizeof(u32))
+    for index in range(word_count // 8 + 1):
+        for word in range(8):
+            memcpy(out + at, cells + SHORT_IDS * (8 * index + word), CELL_BYTES)
+            size, starts[8 * index + word] = starts[8 * index + word], at
+            at += size
+    ids.count += at
+    for index in range(overlong_count):
+        word, run = starts[overlong[index].number], misses[overlong[index].original].ids
+        # Backwards from the end, up to the ids that the cell had.
+        size = run.count
+        while size > SHORT_IDS:
+            size -= SHORT_IDS
+            memcpy(out + word + size, fresh + run.first + size, CELL_BYTES)
     return 0
-
-
-cdef inline void count_word_ids(Batch* batch, size_t word_count, u32* counts) noexcept nogil:
-    """How many ids each word of the last batch got."""
-    cdef const Miss* misses = batch.misses.all
-    cdef size_t index
-    for index in range(word_count):
-        counts[index] = batch.id_starts[index + 1] - batch.id_starts[index]
-    for index in range(batch.miss_count):
-        counts[misses[index].number] = misses[misses[index].original].ids.count
 
 
 cdef inline void replace_cache(Batch* batch, size_t size) noexcept nogil:
@@ -154,8 +156,7 @@ cdef inline int encode_words(const Model* model, Batch* batch, const u8* text, W
         missed = batch.misses.unknown_count
         if cache.memory != NULL:
             remember_misses(batch, cache, text)
-    splice(batch, words.count, count, ids)
-    batch.miss_count = count
+    close_up(batch, words.count, count, ids)
     batch.words_seen += words.count
     batch.words_missed += missed
     if model.salt:

@@ -17,7 +17,9 @@ from models.bpe_lanes cimport LANE_SYMBOLS, merge_in_lanes
 from models.bpe_symbols cimport first_symbols
 from models.model cimport Model, ModelBuffers, Tokens, most_tokens, proven_token, write_marked_plainly
 from models.unigram cimport Path, follow_path
-from models.unigram_lattice cimport LATTICE_WORD, Lattice, Piece, add_to_lattice, find_all_paths, link_pieces
+from models.unigram_lattice cimport (
+    LATTICE_WORD, Lattice, Piece, add_to_lattice, empty_lattice, find_all_paths, link_pieces,
+)
 from models.word cimport encode_word
 from simd.simd cimport prefetch, simd
 
@@ -45,6 +47,7 @@ cdef struct MissBuffers:
     Buffer extents
     ModelBuffers model
     TextBuffer marked
+    Buffer spaced
 
 
 cdef struct Misses:
@@ -99,12 +102,15 @@ cdef inline int sift_records(
     cdef Cache cache = shared[0]
     cdef size_t index, likely = 0, unknown = 0, recalled = 0
     cdef const u32* record
+    # With a marker, the file's table goes by another hash.
+    cdef const u32* slots = model.words.slots
+    cdef size_t slot_count = 0 if model.marker.size else model.words.count
     cdef Miss* miss
     for index in range(count):
         miss = misses.unlikely[index]
         miss.record = likely_record(&cache, miss.hash)
         prefetch(cache.arena + miss.record)
-        prefetch(model.words.slots + scale(miss.hash, model.words.count))
+        prefetch(slots + scale(miss.hash, slot_count))
         misses.likely[likely] = misses.unknown[unknown] = miss
         likely, unknown = likely + (miss.record != 0), unknown + (miss.record == 0)
     for index in range(likely):
@@ -184,18 +190,17 @@ cdef inline int run_lattices(
     const Model* model, Miss** misses, const u8* text, size_t count, Ids* fresh, ModelBuffers* buffers
 ) except -1 nogil:
     cdef Lattice* lattice = <Lattice*>reserve(&buffers.sorted, sizeof(Lattice))
-    cdef size_t index, piece_count, added = 0, done = 0
+    cdef size_t piece_count, added = 0, done = 0
     cdef Path* paths
     cdef Text word
     cdef Tokens tokens
     while done < count:
-        lattice.size = 0
-        while added < count and add_to_lattice(lattice, text_at(text, misses[added].spelled)):
+        empty_lattice(lattice, buffers)
+        while added < count and add_to_lattice(
+            model, lattice, text_at(text, misses[added].spelled), <Piece*>buffers.merged.data
+        ):
             added += 1
-        piece_count, paths = link_pieces(model, lattice, buffers), lattice.paths
-        for index in range(done, added):
-            paths.score = 0
-            paths += text_at(text, misses[index].spelled).size + 1
+        piece_count = link_pieces(model, lattice, buffers)
         find_all_paths(lattice, <Piece*>buffers.merged.data, piece_count)
         paths = lattice.paths
         while done < added:

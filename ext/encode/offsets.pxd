@@ -10,6 +10,8 @@
 # A token that may stand for something else, such as the unknown one, has width 0. Its word goes through the model
 # again, the slower way that notes each token's extent.
 
+from libc.string cimport memchr, memset
+
 from core.buffers cimport reserve
 from core.codes cimport BPE, NO_ID, NO_RANK, UNIGRAM
 from core.tables cimport char_value, find_word, slot_left, slot_right, string_at
@@ -19,12 +21,13 @@ from core.text cimport (
 from core.types cimport u8, u32, u64
 from core.words cimport Words
 from core.writer cimport Writer, finish, rewriting
+from encode.batches cimport Batch
 from encode.misses cimport MissBuffers
 from encode.output cimport Output, add_located
+from encode.parts cimport continues_word, is_marked, marker_of
 from models.bpe cimport merged_token
 from models.model cimport Model, Tokens, add_token, most_tokens, proven_token, write_marked
 from models.word cimport encode_word
-from split.matches cimport memmem
 
 cdef enum:
     # While the widths are measured: a token that stands in for what the vocabulary lacks.
@@ -52,7 +55,7 @@ cdef inline bint merges_stand_in(const Model* model, const u8* widths) noexcept 
 
 
 cdef inline bint measure_widths(const Model* model, u8* widths) noexcept nogil:
-    """One for each token. False if the model's words may have bytes that no width accounts for."""
+    """One for each token, and a 0 after them. False if the model's words may have bytes that no width accounts for."""
     cdef size_t id, byte, count = model.words.words.count, byte_count = 0
     for id in range(count):
         widths[id] = spelled_width(model, string_at(&model.words.words, id))
@@ -76,24 +79,6 @@ cdef inline bint measure_widths(const Model* model, u8* widths) noexcept nogil:
                 proven_token(find_word(&model.words, string_at(&model.words.words, id))) == NO_ID
             )
     return True
-
-
-cdef inline size_t words_with_widths(const Model* model, const u8* text, Words words) noexcept nogil:
-    """How many come before the first that has a marker of its own, or a byte that the model drops."""
-    cdef size_t at = words.starts[0], end = words.ends[words.count - 1], count = 0
-    cdef const u8* marker
-    if model.lacks_bytes:
-        while at < end and (<const u32*>model.symbols[0].values)[text[at]] < NO_ID:
-            at += 1
-        end, at = at, words.starts[0]
-    if model.marker.size:
-        marker = <const u8*>memmem(text + at, end - at, model.marker.data, model.marker.size)
-        end = end if marker == NULL else marker - text
-    if end == words.ends[words.count - 1]:
-        return words.count
-    while words.ends[count] <= end:
-        count += 1
-    return count
 
 
 cdef inline int locate_word(const Model* model, Text word, MissBuffers* buffers, Output* output) except -1 nogil:
@@ -125,12 +110,19 @@ cdef inline int locate_word(const Model* model, Text word, MissBuffers* buffers,
 cdef inline void trace_spans(Text text, Span* spans, size_t count) noexcept nogil:
     """Turns places in a text into places in the input."""
     cdef size_t index = 0, origin = text.data - text.sources.data
+    if origin == 0 and text.sources.count == 1 and text.sources.stretches.source.start == 0:
+        if text.sources.stretches.source.end == COPIED:
+            return
     cdef const Stretch* stretch
     cdef u32 shift, end
     while index < count:
         stretch = find_stretch(text.sources, origin + spans[index].start)
         shift, end = stretch.source.start - stretch.at + origin, stretch[1].at - origin
-        if stretch.source.end != COPIED or spans[index].end > end:
+        if stretch.source.end != COPIED and spans[index].end <= end:
+            spans[index] = stretch.source
+            index += 1
+            continue
+        if spans[index].end > end:
             spans[index] = source_span(text, spans[index].start, spans[index].end)
             index += 1
             continue
@@ -139,50 +131,102 @@ cdef inline void trace_spans(Text text, Span* spans, size_t count) noexcept nogi
             index += 1
 
 
-cdef inline size_t sum_widths(
-    const Model* model, const u8* widths, const u8* text, Words words, const u32* ids, size_t count, Span* spans,
-    size_t* placed,
+cdef inline size_t place_whole_words(Words words, const u32* id_starts, Span* spans, u32* others) noexcept nogil:
+    """Gives each word's first token the whole word. Lists and counts the words that are not just one token."""
+    cdef size_t index, count = 0, first, following = 0
+    for index in range(words.count):
+        first, following = following, id_starts[index + 1]
+        spans[first], others[count] = Span(words.starts[index], words.ends[index]), index
+        count += following - first != 1
+    return count
+
+
+cdef inline bint sum_widths(
+    const Model* model, const u8* widths, Span word, bint adds_marker, const u32* ids, size_t count, Span* spans
 ) noexcept nogil:
-    """Places the tokens of words up to the first that has one without a width, and counts those words."""
-    cdef size_t word, index = 0, known = model.words.words.count, prefix = model.prefix.size
-    cdef Py_ssize_t start, end, at, width, unspelled
-    cdef bint marks = model.marks_every_word
-    for word in range(words.count):
-        placed[0] = index
-        start, end = words.starts[word], words.ends[word]
-        # A marker that the model adds counts as part of the first byte.
-        at, unspelled = start - (marks and text[start] != c" "), 0
-        while at < end:
-            width = (widths[ids[index]] if index < count and ids[index] < known else 0) - unspelled
-            if width <= 0 or at + width > end:
-                return word
-            spans[index] = Span(max(at, start), max(at + width, start + 1))
-            at, index, unspelled = at + width, index + 1, prefix
-    placed[0] = index
-    return words.count
+    """Places one word's tokens. False if one has no width, or they do not add up to the word."""
+    cdef size_t index, known = model.words.words.count
+    # A marker that the model adds counts as part of the first byte.
+    cdef Py_ssize_t start = word.start, at = start - adds_marker, width, unspelled = 0, least = 1
+    for index in range(count):
+        width = widths[min(<size_t>ids[index], known)] - unspelled
+        spans[index] = Span(max(at, start), max(at + width, start + 1))
+        at, least, unspelled = at + width, min(least, width), model.prefix.size
+    return least > 0 and at == word.end and count > 0
+
+
+cdef inline void doubt_unknowns(
+    const Model* model, Words words, const u32* id_starts, const u32* ids, u8* doubts
+) noexcept nogil:
+    """Marks the words that start with Unigram's unknown token, whose text has to be noted."""
+    cdef size_t index
+    cdef u32 unknown = model.unknown, found = 0
+    for index in range(id_starts[words.count] if model.kind == UNIGRAM else 0):
+        found |= -<u32>(ids[index] == unknown)
+    for index in range(words.count if found else 0):
+        doubts[index] |= ids[id_starts[index]] == unknown
+
+
+cdef inline void doubt_bytes(const Model* model, const u8* text, Words words, u8* doubts) noexcept nogil:
+    """Marks the words that have a marker of their own, or a byte that the model drops."""
+    cdef size_t at, word = 0, end = words.ends[words.count - 1]
+    cdef const u8* marker
+    for at in range(words.starts[0], end if model.lacks_bytes else 0):
+        if (<const u32*>model.symbols[0].values)[text[at]] >= NO_ID:
+            while words.ends[word] <= at:
+                word += 1
+            doubts[word] = True
+    at, word = words.starts[0], 0
+    while model.marker.size and at < end:
+        marker = <const u8*>memchr(text + at, model.marker.data[0], end - at)
+        if marker == NULL:
+            break
+        at = marker - text + 1
+        if is_marked(marker_of(model), marker):
+            while words.ends[word] < at:
+                word += 1
+            doubts[word] = True
 
 
 cdef inline int place_tokens(
-    const Model* model, const u8* widths, Text text, Words words, size_t first, MissBuffers* buffers, Output* output
+    const Model* model, const u8* widths, Text text, Words words, Batch* batch, Output* output
 ) except -1 nogil:
-    """Gives offsets to the output's tokens from `first` on, which are those of the words."""
-    cdef size_t end = output.ids.count, done, placed = 0
-    cdef Span* spans
-    output.ids.count = first
-    while words.count:
-        first = output.ids.count
-        spans = <Span*>reserve(&output.buffers.offsets, max(first, end) * sizeof(Span)) + first
-        done = sum_widths(
-            model, widths, text.data, words,
-            <u32*>output.buffers.ids.data + first, end - min(first, end), spans, &placed
+    """Gives offsets to the output's last tokens, which are those of the batch."""
+    cdef const u32* id_starts = batch.id_starts
+    cdef size_t first = output.ids.count - id_starts[words.count], done = 0, start, end
+    cdef Span* spans = <Span*>reserve(&output.buffers.offsets, (output.ids.count + 1) * sizeof(Span)) + first
+    cdef const u32* ids = <u32*>output.buffers.ids.data + first
+    cdef u8* doubts = <u8*>memset(batch.places, 0, words.count)
+    cdef size_t index, word
+    cdef bint adds_marker
+    doubts[words.count] = True
+    for index in range(place_whole_words(words, id_starts, spans, batch.numbers)):
+        word = batch.numbers[index]
+        start, end = id_starts[word], id_starts[word + 1]
+        adds_marker = model.marks_every_word and text.data[words.starts[word]] != c" " and not (
+            model.takes_parts and word and words.starts[word] == words.ends[word - 1]
         )
-        trace_spans(text, spans, placed)
-        output.ids.count += placed
-        if done < words.count:
-            locate_word(model, part(text, words.starts[done], words.ends[done]), buffers, output)
+        doubts[word] = not sum_widths(
+            model, widths, Span(words.starts[word], words.ends[word]), adds_marker, ids + start, end - start, spans + start
+        )
+    doubt_unknowns(model, words, id_starts, ids, doubts)
+    doubt_bytes(model, text.data, words, doubts)
+    while True:
+        start = end = <u8*>memchr(doubts + done, True, words.count + 1 - done) - doubts
+        while start < words.count and continues_word(model, text.data, words, start):
+            start -= 1
+        spans = <Span*>output.buffers.offsets.data + first
+        trace_spans(text, spans + id_starts[done], id_starts[start] - id_starts[done])
+        output.ids.count = first + id_starts[start]
+        if start == words.count:
+            return 0
+        done = end + 1
+        while done < words.count and continues_word(model, text.data, words, done):
             done += 1
-        words = Words(words.starts + done, words.ends + done, words.count - done)
-    return 0
+        locate_word(model, part(text, words.starts[start], words.ends[done - 1]), &batch.buffers, output)
+        if output.ids.count != first + id_starts[done]:
+            # Only tables that contradict one another get here.
+            return 0
 
 
 cdef inline bint is_blank(u32 char) noexcept nogil:

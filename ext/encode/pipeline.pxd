@@ -7,10 +7,11 @@ from core.text cimport Span, Text, part, trace_input
 from core.types cimport u8, u32, u64
 from core.words cimport Words
 from core.writer cimport TextBuffer
-from encode.batches cimport Batch, count_word_ids, encode_words
+from encode.batches cimport Batch
 from encode.misses cimport WORDS_PER_BATCH
-from encode.offsets cimport locate_word, place_tokens, words_with_widths
+from encode.offsets cimport locate_word, place_tokens
 from encode.output cimport Output, OutputBuffers, add_located, is_complete, room_left
+from encode.parts cimport encode_batch, end_with_word
 from models.model cimport Model
 from normalize.added cimport AddedTokens, Found, Specials, is_guarded, next_added
 from normalize.rewrite cimport normalize
@@ -64,51 +65,41 @@ cdef struct Job:
 
 cdef inline int locate_words(Job* job, Text text, Words words) except -1 nogil:
     cdef const Model* model = &job.pipeline.model
-    cdef size_t first, left = words.count
-    while left:
-        words.count, first = left, job.output.ids.count
-        words.count = 0 if job.pipeline.widths == NULL else words_with_widths(model, text.data, words)
-        if words.count:
-            encode_words(model, job.batch, text.data, words, &job.output.ids)
-            place_tokens(model, job.pipeline.widths, text, words, first, &job.batch.buffers, &job.output)
-        else:
-            locate_word(model, part(text, words.starts[0], words.ends[0]), &job.batch.buffers, &job.output)
-            words.count = 1
-        words.starts += words.count
-        words.ends += words.count
-        left -= words.count
+    cdef size_t index
+    if job.pipeline.widths != NULL:
+        encode_batch(model, job.batch, text.data, &words, &job.output.ids)
+        return place_tokens(model, job.pipeline.widths, text, words, job.batch, &job.output)
+    for index in range(words.count):
+        locate_word(model, part(text, words.starts[index], words.ends[index]), &job.batch.buffers, &job.output)
     return 0
 
 
 cdef inline int number_words(Job* job, Text text, Words words) except -1 nogil:
     cdef Output* output = &job.output
-    cdef size_t index, at = output.ids.count
-    cdef u32* counts = job.batch.numbers
-    encode_words(&job.pipeline.model, job.batch, text.data, words, &output.ids)
-    count_word_ids(job.batch, words.count, counts)
+    cdef size_t index, at, first = output.ids.count
+    encode_batch(&job.pipeline.model, job.batch, text.data, &words, &output.ids)
     for index in range(words.count):
-        for _ in range(counts[index]):
-            (<u32*>output.buffers.ids.data)[at] = output.word
-            at += 1
+        for at in range(job.batch.id_starts[index], job.batch.id_starts[index + 1]):
+            (<u32*>output.buffers.ids.data)[first + at] = output.word
         output.word += output.word_step
     return 0
 
 
 cdef inline int take_words(void* taker, Text text, Words words) except -1 nogil:
     cdef Job* job = <Job*>taker
-    cdef size_t left = words.count
-    while left and not job.chain.stopped:
-        words.count = min(left, <size_t>WORDS_PER_BATCH, room_left(&job.output))
+    cdef Words some
+    cdef size_t used
+    while words.count and not job.chain.stopped:
+        some = Words(words.starts, words.ends, min(words.count, <size_t>WORDS_PER_BATCH, room_left(&job.output)))
+        used = end_with_word(&job.pipeline.model, text.data, &some, words.count)
         if job.output.wants_offsets:
-            locate_words(job, text, words)
+            locate_words(job, text, some)
         elif job.output.wants_words:
-            number_words(job, text, words)
+            number_words(job, text, some)
         else:
-            encode_words(&job.pipeline.model, job.batch, text.data, words, &job.output.ids)
+            encode_batch(&job.pipeline.model, job.batch, text.data, &some, &job.output.ids)
         job.chain.stopped = is_complete(&job.output)
-        words.starts += words.count
-        words.ends += words.count
-        left -= words.count
+        words = Words(words.starts + used, words.ends + used, words.count - used)
     return 0
 
 
@@ -173,6 +164,7 @@ cdef inline int encode_input(Job* job, Text input, size_t start, size_t chars) e
     if output.wants_offsets or job.pipeline.needs_sources or traces_guards:
         trace_input(&input, &job.buffers.input.sources)
     job.chain.input, job.chain.taker, job.specials.input = input.data, job, input.data
+    job.chain.wants_parts = job.chain.take == take_words and not output.wants_words
     job.chain.stopped = is_complete(output)
     encode_text(job, part(input, start, input.size), False)
     cdef Span* spans = <Span*>output.buffers.offsets.data

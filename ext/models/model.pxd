@@ -1,13 +1,13 @@
 # What the four models share, and the two that need no scratch: WordPiece and WordLevel.
 
-from core.buffers cimport Buffer
+from core.buffers cimport Buffer, copy_chunks
 from core.codes cimport NO_ID, WORD_PROVEN, ModelKind
 from core.errors cimport refuse_text
 from core.tables cimport CharTable, Node, Trie, WordTable, descend, longest_prefix
 from core.text cimport Span, Text, count_chars, part, source_of, starts_with
 from core.types cimport u8, u32, u64
 from core.writer cimport Writer, extend, keep, put
-from simd.simd cimport load64, store32
+from simd.simd cimport load32, store32
 from simd.words cimport PairTable
 
 
@@ -17,6 +17,13 @@ cdef struct WholeChars:
     CharTable tokens
     const u64* rivals
     size_t rival_count
+
+
+cdef struct FirstStep:
+    # A character as a piece or as an unknown, and the link of its node in the trie; 0 if no longer piece starts with it.
+    double score
+    u32 link
+    u32 id
 
 
 cdef struct Model:
@@ -35,6 +42,9 @@ cdef struct Model:
     # whether a word that starts with neither gets one.
     Text marker
     bint marks_every_word
+    # A word may come in parts, as encode/parts.pxd describes. Paths whose scores are closer than the margin are tied.
+    bint takes_parts
+    double tie_margin
 
     # BPE. `symbols` has the token of a character: plain, with the prefix, with the suffix, with both.
     CharTable symbols[4]
@@ -51,6 +61,10 @@ cdef struct Model:
 
     # Unigram and WordPiece.
     Trie pieces
+    # Unigram: each character's index in `first_steps`.
+    CharTable step_of_char
+    const FirstStep* first_steps
+    size_t first_step_count
     const double* scores
     size_t score_count
     double unknown_score
@@ -119,11 +133,18 @@ cdef inline int write_marked(const Model* model, Text word, Writer* writer) exce
 
 cdef inline int write_marked_plainly(const Model* model, Text word, Writer* writer) except -1 nogil:
     """Without sources, and without a branch for each space."""
+    cdef size_t spaces = word.data[0] == c" "
+    cdef u8* out
+    if model.takes_parts:
+        out = extend(writer, word.size + spaces * (model.marker.size - 1))
+        store32(out, load32(model.marker.data))
+        copy_chunks(out + spaces * model.marker.size, word.data + spaces, word.size - spaces)
+        return 0
     if model.marks_every_word or model.marker.size > 4 or word.size > 64:
         return write_marked(model, word, writer)
     cdef u8* start = extend(writer, 4 * word.size)
-    cdef u8* out = start
-    cdef u32 marker = <u32>load64(model.marker.data) ^ c" ", is_space
+    out = start
+    cdef u32 marker = load32(model.marker.data) ^ c" ", is_space
     cdef size_t at, extra = model.marker.size - 1
     for at in range(word.size):
         is_space = -<u32>(word.data[at] == c" ")

@@ -25,6 +25,9 @@ cdef inline double rules_growth(const Step* step) noexcept nogil:
 
 
 cdef inline double step_growth(const Step* step) noexcept nogil:
+    if step.covers:
+        # It writes what those steps would.
+        return 1
     if step.kind == MAP_CHARS:
         # Spaces go around characters of three bytes or more.
         return max(rules_growth(step), 5 / 3.0)

@@ -3,26 +3,29 @@
 from core.byte_alphabet cimport char_of_byte
 from core.codes cimport (
     FIRST, MAP_CHARS, MAP_CLUSTERS, MAP_PREFIXES, NORMAL_FORM, PREPEND, REPLACE, REPLACE_CHAR, SPACE_AROUND_CHAR,
-    SPELL_BYTES, STRIP,
+    SPELL_BYTES, STRIP, UNCOVERED_CHAR,
 )
 from core.scan cimport Scan, ScanBuffers, advance, skip_class, skip_class_back, start_scan
 from core.tables cimport CharTable, string_at, trie_value
 from core.text cimport Span, Text, char_end, move_text, part, source_of, starts_with
 from core.types cimport u8
-from core.writer cimport TextBuffer, Writer, finish, finish_edits, keep, put, put_char, rewriting
+from core.writer cimport TextBuffer, Writer, extend, finish, finish_edits, keep, put, put_char, rewriting, set_sources
 from normalize.clusters cimport map_clusters
 from normalize.normal_forms cimport normal_form
 from normalize.prefixes cimport map_prefixes
 from normalize.step cimport Step, StepBuffers
+from simd.simd cimport load64, store64
 from split.matches cimport find_matches
 
 
-cdef inline int map_chars(const Step* step, Text* text, StepBuffers* buffers) except -1 nogil:
+cdef inline bint map_chars(const Step* step, Text* text, StepBuffers* buffers) except -1 nogil:
+    """False if it leaves the text to the steps that it covers."""
     cdef Text original = text[0], mapped = text[0], char
     cdef Writer writer = rewriting(original, &buffers.text)
     cdef Scan scan
     cdef Span source
     cdef size_t done = 0
+    cdef u8* out
     start_scan(&scan, &step.filter, original, &buffers.scan)
     move_text(&mapped, buffers.scan.mapped.data, &buffers.moved)
     while advance(&scan, done):
@@ -31,13 +34,17 @@ cdef inline int map_chars(const Step* step, Text* text, StepBuffers* buffers) ex
         char = part(original, scan.at, done)
         source = source_of(original, scan.at)
         if scan.kind == SPACE_AROUND_CHAR:
-            put_char(&writer, c" ", source)
-            put(&writer, char, source)
-            put_char(&writer, c" ", source)
+            out = extend(&writer, char.size + 2)
+            store64(out, load64(char.data) << 8 | c" ")
+            out[char.size + 1] = c" "
+            set_sources(&writer, writer.size - char.size - 2, source)
+        elif scan.kind == UNCOVERED_CHAR:
+            return False
         elif scan.kind == REPLACE_CHAR:
             put(&writer, string_at(&step.replacements, trie_value(&step.replaced, char)), source)
     text[0] = mapped
-    return finish_edits(&writer, text, done)
+    finish_edits(&writer, text, done)
+    return True
 
 
 cdef inline Py_ssize_t replace_matches(const Step* step, Text text, ScanBuffers* scan, Writer* writer) except -1 nogil:
@@ -97,8 +104,11 @@ cdef inline int rewrite(const Step* step, Text* text, const u8* input, StepBuffe
 
 
 cdef inline int normalize(const Step* steps, size_t count, Text* text, StepBuffers* buffers) except -1 nogil:
-    cdef size_t stage
-    for stage in range(count):
-        if text.size:
+    cdef size_t stage = 0
+    while stage < count and text.size:
+        if steps[stage].kind != MAP_CHARS:
             rewrite(steps + stage, text, NULL, buffers + stage)
+        elif map_chars(steps + stage, text, buffers + stage):
+            stage += steps[stage].covers
+        stage += 1
     return 0

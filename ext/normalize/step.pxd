@@ -21,6 +21,8 @@ cdef struct Step:
     # STRIP: which sides. TRIM: how many characters on each.
     size_t left
     size_t right
+    # MAP_CHARS: how many of the next steps it does the work of, in one pass.
+    size_t covers
     Filter filter
     # Maps a character or cluster to its index in `replacements`.
     Trie replaced

@@ -11,9 +11,16 @@ AVX2 static inline __m256i load_twice(const void *at) { return _mm256_broadcasts
 
 AVX2 static inline uint32_t high_bits(__m256i bytes) { return (uint32_t)_mm256_movemask_epi8(bytes); }
 
-AVX2 static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, uint8_t *out, uint64_t *marks) {
+AVX2 static inline uint32_t in_set(__m256i bytes, __m256i low, __m256i high) {
+    __m256i nibble = _mm256_set1_epi8(15);
+    __m256i shared = _mm256_shuffle_epi8(low, bytes & nibble) & _mm256_shuffle_epi8(high, _mm256_srli_epi16(bytes, 4) & nibble);
+    return ~high_bits(_mm256_cmpeq_epi8(shared, _mm256_setzero_si256()));
+}
+
+AVX2 static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, const uint8_t *set, uint8_t *out,
+                           uint64_t *marks) {
     /* A shuffle gives 0 for a negative index, so xoring the differences of the rows up to a byte's own leaves its row. */
-    __m256i rows[8] = {load_twice(table)};
+    __m256i rows[8] = {load_twice(table)}, low = load_twice(set), high = load_twice(set + 16);
     for (int row = 1; row < 8; row++)
         rows[row] = _mm256_xor_si256(load_twice(table + 16 * row), load_twice(table + 16 * row - 16));
     for (size_t half = 0; half < 2 * blocks; half++) {
@@ -24,7 +31,7 @@ AVX2 static void translate(const uint8_t *text, size_t blocks, const uint8_t *ta
         }
         mapped = _mm256_blendv_epi8(mapped, bytes, bytes);
         _mm256_storeu_si256((void *)(out + 32 * half), mapped);
-        tm_store32((uint8_t *)marks + 4 * half, high_bits(_mm256_and_si256(mapped, _mm256_add_epi8(mapped, mapped))));
+        tm_store32((uint8_t *)marks + 4 * half, in_set(mapped, low, high));
     }
 }
 
@@ -55,12 +62,9 @@ AVX2 static size_t bit_positions(const uint64_t *masks, size_t blocks, uint32_t 
 }
 
 AVX2 static size_t find_in_set(const uint8_t *text, size_t size, const uint8_t *set) {
-    __m256i low = load_twice(set), high = load_twice(set + 16), nibble = _mm256_set1_epi8(15);
+    __m256i low = load_twice(set), high = load_twice(set + 16);
     for (size_t at = 0; at < size; at += 32) {
-        __m256i bytes = load(text + at);
-        __m256i shared = _mm256_and_si256(_mm256_shuffle_epi8(low, _mm256_and_si256(bytes, nibble)),
-                                          _mm256_shuffle_epi8(high, _mm256_and_si256(_mm256_srli_epi16(bytes, 4), nibble)));
-        uint32_t found = ~high_bits(_mm256_cmpeq_epi8(shared, _mm256_setzero_si256()));
+        uint32_t found = in_set(load(text + at), low, high);
         if (found) {
             at += _tzcnt_u32(found);
             return at < size ? at : size;

@@ -4,6 +4,7 @@ const tm_simd *tm_in_use;
 uint64_t tm_set_bits[256];
 uint8_t tm_pack_utf8[256][16];
 uint8_t tm_padding[32] = {[16 ... 31] = 0xFF};
+uint8_t tm_leads[32] = {[0 ... 15] = 1, [28 ... 31] = 1};
 
 static void fill_tables(void) {
     for (int value = 0; value < 256; value++) {

@@ -16,8 +16,14 @@ static inline uint64_t nibbles(uint8x16_t compared) {
     return vget_lane_u64(vreinterpret_u64_u8(vshrn_n_u16(vreinterpretq_u16_u8(compared), 4)), 0);
 }
 
-static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, uint8_t *out, uint64_t *marks) {
+static inline uint8x16_t in_set(uint8x16_t bytes, uint8x16x2_t set) {
+    return vtstq_u8(vqtbl1q_u8(set.val[0], vandq_u8(bytes, vdupq_n_u8(15))), vqtbl1q_u8(set.val[1], vshrq_n_u8(bytes, 4)));
+}
+
+static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, const uint8_t *set, uint8_t *out,
+                      uint64_t *marks) {
     const uint8x16x4_t low = vld1q_u8_x4(table), high = vld1q_u8_x4(table + 64);
+    const uint8x16x2_t marked = vld1q_u8_x2(set);
     for (size_t block = 0; block < blocks; block++, text += 64, out += 64) {
         uint8x16x4_t bytes = vld1q_u8_x4(text);
         for (int i = 0; i < 4; i++) {
@@ -25,7 +31,8 @@ static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, 
             bytes.val[i] = vqtbx4q_u8(vqtbx4q_u8(index, low, index), high, vsubq_u8(index, vdupq_n_u8(64)));
         }
         vst1q_u8_x4(out, bytes);
-        marks[block] = having(bytes, 0xC0);
+        for (int i = 0; i < 4; i++) bytes.val[i] = in_set(bytes.val[i], marked);
+        marks[block] = having(bytes, 0xFF);
     }
 }
 
@@ -53,11 +60,9 @@ static size_t bit_positions(const uint64_t *masks, size_t blocks, uint32_t *out)
 }
 
 static size_t find_in_set(const uint8_t *text, size_t size, const uint8_t *set) {
-    const uint8x16_t low = vld1q_u8(set), high = vld1q_u8(set + 16);
+    const uint8x16x2_t wanted = vld1q_u8_x2(set);
     for (size_t at = 0; at < size; at += 16) {
-        uint8x16_t bytes = vld1q_u8(text + at);
-        uint64_t found = nibbles(
-            vtstq_u8(vqtbl1q_u8(low, vandq_u8(bytes, vdupq_n_u8(15))), vqtbl1q_u8(high, vshrq_n_u8(bytes, 4))));
+        uint64_t found = nibbles(in_set(vld1q_u8(text + at), wanted));
         if (found) {
             at += (size_t)__builtin_ctzll(found) / 4;
             return at < size ? at : size;

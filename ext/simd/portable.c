@@ -5,7 +5,10 @@ static inline uint64_t low_bits(uint64_t bytes) {
     return (bytes & 0x0101010101010101) * 0x0102040810204080 >> 56;
 }
 
-static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, uint8_t *out, uint64_t *marks) {
+static inline int in_set(uint8_t byte, const uint8_t *set) { return (set[byte & 15] & set[16 + (byte >> 4)]) != 0; }
+
+static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, const uint8_t *set, uint8_t *out,
+                      uint64_t *marks) {
     for (size_t block = 0; block < blocks; block++, text += 64, out += 64) {
         for (int i = 0; i < 64; i++) out[i] = text[i] < 128 ? table[text[i]] : text[i];
         marks[block] = 0;
@@ -13,6 +16,8 @@ static void translate(const uint8_t *text, size_t blocks, const uint8_t *table, 
             uint64_t bytes = tm_load64(out + i);
             marks[block] |= low_bits(bytes >> 7 & bytes >> 6) << i;
         }
+        for (uint64_t left = set == tm_leads ? 0 : marks[block]; left; left &= left - 1)
+            marks[block] ^= (uint64_t)!in_set(out[__builtin_ctzll(left)], set) << __builtin_ctzll(left);
     }
 }
 
@@ -35,7 +40,7 @@ static size_t bit_positions(const uint64_t *masks, size_t blocks, uint32_t *out)
 
 static size_t find_in_set(const uint8_t *text, size_t size, const uint8_t *set) {
     size_t at = 0;
-    while (at < size && !(set[text[at] & 15] & set[16 + (text[at] >> 4)])) at++;
+    while (at < size && !in_set(text[at], set)) at++;
     return at;
 }
 

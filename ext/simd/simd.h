@@ -15,8 +15,10 @@
 
 typedef struct {
     const char *name;
-    /* Maps ASCII through a 128-byte table and copies other bytes; marks the results from 0xC0 up. */
-    void (*translate)(const uint8_t *text, size_t blocks, const uint8_t *table, uint8_t *out, uint64_t *marks);
+    /* Maps ASCII through a 128-byte table and copies other bytes; marks the results that are in a set, as
+     * find_in_set reads one. It has no byte below 0xC0. */
+    void (*translate)(const uint8_t *text, size_t blocks, const uint8_t *table, const uint8_t *set, uint8_t *out,
+                      uint64_t *marks);
     /* Writes eight masks per block: mask k holds bit k of every byte. */
     void (*bit_planes)(const uint8_t *bytes, size_t blocks, uint64_t *planes);
     /* Lists the set bits and returns their number. May write eight entries more. */
@@ -49,10 +51,18 @@ extern uint64_t tm_set_bits[256];
 extern uint8_t tm_pack_utf8[256][16];
 /* Sixteen bytes read at tm_padding + 16 - n are 0 for the first n and 0xFF after. */
 extern uint8_t tm_padding[32];
+/* The set of the bytes from 0xC0 up. */
+extern uint8_t tm_leads[32];
 
 static inline uint64_t tm_load64(const void *at) {
     uint64_t value;
     memcpy(&value, at, 8);
+    return value;
+}
+
+static inline uint32_t tm_load32(const void *at) {
+    uint32_t value;
+    memcpy(&value, at, 4);
     return value;
 }
 
@@ -85,6 +95,22 @@ static inline tm_key tm_key_of(const uint8_t *word, uint32_t size) {
     const uint8_t *padding = tm_padding + tm_key_padding(size);
     return (tm_key){tm_load64(word) | tm_load64(padding), tm_load64(word + 8) | tm_load64(padding + 8)};
 }
+
+/* One instruction each, where a compiler might branch on a comparison. */
+#if defined(__x86_64__)
+static inline double tm_larger(double a, double b) {
+    __asm__("maxsd %1, %0" : "+x"(a) : "x"(b));
+    return a;
+}
+
+static inline double tm_smaller(double a, double b) {
+    __asm__("minsd %1, %0" : "+x"(a) : "x"(b));
+    return a;
+}
+#else
+#define tm_larger __builtin_fmax
+#define tm_smaller __builtin_fmin
+#endif
 
 /* The two halves of a 128-bit product, xored. */
 static inline uint64_t tm_fold(uint64_t a, uint64_t b) {

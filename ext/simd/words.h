@@ -64,10 +64,10 @@ typedef struct {
 } tm_group;
 
 typedef struct {
-    /* Joins the values of the words that their lines hold. For each word it notes the place of its line and where its
-     * ids start, with one more start for the end; a mask has a bit for each word that is not held. */
-    void (*join_values)(const tm_lines *lines, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
-                        size_t count, uint32_t *places, uint32_t *ids, uint32_t *id_starts, uint64_t *missed);
+    /* Notes for each word the place of its line, its four ids and their count, which is 0 if the line lacks the word.
+     * A mask has a bit for each of those. May write for seven words more. */
+    void (*find_values)(const tm_lines *lines, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
+                        size_t count, uint32_t *places, uint32_t *ids, uint32_t *counts, uint64_t *missed);
     /* Moves each place on to the first slot that is empty or has the tag, by at most eight slots. */
     void (*skip_slots)(const uint32_t *slots, const uint32_t *tags, uint32_t *places, size_t count);
     /* Given the counts and the ids, ranks every pair and finds the best. */

@@ -40,7 +40,7 @@ cdef extern from "words.h" nogil:
         size_t width
 
     ctypedef struct WordSimd "tm_word_simd":
-        void (*join_values)(
+        void (*find_values)(
             const Lines*, const u8*, const u32*, const u32*, size_t, u32*, u32*, u32*, u64*
         ) noexcept nogil
         void (*skip_slots)(const u32*, const u32*, u32*, size_t) noexcept nogil

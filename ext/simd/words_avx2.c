@@ -46,81 +46,82 @@ TIER static inline void gather_halves(const uint64_t *table, const uint32_t *at,
 
 #include "lanes.h"
 
-/* Eight words' keys, word i beside word i + 4. */
-typedef struct {
-    __m256i pairs[4];
-} eight_keys;
-
 TIER static inline __m256i two_keys(const uint8_t *text, const uint32_t *starts, __m256i last_bytes) {
     const __m256i places = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
     __m256i bytes = _mm256_loadu2_m128i((const void *)(text + starts[4]), (const void *)(text + starts[0]));
     return bytes | _mm256_cmpgt_epi8(places, last_bytes);
 }
 
+/* The sums of neighbouring lanes, as hadd gives them but sooner. */
+TIER static inline vec add_pairs(vec a, vec b) {
+    return (vec)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88) + (vec)_mm256_shuffle_ps((__m256)a, (__m256)b, 0xDD);
+}
+
+/* Leaves eight words' keys where their ids will be, word i beside word i + 4. */
 TIER static inline void place_eight(tm_lines lines, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
-                                    eight_keys *keys, uint32_t *places) {
+                                    uint32_t *keys, uint32_t *places) {
     const vec mix = {0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F, 0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F};
     vec lasts = load_vec(ends) - load_vec(starts) - 1;
     __m256i spread = _mm256_shuffle_epi8((__m256i)(lasts | below(all(15), lasts)),
                                          (__m256i)((vec){0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101));
-    __m256i a = keys->pairs[0] = two_keys(text, starts, _mm256_shuffle_epi32(spread, 0x00));
-    __m256i b = keys->pairs[1] = two_keys(text, starts + 1, _mm256_shuffle_epi32(spread, 0x55));
-    __m256i c = keys->pairs[2] = two_keys(text, starts + 2, _mm256_shuffle_epi32(spread, 0xAA));
-    __m256i d = keys->pairs[3] = two_keys(text, starts + 3, _mm256_shuffle_epi32(spread, 0xFF));
-    vec hashes = (vec)_mm256_hadd_epi32(_mm256_hadd_epi32((__m256i)((vec)a * mix), (__m256i)((vec)b * mix)),
-                                        _mm256_hadd_epi32((__m256i)((vec)c * mix), (__m256i)((vec)d * mix)));
+    vec a = (vec)two_keys(text, starts, _mm256_shuffle_epi32(spread, 0x00));
+    vec b = (vec)two_keys(text, starts + 1, _mm256_shuffle_epi32(spread, 0x55));
+    vec c = (vec)two_keys(text, starts + 2, _mm256_shuffle_epi32(spread, 0xAA));
+    vec d = (vec)two_keys(text, starts + 3, _mm256_shuffle_epi32(spread, 0xFF));
+    store_vec(keys, a), store_vec(keys + 8, b), store_vec(keys + 16, c), store_vec(keys + 24, d);
+    vec hashes = add_pairs(add_pairs(a * mix, b * mix), add_pairs(c * mix, d * mix));
     hashes = (hashes ^ hashes >> 16) * 0x2C1B3C6D;
     store_vec(places, (hashes >> 8 ^ lines.salt) & lines.mask);
-    TM_READ_BACK(places, 8);
-    for (int i = 0; i < 8; i++) __builtin_prefetch((const uint8_t *)lines.lines + places[i]);
 }
 
-TIER static inline size_t join_eight(const uint8_t *lines, const eight_keys *keys, const uint32_t *places, uint32_t *ids,
-                                     uint32_t *id_starts, size_t at) {
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; i++) {
-        const uint8_t *line = lines + places[i];
-        __m256i key = _mm256_broadcastsi128_si256(_mm_load_si128((const __m128i *)&keys->pairs[i % 4] + i / 4));
-        __m256i same = _mm256_cmpeq_epi64(key, load(line));
-        __m256i values = same & _mm256_shuffle_epi32(same, 0x4E) & load(line + 32);
-        __m128i value = _mm_max_epu32(_mm256_castsi256_si128(values), _mm256_extracti128_si256(values, 1));
-        _mm_storeu_si128((void *)(ids + at), _mm_and_si128(value, _mm_set1_epi32(0xFFFFFF)));
-        id_starts[i] = (uint32_t)at;
-        at += (uint8_t)_mm_extract_epi8(value, 15);
+/* A line's two values, but zeros for an entry with another key. */
+TIER static inline __m256i match(const uint8_t *lines, const uint32_t *keys, const uint32_t *places, int word) {
+    const uint8_t *line = lines + places[word];
+    __m256i key = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(keys + word % 4 * 8 + word / 4 * 4)));
+    __m256i same = _mm256_cmpeq_epi64(key, load(line));
+    return same & _mm256_shuffle_epi32(same, 0x4E) & load(line + 32);
+}
+
+/* Lines are asked for this many words before they are read. */
+#define AHEAD 48
+
+TIER static inline unsigned find_eight(const uint8_t *lines, const uint32_t *places, uint32_t *ids, uint32_t *counts,
+                                       int prefetches) {
+    __m256i values[4];
+    for (int i = 0; i < 4; i++) {
+        for (int word = 2 * i; prefetches && word < 2 * i + 2; word++) __builtin_prefetch(lines + places[AHEAD + word]);
+        __m256i a = match(lines, ids, places, 2 * i), b = match(lines, ids, places, 2 * i + 1);
+        values[i] = _mm256_blend_epi32(a, b, 0xF0) | _mm256_permute2x128_si256(a, b, 0x21);
     }
-    return at;
+    for (int i = 0; i < 4; i++) store_vec(ids + 8 * i, (vec)values[i] & 0xFFFFFF);
+    __m256i lasts = _mm256_unpackhi_epi64(_mm256_unpackhi_epi32(values[0], values[1]),
+                                          _mm256_unpackhi_epi32(values[2], values[3]));
+    vec found = (vec)_mm256_permutevar8x32_epi32(lasts, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)) >> 24;
+    store_vec(counts, found);
+    return signs((__m256i)(found == 0));
 }
 
-/* Placing stays this many eights ahead of joining, so that their lines have come by then. */
-#ifndef AHEAD
-#define AHEAD 15
-#endif
-
-TIER static void join_values(const tm_lines *cache, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
-                             size_t count, uint32_t *places, uint32_t *ids, uint32_t *id_starts, uint64_t *missed) {
+/* In two passes whose steps wait for no earlier one, which is quicker than one pass that does both. */
+TIER static void find_values(const tm_lines *cache, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
+                             size_t count, uint32_t *places, uint32_t *ids, uint32_t *counts, uint64_t *missed) {
     const tm_lines lines = *cache;
-    eight_keys keys[AHEAD + 1];
-    uint32_t last_starts[8], last_ends[8];
-    size_t eights = (count + 7) / 8, whole = count / 8, ahead = eights < AHEAD ? eights : AHEAD, at = 0;
-    /* The last eight is filled up with empty words, which no line holds. */
-    __m256i inside = (__m256i)below((vec){0, 1, 2, 3, 4, 5, 6, 7}, all(count % 8));
-    store_vec(last_starts, (vec)_mm256_maskload_epi32((const int *)starts + 8 * whole, inside));
-    store_vec(last_ends, (vec)_mm256_maskload_epi32((const int *)ends + 8 * whole, inside));
-    for (size_t step = 0; step < eights + ahead; step++) {
-        if (step < eights)
-            place_eight(lines, text, step < whole ? starts + 8 * step : last_starts,
-                        step < whole ? ends + 8 * step : last_ends, &keys[step % (AHEAD + 1)], places + 8 * step);
-        if (step >= ahead) {
-            size_t eight = step - ahead;
-            at = join_eight((const uint8_t *)lines.lines, &keys[eight % (AHEAD + 1)], places + 8 * eight, ids,
-                            id_starts + 8 * eight, at);
-        }
+    const uint8_t *memory = (const uint8_t *)lines.lines;
+    size_t at = 0;
+    for (; at + 8 <= count; at += 8) place_eight(lines, text, starts + at, ends + at, ids + 4 * at, places + at);
+    if (at < count) {
+        /* The last eight is filled up with empty words, which no line holds. */
+        uint32_t last_starts[8], last_ends[8];
+        __m256i inside = (__m256i)below((vec){0, 1, 2, 3, 4, 5, 6, 7}, all(count % 8));
+        store_vec(last_starts, (vec)_mm256_maskload_epi32((const int *)starts + at, inside));
+        store_vec(last_ends, (vec)_mm256_maskload_epi32((const int *)ends + at, inside));
+        place_eight(lines, text, last_starts, last_ends, ids + 4 * at, places + at);
     }
-    id_starts[8 * eights] = (uint32_t)at;
+    for (at = 0; at < count && at < AHEAD; at++) __builtin_prefetch(memory + places[at]);
     missed[(count - 1) / 64] = 0;
-    for (size_t eight = 0; eight < eights; eight++)
-        ((uint8_t *)missed)[eight] =
-            (uint8_t)signs(_mm256_cmpeq_epi32(load(id_starts + 8 * eight), load(id_starts + 8 * eight + 1)));
+    for (at = 0; at + AHEAD < count; at += 8)
+        ((uint8_t *)missed)[at / 8] = (uint8_t)find_eight(memory, places + at, ids + 4 * at, counts + at, 1);
+    for (; at < count; at += 8)
+        ((uint8_t *)missed)[at / 8] = (uint8_t)find_eight(memory, places + at, ids + 4 * at, counts + at, 0);
     missed[(count - 1) / 64] &= ~0ULL >> (-count & 63);
 }
 
@@ -131,5 +132,5 @@ TIER static void skip_slots(const uint32_t *slots, const uint32_t *tags, uint32_
     }
 }
 
-const tm_word_simd tm_avx2_words = {join_values, skip_slots, rank_groups, plan_merges, make_merges};
+const tm_word_simd tm_avx2_words = {find_values, skip_slots, rank_groups, plan_merges, make_merges};
 #endif

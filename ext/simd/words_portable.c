@@ -28,12 +28,11 @@ static inline void gather_halves(const uint64_t *table, const uint32_t *places, 
 
 #include "lanes.h"
 
-static void join_values(const tm_lines *cache, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
-                        size_t count, uint32_t *places, uint32_t *ids, uint32_t *id_starts, uint64_t *missed) {
+static void find_values(const tm_lines *cache, const uint8_t *text, const uint32_t *starts, const uint32_t *ends,
+                        size_t count, uint32_t *places, uint32_t *ids, uint32_t *counts, uint64_t *missed) {
     const uint64_t mix = 0x9E3779B97F4A7C15;
     const tm_lines lines = *cache;
     tm_key keys[64];
-    uint32_t at = 0;
     for (size_t first = 0; first < count; first += 64) {
         size_t run = count - first < 64 ? count - first : 64;
         uint64_t misses = 0;
@@ -47,15 +46,13 @@ static void join_values(const tm_lines *cache, const uint8_t *text, const uint32
             size_t way = ((line->keys[0].low ^ keys[i].low) | (line->keys[0].high ^ keys[i].high)) != 0;
             uint32_t found = ((line->keys[way].low ^ keys[i].low) | (line->keys[way].high ^ keys[i].high)) == 0;
             uint32_t last = line->values[way][3], length = last >> 24 & -found;
-            memcpy(ids + at, line->values[way], 16);
-            ids[at + 3] = last & 0xFFFFFF;
-            id_starts[word] = at;
+            memcpy(ids + 4 * word, line->values[way], 16);
+            ids[4 * word + 3] = last & 0xFFFFFF;
+            counts[word] = length;
             misses |= (uint64_t)(length == 0) << i;
-            at += length;
         }
         missed[first / 64] = misses;
     }
-    id_starts[count] = at;
 }
 
 static void skip_slots(const uint32_t *slots, const uint32_t *tags, uint32_t *places, size_t count) {
@@ -66,4 +63,4 @@ static void skip_slots(const uint32_t *slots, const uint32_t *tags, uint32_t *pl
     }
 }
 
-const tm_word_simd tm_portable_words = {join_values, skip_slots, rank_groups, plan_merges, make_merges};
+const tm_word_simd tm_portable_words = {find_values, skip_slots, rank_groups, plan_merges, make_merges};

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from core.buffers cimport Buffer, reserve
 from core.text cimport Text, add_span
 from core.types cimport u8, u32, u64
-from simd.simd cimport lowest_bit, simd
+from simd.simd cimport LEADS, lowest_bit, simd
 from split.classes cimport Classes, classify
 from split.codes cimport EMPTY_MATCH, IN_MATCH, MATCH_ENDS
 from split.cuts cimport Cuts, blocks_in
@@ -76,9 +76,9 @@ cdef inline void mark_events(
     memset(events, output(progress.cell) & IN_MATCH, start)
     progress.cell = transduce(automaton.forward, progress.cell, tapes.symbols + start, events + start, end - start, 1)
     progress.done = end
-    simd.translate(events, blocks_in(end), automaton.cut_marks, tapes.symbols, tapes.cuts.starts)
+    simd.translate(events, blocks_in(end), automaton.cut_marks, LEADS, tapes.symbols, tapes.cuts.starts)
     if tapes.cuts.drops:
-        simd.translate(events, blocks_in(end), automaton.drop_marks, tapes.symbols, tapes.cuts.dropped)
+        simd.translate(events, blocks_in(end), automaton.drop_marks, LEADS, tapes.symbols, tapes.cuts.dropped)
 
 
 cdef inline bint decides_outlook(const Automaton* automaton, const u8* classes, u32* outlook) noexcept nogil:

@@ -2,7 +2,6 @@
 # one another share the window. Any other step takes the words before it one by one.
 
 from core.buffers cimport reserve
-from core.tables cimport has_bit
 from core.text cimport Text, char_before, part
 from core.types cimport u8, u32, u64
 from core.words cimport WordBuffers, Words
@@ -14,6 +13,7 @@ from split.codes cimport (
 )
 from split.cuts cimport Cuts, add_cuts, blocks_in, cut_before, end_cuts, list_words
 from split.grammars cimport cut_by_grammar
+from split.parts cimport cut_parts, is_proven
 from split.scalar cimport split_length, split_pattern, split_scripts, split_slices
 from split.step cimport Split, SplitBuffers
 
@@ -33,6 +33,7 @@ cdef struct Chain:
     int (*take)(void* taker, Text text, Words words) except -1 nogil
     void* taker
     bint stopped
+    bint wants_parts
 
 
 cdef inline bint can_follow(const Split* step) noexcept nogil:
@@ -64,10 +65,6 @@ cdef inline int pass_on(Chain* chain, size_t stage, Text text, Words words) exce
 cdef inline int pass_whole(Chain* chain, size_t stage, Text text) except -1 nogil:
     cdef u32 start = 0, end = text.size
     return pass_on(chain, stage, text, Words(&start, &end, end > 0))
-
-
-cdef inline bint is_proven(const u64* cuts, const u8* text, size_t at) noexcept nogil:
-    return has_bit(cuts, text[at - 1] << 8 | text[at])
 
 
 cdef inline void keep_cuts(const u64* cuts, const u8* text, Words* words) noexcept nogil:
@@ -142,6 +139,8 @@ cdef inline int split_windows(Chain* chain, size_t stage, Text text) except -1 n
             reach *= 2
             continue
         end_cuts(&cuts, size)
+        if chain.wants_parts and step.part_cuts != NULL:
+            cut_parts(step.part_cuts, part(text, 0, size), &chain.buffers[stage].words, &cuts)
         for follower in range(1, step.followers + 1):
             cut_further(step + follower, part(text, 0, size), &chain.buffers[stage + 1].words, &cuts)
         list_words(&cuts, size, &chain.buffers[stage].words, &words)

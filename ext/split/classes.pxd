@@ -3,7 +3,7 @@
 from core.tables cimport CharTable, block_index, char_class
 from core.text cimport Text, char_at
 from core.types cimport u8, u64
-from simd.simd cimport lowest_bit, simd
+from simd.simd cimport LEADS, lowest_bit, simd
 from split.codes cimport CONTINUES
 from split.cuts cimport blocks_in
 
@@ -29,7 +29,7 @@ cdef inline void classify(const Classes* source, Text text, bint spread, u8* cla
         for at in range(text.size):
             classes[at] = values[data[at]]
         return
-    simd.translate(data, blocks_in(text.size), values, classes, leads)
+    simd.translate(data, blocks_in(text.size), values, LEADS, classes, leads)
     for index in range(blocks_in(text.size)):
         left = leads[index]
         while left:

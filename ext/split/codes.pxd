@@ -45,6 +45,13 @@ cpdef enum:
     OPENS = 4
     CLOSES = 8
     DROPPED = 16
+    # Where words are cut into parts: a letter, and a capital or a digit.
+    PART_LETTER = 32
+    PART_TALL = 64
+
+cpdef enum:
+    # No longer word is cut into parts, which bounds how far rounding can move a score.
+    LONGEST_IN_PARTS = 1 << 15
 
 cpdef enum:
     # What an automaton finds just before a byte, in this order, and whether the byte is part of a match.

@@ -28,7 +28,8 @@ cdef struct RunBlock:
     u64 opens
     u64 closes
     u64 dropped
-    u64 unused[2]
+    u64 letter
+    u64 tall
     u64 continues
 
 

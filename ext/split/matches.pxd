@@ -61,6 +61,8 @@ cdef inline Py_ssize_t find_runs(const Pattern* pattern, Text text, ScanBuffers*
     while advance(&scan, end):
         end = scan.at
         length = 0
+        while end < text.size and text.data[end] < 0x80 and (<u8*>scan.classes.values)[text.data[end]] & IN_RUN:
+            end, length = end + 1, length + 1
         while end < text.size and char_class(&scan.classes, char_at(text.data + end)) & IN_RUN:
             end = char_end(text, end)
             length += 1

@@ -95,6 +95,8 @@ cdef int read_split(Loader loader, dict plan, Split* step) except -1:
         read_classes(loader, plan, &step.rules.classes)
         if "cuts" in plan:
             step.cuts = <const u64*>loader.array(plan["cuts"], 1, 256 * 256 // 8)
+        if "part_cuts" in plan:
+            step.part_cuts = <const u64*>loader.array(plan["part_cuts"], 1, 256 * 256 // 8)
     return 0
 
 

@@ -18,6 +18,8 @@ cdef struct Split:
     Rules rules
     # SPLIT_GRAMMAR: when not NULL, a word starts only between two bytes whose bit is set here.
     const u64* cuts
+    # RUNS: when not NULL, a word may be cut into parts between two bytes whose bit is set here.
+    const u64* part_cuts
     Pattern pattern
     Behavior behavior
     bint invert

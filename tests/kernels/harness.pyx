@@ -70,6 +70,6 @@ cdef public void split_input() noexcept nogil:
     for index in range(count):
         read_step(steps + index, inputs + 5 * index)
     count_followers(steps, count)
-    cdef Chain chain = Chain(&steps[0], count, &buffers[0], NULL, write_words, &text, False)
+    cdef Chain chain = Chain(&steps[0], count, &buffers[0], NULL, write_words, &text, False, False)
     while read_item(&text, &size) != NULL:
         pass_whole(&chain, 0, Text(text.data, size, NULL))

@@ -14,27 +14,27 @@ static int check_lines(const tm_word_simd *tier) {
     for (int round = 0; round < 500; round++) {
         static tm_line lines[4096];
         uint8_t text[100 * 64];
-        uint32_t starts[100], ends[100], places[108], ids[440], id_starts[108], expected[400], total = 0;
+        uint32_t starts[100], ends[100], places[108], ids[440], counts[108], lengths[100] = {0};
         uint64_t missed[2], held[2] = {0};
         size_t count = 1 + round % 100;
         tm_lines cache = {lines, sizeof lines - sizeof *lines, round * sizeof *lines};
         memset(lines, 0, sizeof lines);
         for (size_t i = 0; i < sizeof text; i++) text[i] = (uint8_t)(i % 64 ? rand() % 0xF5 : i / 64);
         for (size_t i = 0; i < count; i++) starts[i] = 64 * i, ends[i] = 64 * i + 1 + rand() % (i % 3 ? 40 : 16);
-        tier->join_values(&cache, text, starts, ends, count, places, ids, id_starts, missed);
+        tier->find_values(&cache, text, starts, ends, count, places, ids, counts, missed);
         for (size_t i = 0; i < count; i++) {
-            CHECK(places[i] % sizeof *lines == 0 && places[i] < sizeof lines && id_starts[i + 1] == 0);
+            CHECK(places[i] % sizeof *lines == 0 && places[i] < sizeof lines && counts[i] == 0);
             tm_line *line = lines + places[i] / sizeof *lines;
             uint32_t way = rand() % 2, length = 1 + rand() % 4, value[4] = {i, 2, 3, 4 | length << 24};
             if (line->values[way][3] || ends[i] - starts[i] > 16) continue;
             line->keys[way] = tm_key_of(text + starts[i], ends[i] - starts[i]);
             memcpy(line->values[way], value, sizeof value);
             if (i % 3) ((uint8_t *)&line->keys[way])[1 + rand() % 15] ^= 1;
-            else held[i / 64] |= 1ULL << i % 64;
-            for (uint32_t at = 0; at < length && i % 3 == 0; at++) expected[total++] = value[at] & 0xFFFFFF;
+            else held[i / 64] |= 1ULL << i % 64, lengths[i] = length;
         }
-        tier->join_values(&cache, text, starts, ends, count, places, ids, id_starts, missed);
-        CHECK(id_starts[count] == total && !memcmp(ids, expected, 4 * total));
+        tier->find_values(&cache, text, starts, ends, count, places, ids, counts, missed);
+        for (uint32_t i = 0; i < count; i++)
+            CHECK(counts[i] == lengths[i] && !memcmp(ids + 4 * i, (uint32_t[]){i, 2, 3, 4}, 4 * lengths[i]));
         for (size_t i = 0; i < (count + 63) / 64 * 64; i++)
             CHECK((missed[i / 64] >> i % 64 & 1) == (i < count && !(held[i / 64] >> i % 64 & 1)));
     }
@@ -50,7 +50,10 @@ static int check_primitives(const tm_simd *best, const tm_simd *plain) {
         uint16_t chars[64], back[320];
         for (int i = 0; i < 256; i++) bytes[i] = (uint8_t)rand(), table[i / 2] = (uint8_t)rand();
 
-        best->translate(bytes, 4, table, out[0], masks[0]), plain->translate(bytes, 4, table, out[1], masks[1]);
+        uint8_t some_leads[32] = {[28] = 1, 2, 4, 8};
+        for (int i = 0; i < 16; i++) some_leads[i] = (uint8_t)rand();
+        const uint8_t *set = round % 2 ? tm_leads : some_leads;
+        best->translate(bytes, 4, table, set, out[0], masks[0]), plain->translate(bytes, 4, table, set, out[1], masks[1]);
         CHECK(!memcmp(out[0], out[1], 256) && !memcmp(masks[0], masks[1], 32));
         best->bit_planes(bytes, 4, masks[0]), plain->bit_planes(bytes, 4, masks[1]);
         CHECK(!memcmp(masks[0], masks[1], sizeof masks[0]));

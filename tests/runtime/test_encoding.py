@@ -53,3 +53,22 @@ def test_a_child_forked_while_a_thread_computes_a_field_can_compute_it_too(monke
     is_forked.set()
     thread.join()
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == len("two")
+
+
+@pytest.mark.parametrize("name", ["bert", "t5", "mistral_v1", "roberta"])
+def test_fields_are_the_same_whether_or_not_offsets_were_foreseen(name):
+    tokenizer, reference = tokmap.Tokenizer.open(support.compiled(name)), support.reference(name)
+    fields = ["tokens", "word_ids", "sequence_ids", "special_tokens_mask"]
+    for number, text in enumerate(support.cases()[::3]):
+        expected = reference.encode(text, add_special_tokens=number % 2 == 0)
+        tokenizer.encode_full("")
+        # The first finds its offsets when they are read, which has the second find them along with its ids.
+        lazy = tokenizer.encode_full(text, number % 2 == 0).offsets
+        eager = tokenizer.encode_full(text, number % 2 == 0)
+        assert (eager.ids.tolist(), eager.offsets.tolist()) == (expected.ids, lazy.tolist())
+        eager.ids[:] = 0
+        for encoding in eager, pickle.loads(pickle.dumps(eager)):
+            assert [list(getattr(encoding, name)) for name in fields] == [
+                getattr(expected, name) for name in fields
+            ]
+        assert eager.padded(0, pad_id=0).ids.tolist() == expected.ids

@@ -73,7 +73,14 @@ class Tables:
     def filter(self, label: str, classes: Classes, ascii: Mapping[int, int] | None = None) -> Plan:
         """Picks out the characters with a class. `ascii` maps some of the others on the way."""
         table = bytes(0xFF if classes[byte] else (ascii or {}).get(byte, byte) for byte in range(128))
-        return {"classes": self.chars(label, classes), "ascii": self.add(f"{label}.ascii", table)}
+        # The first byte of a longer character depends only on its block.
+        blocks = np.flatnonzero(classes[128:].reshape(-1, _BLOCK).any(axis=1)) + 2
+        leads = {chr(block * _BLOCK).encode(errors="surrogatepass")[0] for block in blocks.tolist()}
+        return {
+            "classes": self.chars(label, classes),
+            "ascii": self.add(f"{label}.ascii", table),
+            "leads": self.byte_set(f"{label}.leads", leads | {0xFF}),
+        }
 
     def byte_set(self, label: str, members: set[int]) -> str:
         """Sixteen bit sets by low nibble, then sixteen by high. Past eight highs it holds extra bytes."""
@@ -95,6 +102,9 @@ class Tables:
         except OverflowError as error:
             raise UnsupportedError(f"the tokens are too many or too long: {error}") from None
         return self.add(label, nodes)
+
+    def content(self, name: str) -> bytes:
+        return next(content for content, known in self._names.items() if known == name)
 
     def replacements(self, label: str, rules: Mapping[str, str]) -> Plan:
         places = {text: index for index, text in enumerate(dict.fromkeys(rules.values()))}

@@ -16,3 +16,5 @@ class TextSteps:
     # The model takes spaces for this marker, and perhaps adds one to each word that starts with neither.
     marker: str = ""
     marks_every_word: bool = False
+    # The model is a Unigram whose words may be cut into parts, as ext/encode/parts.pxd describes.
+    takes_parts: bool = False

@@ -8,7 +8,7 @@ from tokmap._kernels import NO_ID
 from tokmap.compiler.strings import Strings
 from tokmap.errors import SourceError
 from tokmap.lazy import cached_property
-from tokmap.spec import Spec
+from tokmap.spec import NEVER_CHOSEN, Spec
 
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 
@@ -41,6 +41,14 @@ class Vocabulary:
     def ids_by_word(self, longest: int | None = None) -> dict[bytes, int]:
         ids = self.word_ids if longest is None else self.word_ids[self.words.sizes[self.word_ids] <= longest]
         return dict(zip(self.words.pick(ids), ids.tolist(), strict=True))
+
+    @cached_property
+    def unigram_pieces(self) -> dict[bytes, int]:
+        """The ids of the words that a Unigram model may choose."""
+        pieces, scores = self.ids_by_word(), self.spec.scores
+        if "unk_score" not in self.spec.model:
+            return pieces
+        return {word: id for word, id in pieces.items() if scores[id] != NEVER_CHOSEN}
 
     @cached_property
     def merged(self) -> NDArray[np.uint32]:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tokmap.errors import InputError
 from tokmap.runtime import lengths
 from tokmap.runtime.arguments import Text, items, string, strings, text_or_words, texts_or_words
-from tokmap.runtime.encoding import Encoding, Overflow, padded
+from tokmap.runtime.encoding import Encoding, LocatedEncoding, Overflow, padded
 from tokmap.runtime.lengths import Padding, Side, Strategy, Truncation
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.passage import Input, Passage
+from tokmap.runtime.passage import Input, Passage, foresees_offsets
 from tokmap.runtime.threads import run_in_groups
 from tokmap.spec import Ids
 
@@ -44,6 +44,7 @@ def ids(
         truncate=truncate,
         truncate_side=truncate_side,
         pad=pad,
+        locates=False,
         **rarer,
     ).ids
 
@@ -64,20 +65,31 @@ def full(
     pad_side: Side = "right",
     pad_to_multiple_of: int | None = None,
     pad_id: int | None = None,
+    locates: bool | None = None,
 ) -> Encoding:
+    """`locates` says whether offsets will be read, where the caller knows."""
+    locates = foresees_offsets(model) if locates is None else locates
     texts: list[Input] = [text_or_words(text, "text", is_split_into_words)]
     texts += [] if pair is None else [text_or_words(pair, "pair", is_split_into_words)]
     truncation = lengths.truncation(
         model, pair is not None, add_special_tokens, truncate, truncate_side, truncate_strategy, stride
     )
-    encoding = _encoded(model, texts, add_special_tokens, parse_special_tokens, truncation)
+    encoding = _encoded(model, texts, add_special_tokens, parse_special_tokens, truncation, locates)
     return _pad([encoding], lengths.padding(pad, pad_side, pad_to_multiple_of, pad_id))[0]
 
 
 def full_without_options(model: CompiledModel, text: str, add_special_tokens: bool) -> Encoding:
     """`full` with no options, which would take as long to check as a page takes to encode."""
-    passage = Passage(model, text, True, model.kernels.encode(text, False, True))
-    return Encoding(model, [passage], model.layout(False, bool(add_special_tokens)))
+    locates, parts = foresees_offsets(model), model.layout(False, bool(add_special_tokens))
+    if (
+        locates
+        and model.kernels_add_specials
+        and not model.kernels.places_ids
+        and not any(part.trims for part in parts)
+    ):
+        return LocatedEncoding(model, text, add_special_tokens, parts)
+    passage = Passage.encode(model, text, True, None, False, locates)
+    return Encoding(model, [passage], parts)
 
 
 def spans(
@@ -129,7 +141,7 @@ def batch_ids(
 ) -> list[Ids]:
     if pairs is not None or pad is not None or options.keys() & {"pad_to_multiple_of", "is_split_into_words"}:
         encodings = batch_full(
-            model, texts, add_special_tokens, pairs=pairs, pad=pad, threads=threads, **options
+            model, texts, add_special_tokens, pairs=pairs, pad=pad, threads=threads, locates=False, **options
         )
         return [encoding.ids for encoding in encodings]
     given = strings(texts, "texts")
@@ -173,6 +185,8 @@ def batch_full(
     seconds = [None] * len(given) if pairs is None else items(pairs, "pairs")
     if len(seconds) != len(given):
         raise InputError(f"there are {len(seconds)} pairs for {len(given)} texts", "pairs")
+    if "locates" not in options:
+        options["locates"] = foresees_offsets(model)
     _batch_truncation(model, any(pair is not None for pair in seconds), add_special_tokens, options)
     encodings = run_in_groups(
         lambda group: [
@@ -214,23 +228,18 @@ def _encoded(
     add_special_tokens: bool,
     parse: bool,
     truncation: Truncation,
+    locates: bool = False,
 ) -> Encoding:
-    engine, room, keeps_last = model.kernels, truncation.room, truncation.keeps_last
+    room, keeps_last = truncation.room, truncation.keeps_last
     # One token more tells that a text is too long.
     most = None if room is None else room + 1
-    encoded = _each_text(texts, lambda text: engine.encode(text, False, parse, most, keeps_last))
+    passages = _each_text(texts, lambda text: Passage.encode(model, text, parse, most, keeps_last, locates))
     if room is not None:
-        sizes = [*map(len, encoded)]
+        sizes = [len(each.ids) for each in passages]
         if room % 2 and sizes == [most, most]:
             # The longer text gets the odd token.
-            sizes = _each_text(texts, lambda text: engine.count(text, parse))
-        encoded = [
-            each[len(each) - kept :] if keeps_last else each[:kept]
-            for each, kept in zip(encoded, truncation.kept(sizes), strict=True)
-        ]
-    passages = [
-        Passage(model, text, parse, each, keeps_last) for text, each in zip(texts, encoded, strict=True)
-    ]
+            sizes = _each_text(texts, lambda text: model.kernels.count(text, parse))
+        passages = [each.shortened(kept) for each, kept in zip(passages, truncation.kept(sizes), strict=True)]
     parts = model.layout(len(texts) == 2, bool(add_special_tokens))
     is_cut = room is not None and sum(sizes) > room
     return Encoding(model, passages, parts, Overflow(model, passages, parts, truncation) if is_cut else None)

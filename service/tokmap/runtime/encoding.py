@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tokmap._kernels import join_arrays
 from tokmap.lazy import cached_property
 from tokmap.runtime import lengths
 from tokmap.runtime.arguments import integer
@@ -132,12 +133,10 @@ class Encoding:
     def offsets(self) -> Ids:
         """A row of start and end for each token, in code points of its own text; zeros for added ones."""
         rows = [
-            np.zeros((part.copies, 2), np.uint32)
-            if part.text is None
-            else self._passages[part.text].offsets(part.trims)
+            (0, 2 * part.copies) if part.text is None else self._passages[part.text].offsets(part.trims)
             for part in self._parts
         ]
-        return np.concatenate(rows) if rows else np.zeros((0, 2), np.uint32)
+        return join_arrays(rows).reshape(-1, 2)
 
     @cached_property
     def word_ids(self) -> list[int | None]:
@@ -171,6 +170,30 @@ class Encoding:
 
     def _repeated(self, values: list[int]) -> Ids:
         return np.repeat(np.array(values, np.uint32), np.array(self._sizes(), np.intp))
+
+
+class LocatedEncoding(Encoding):
+    """One whole text, with ids and offsets straight from the kernels. Only other fields need its passage."""
+
+    _overflow, _paddings = None, ()
+
+    def __init__(self, model: CompiledModel, text: str, add_special_tokens: bool, parts: list[Part]) -> None:
+        self.ids, self._offsets = model.kernels.encode_with_rows(text, add_special_tokens)
+        self._model, self._parts = model, parts
+        # A copy, since the caller may change the array.
+        self._source = model, text, self.ids.tobytes()
+
+    @property
+    def offsets(self) -> Ids:
+        self._source[0].kernels.were_offsets_read = True
+        return self._offsets
+
+    @cached_property
+    def _passages(self) -> list[Passage]:  # type: ignore[override]
+        model, text, ids = self._source
+        start = next(at for at, part in enumerate(self._parts) if part.text is not None)
+        size = len(self) + 1 - len(self._parts)
+        return [Passage(model, text, True, np.frombuffer(ids, np.uint32)[start : start + size])]
 
 
 def padded(encoding: Encoding, padding: Padding, width: int) -> Encoding:

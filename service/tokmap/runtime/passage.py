@@ -14,6 +14,15 @@ if TYPE_CHECKING:
 Input: TypeAlias = "str | Prompt | tuple[str, ...]"
 
 
+def foresees_offsets(model: CompiledModel) -> bool:
+    """Whether any offsets were read since this was last asked, in which case the next will likely be too.
+
+    Finding them along with the ids spares a second pass. A wrong guess only costs one call some time.
+    """
+    were_read, model.kernels.were_offsets_read = model.kernels.were_offsets_read, False
+    return were_read
+
+
 class Passage:
     """One encoded text, and the ids that truncation keeps: its first or its last."""
 
@@ -21,6 +30,34 @@ class Passage:
         self, model: CompiledModel, text: Input, parse: bool, ids: Ids, keeps_last: bool = False
     ) -> None:
         self.model, self.text, self.parse, self.ids, self.keeps_last = model, text, parse, ids, keeps_last
+
+    @classmethod
+    def encode(
+        cls,
+        model: CompiledModel,
+        text: Input,
+        parse: bool,
+        limit: int | None,
+        keeps_last: bool,
+        locates: bool,
+    ) -> "Passage":
+        """With `locates` the offsets are found in the same pass, unless the ids alone will tell them."""
+        if not locates or model.kernels.places_ids:
+            return cls(
+                model, text, parse, model.kernels.encode(text, False, parse, limit, keeps_last), keeps_last
+            )
+        ids, offsets, spellings = model.kernels.encode_and_locate(text, parse, limit, keeps_last)
+        passage = cls(model, text, parse, ids, keeps_last)
+        passage.located = offsets.reshape(-1, 2), spellings
+        return passage
+
+    def shortened(self, size: int) -> "Passage":
+        if size == len(self.ids):
+            return self
+        start = len(self.ids) - size if self.keeps_last else 0
+        if "located" in vars(self):
+            return Window(self, start, size)
+        return Passage(self.model, self.text, self.parse, self.ids[start : start + size], self.keeps_last)
 
     @cached_property
     def located(self) -> tuple[Ids, dict[int, str]]:
@@ -43,12 +80,13 @@ class Passage:
         )
 
     def tokens(self) -> list[str]:
-        tokens = self.model.kernels.ids_to_tokens(self.ids)
-        for index, spelling in self.located[1].items():
+        tokens, may_differ = self.model.kernels.ids_to_tokens(self.ids)
+        for index, spelling in self.located[1].items() if may_differ else ():
             tokens[index] = spelling
         return tokens
 
     def offsets(self, trims: Trims) -> Ids:
+        self.model.kernels.were_offsets_read = True
         offsets, spellings = self.located
         offsets = offsets.copy() if trims else offsets
         for trim in trims:

@@ -3,8 +3,7 @@
 import operator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
+from tokmap._kernels import join_arrays
 from tokmap.errors import UnsupportedError
 from tokmap.spec import MAX_IDS, Ids, Step
 
@@ -64,8 +63,7 @@ def layout(steps: list[Step], pair: bool, add_special_tokens: bool) -> list[Part
 
 def joined(parts: list[Part], texts: list[Ids]) -> Ids:
     """The ids of a layout, given those of its texts."""
-    pieces = [_added_ids(part) if part.text is None else texts[part.text] for part in parts]
-    return np.concatenate(pieces) if pieces else np.empty(0, np.uint32)
+    return join_arrays([(part.id, part.copies) if part.text is None else texts[part.text] for part in parts])
 
 
 def check_windows(parts: list[Part]) -> None:
@@ -82,10 +80,6 @@ def _text_part(text: int, is_processed: bool, pair: bool) -> Part:
     """Without a post-processor, the reference notes where a text is only in the first window of a pair."""
     first, later = text if is_processed or pair else None, text if is_processed else None
     return Part(text, text, overflow_type_id=text, sequence=first, overflow_sequence=later)
-
-
-def _added_ids(part: Part) -> Ids:
-    return np.full(part.copies, part.id, np.uint32) if part.pads else np.array([part.id], np.uint32)
 
 
 def _typed(group: list[Part], type_id: int) -> list[Part]:

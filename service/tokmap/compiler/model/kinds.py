@@ -5,16 +5,12 @@ from numpy.typing import NDArray
 
 from tokmap import _kernels
 from tokmap._kernels import NO_ID, WORD_PROVEN
-from tokmap.compiler.model import bpe, whole_chars
+from tokmap.compiler.model import bpe, unigram, whole_chars
 from tokmap.compiler.tables import Plan, Tables
 from tokmap.compiler.text_steps import TextSteps
 from tokmap.compiler.vocabulary import BYTE_TOKENS, Vocabulary
 from tokmap.errors import UnsupportedError
-from tokmap.spec import NEVER_CHOSEN
 
-_UNKNOWN_PENALTY = 10.0
-# Sums of these stay finite in a text of any length.
-_LARGEST_SCORE = 1e290
 # Most lookups of a word miss, and a miss ends at an empty slot.
 _WORDS_LOAD, _NAMES_LOAD = 0.5, 0.8
 
@@ -26,14 +22,17 @@ def lower(vocabulary: Vocabulary, text_steps: TextSteps, tables: Tables) -> tupl
         "kind": model["type"],
         "unknown": model["unk_id"] if model["type"] == "Unigram" else ids.get(model["unk_token"]),
         "words": tables.words("words", words, np.empty(0, np.uint32), 1),
+        "marker": text_steps.marker,
+        "marks_every_word": text_steps.marks_every_word,
     }
+    if text_steps.takes_parts:
+        plan["tie_margin"] = unigram.tie_margin(vocabulary).hex()
     if model.get("byte_fallback") and not text_steps.takes_bytes:
         byte_tokens = np.array([ids.get(token, NO_ID) for token in BYTE_TOKENS], np.uint32)
         plan["byte_tokens"] = tables.add("byte_tokens", byte_tokens)
     entries = vocabulary.word_ids
     proven = _lower_kind(vocabulary, plan, tables)[entries]
     plan["words"] = tables.words("words", words, entries | proven * np.uint32(WORD_PROVEN), _WORDS_LOAD)
-    plan |= {"marker": text_steps.marker, "marks_every_word": text_steps.marks_every_word}
     if text_steps.takes_bytes:
         return plan, tables.words("names", vocabulary.names, vocabulary.name_ids, _NAMES_LOAD)
     return plan, plan["words"]
@@ -51,15 +50,7 @@ def _lower_kind(vocabulary: Vocabulary, plan: Plan, tables: Tables) -> NDArray[n
             plan["prefix"] = model["continuing_subword_prefix"]
             plan["longest_word"] = model["max_input_chars_per_word"]
         case "Unigram":
-            if not (np.abs(spec.scores) < _LARGEST_SCORE).all():
-                raise UnsupportedError(f"a Unigram score is not a number within {_LARGEST_SCORE} of zero")
-            pieces = vocabulary.ids_by_word()
-            if "unk_score" in model:
-                pieces = {word: id for word, id in pieces.items() if spec.scores[id] != NEVER_CHOSEN}
-            plan["pieces"] = tables.trie("pieces", pieces)
-            plan["scores"] = tables.add("scores", spec.scores)
-            lowest = min(spec.scores.tolist(), default=0.0)
-            plan["unknown_score"] = float(model.get("unk_score", lowest - _UNKNOWN_PENALTY)).hex()
+            plan |= unigram.lower(vocabulary, tables)
         case "BPE":
             plan |= bpe.lower_symbols(vocabulary, tables)
             proven = _lower_merges(vocabulary, plan, tables)

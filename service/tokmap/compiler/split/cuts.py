@@ -1,9 +1,10 @@
-"""Where a BPE model that gets whole texts can have them cut, so that the parts can be cached.
+"""Where a model's words can be cut, so that the parts can be cached.
 
-If no token has two bytes side by side, no merge crosses between them, and each side merges as it would alone.
+If no token has two bytes side by side, none lies across them, and each side is encoded as it would be alone.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokmap.compiler.strings import Strings
 from tokmap.compiler.vocabulary import BYTE_TOKENS, Vocabulary
@@ -28,7 +29,26 @@ def prove(vocabulary: Vocabulary, marker: str) -> bytes | None:
     # Unknown characters fuse, or vanish and let their neighbours meet, so both sides must be known.
     safe = np.zeros((257, 257), np.bool_)
     safe[np.ix_(sorted(known), sorted(known))] = True
-    spellings = Strings.of(merged)
+    return _without_pairs_in(Strings.of(merged), safe)
+
+
+def prove_for_unigram(vocabulary: Vocabulary) -> bytes:
+    """As `prove`, but for the ties that rounding decides, which the kernels look out for."""
+    spec = vocabulary.spec
+    unknown = (spec.vocab[spec.model["unk_id"]] or "").encode()
+    # Unknowns fuse, so one side must be a character that is a piece, and no end of the unknown token.
+    known = sorted(
+        {word[0] for word in vocabulary.unigram_pieces if len(word) == 1} - {*unknown[:1], *unknown[-1:]}
+    )
+    safe = np.zeros((257, 257), np.bool_)
+    safe[known] = safe[:, known] = True
+    # A space stands for the marker, and is in no token as itself.
+    safe[ord(" ")] = safe[:, ord(" ")] = False
+    return _without_pairs_in(vocabulary.words, safe)
+
+
+def _without_pairs_in(spellings: Strings, safe: NDArray[np.bool_]) -> bytes:
+    """`safe` has a row and a column more, for what lies between two tokens."""
     text = np.frombuffer(spellings.data, np.uint8).astype(np.uint16)
     text = np.insert(text, spellings.offsets[1:].astype(np.intp), 256)
     safe[text[:-1], text[1:]] = False

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import unicode
-from tokmap._kernels import CLOSES, DROPPED, FIRST_KIND, OPENS, SECOND_KIND
+from tokmap._kernels import CLOSES, DROPPED, FIRST_KIND, OPENS, PART_LETTER, PART_TALL, SECOND_KIND
 from tokmap.compiler import matching
 from tokmap.compiler.split import cuts, grammars
 from tokmap.compiler.strings import Strings
@@ -45,7 +45,11 @@ def arrange(spec: Spec) -> TextSteps:
         return replace(text_steps, takes_bytes=can_take_bytes(spec))
     if last["type"] == "Metaspace":
         every_word = last["split"] and last["prepend_scheme"] == "always"
-        return replace(text_steps, marker=last["replacement"], marks_every_word=every_word)
+        # A later part is known by its touching the one before, so no other step may make words touch.
+        is_alone = [step["type"] for step in spec.pre_tokenizers[:-1]] in ([], ["WhitespaceSplit"])
+        has_paths = spec.model["type"] == "Unigram" and spec.model["unk_id"] is not None
+        parts = every_word and is_alone and has_paths and not last["replacement"].isspace()
+        return replace(text_steps, marker=last["replacement"], marks_every_word=every_word, takes_parts=parts)
     if spec.normalizers and not any(token.normalized for token in spec.added_tokens):
         step = spec.normalizers[-1]
         marks = step["type"] == "Replace" and matching.literal(step) == " " and len(step["content"]) == 1
@@ -57,6 +61,8 @@ def arrange(spec: Spec) -> TextSteps:
 
 def lower(text_steps: TextSteps, vocabulary: Vocabulary, tables: Tables) -> tuple[list[Plan], str]:
     """The steps, and a description of the path that splitting takes."""
+    if text_steps.takes_parts:
+        return [_into_parts(text_steps, vocabulary, tables)], "simd (runs)"
     plans: list[Plan] = []
     steps = list(text_steps.pre_tokenizers)
     on_bytes: list[Step] = []
@@ -71,8 +77,7 @@ def lower(text_steps: TextSteps, vocabulary: Vocabulary, tables: Tables) -> tupl
             plans.append(grammars.lower(grammar, tables))
         elif text_steps.marks_every_word and len(steps) == 2 and steps[0]["type"] == "WhitespaceSplit":
             used = 2
-            classes = characters(text_steps.marker) * np.uint8(OPENS) | classes_of(white=DROPPED)
-            plans.append(grammars.lower_runs(classes, tables))
+            plans.append(grammars.lower_runs(_between_whitespace(text_steps.marker), tables))
         else:
             plans += _lower(steps[0], text_steps if len(steps) == 1 else TextSteps([], []), tables)
         steps = steps[used:]
@@ -93,6 +98,21 @@ def needs_sources(plans: list[Plan], normalized: bool) -> bool:
             return True
         normalized = normalized or not plan["kind"].startswith("split_")
     return False
+
+
+def _between_whitespace(marker: str) -> Classes:
+    return characters(marker) * np.uint8(OPENS) | classes_of(white=DROPPED)
+
+
+def _into_parts(text_steps: TextSteps, vocabulary: Vocabulary, tables: Tables) -> Plan:
+    marker = text_steps.marker
+    is_alone = len(text_steps.pre_tokenizers) == 1
+    classes = (
+        _delimited(characters(" " + marker), "MergedWithNext") if is_alone else _between_whitespace(marker)
+    )
+    classes |= classes_of(L=PART_LETTER, M=PART_LETTER, Lu=PART_TALL, N=PART_TALL)
+    proven = tables.add("cuts", cuts.prove_for_unigram(vocabulary))
+    return grammars.lower_runs(classes, tables) | {"part_cuts": proven}
 
 
 def _can_read_bytes(step: Step) -> bool:

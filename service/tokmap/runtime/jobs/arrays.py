@@ -106,19 +106,26 @@ def _column(
     threads: int | None,
     param: str,
 ) -> _Column:
-    def work(group: slice) -> list[Ids]:
-        some = texts[group]
-        try:
-            if some and isinstance(some[0], tuple):
-                return [model.kernels.encode(words, False, parse, cut.room, cut.keeps_last) for words in some]
-            return model.kernels.encode_each(cast(list[str], some), False, parse, cut.room, cut.keeps_last)
-        except InputError as error:
-            raise InputError(str(error), param) from None
+    def each_passage(group: slice) -> list[Passage]:
+        return [
+            Passage.encode(model, text, parse, cut.room, cut.keeps_last, offsets) for text in texts[group]
+        ]
 
-    encoded = run_in_groups(work, [*map(len, texts)], threads, param)
+    def ids_alone(group: slice) -> list[Ids]:
+        return model.kernels.encode_each(
+            cast(list[str], texts[group]), False, parse, cut.room, cut.keeps_last
+        )
+
+    passages, sizes = [], [*map(len, texts)]
+    try:
+        if offsets or (texts and isinstance(texts[0], tuple)):
+            passages = run_in_groups(each_passage, sizes, threads, param)
+            encoded = [passage.ids for passage in passages]
+        else:
+            encoded = run_in_groups(ids_alone, sizes, threads, param)
+    except InputError as error:
+        raise InputError(str(error), "threads" if error.param == "threads" else param) from None
     counts = np.fromiter(map(len, encoded), np.int64, len(encoded))
-    located = zip(texts, encoded, strict=True) if offsets else ()
-    passages = [Passage(model, text, parse, ids, cut.keeps_last) for text, ids in located]
     joined = np.concatenate([*encoded, np.empty(0, np.uint32)])
     return _Column(joined, np.cumsum(counts) - counts, counts, passages)
 

@@ -82,7 +82,13 @@ def encode_items(
     call.expect_encoding(model.for_file, len(call.body), offsets=_locates(options.details))
     add_special_tokens = options.add_special_tokens is not False
     encodings = encode.batch_full(
-        model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **_options(options, model)
+        model.for_file,
+        texts,
+        add_special_tokens,
+        pairs=pairs,
+        threads=1,
+        locates=_locates_at_once(call, options.details),
+        **_options(options, model),
     )
     lengths = [*map(len, encodings)]
     width = max(lengths, default=0) if options.pad is True else options.pad or 0
@@ -160,7 +166,9 @@ def _encode_words(
     call.expect_each(count, rates.VALUE)
     call.expect_encoding(model.for_file, len(call.body), offsets=_locates(request.details))
     options = _options(request, model)
-    options.update(pair=request.pair, is_split_into_words=True)
+    options.update(
+        pair=request.pair, is_split_into_words=True, locates=_locates_at_once(call, request.details)
+    )
     try:
         encoding = encode.full(model.for_file, words, request.add_special_tokens is not False, **options)
     except InputError as error:
@@ -179,8 +187,11 @@ def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
         or type(text) is not str
     ):
         call.expect_encoding(compiled, len(call.body), offsets=_locates(request.details))
-        method = encode.full if request.details else encode.ids
-        return method(compiled, text, add_special_tokens, pair=request.pair, **_options(request, model))
+        options = _options(request, model)
+        if not request.details:
+            return encode.ids(compiled, text, add_special_tokens, pair=request.pair, **options)
+        locates = _locates_at_once(call, request.details)
+        return encode.full(compiled, text, add_special_tokens, pair=request.pair, locates=locates, **options)
     call.expect_encoding(compiled, len(call.body))
     return compiled.encode(text, add_special_tokens, request.parse_special_tokens)
 
@@ -199,7 +210,12 @@ def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
     if request.pair is not None:
         check_pair(model, untrusted)
         encoding = encode.full(
-            compiled, prompts.text(compiled, prompt), add_special_tokens, pair=request.pair, **options
+            compiled,
+            prompts.text(compiled, prompt),
+            add_special_tokens,
+            pair=request.pair,
+            locates=False,
+            **options,
         )
     else:
         del options["parse_special_tokens"]
@@ -260,6 +276,11 @@ def _listed_tokens(call: Call, encoding: Encoding, width: int, details: Sequence
 
 def _locates(details: Sequence[str]) -> bool:
     return "tokens" in details or "offsets" in details or "word_ids" in details
+
+
+def _locates_at_once(call: Call, details: Sequence[str]) -> bool:
+    """A long text waits until its tokens have been counted against --max-detailed-tokens."""
+    return "offsets" in details and len(call.body) <= call.settings.max_detailed_tokens
 
 
 def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: int | None = None) -> None:
