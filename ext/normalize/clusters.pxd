@@ -4,7 +4,7 @@
 from core.codes cimport FIRST, NO_ID
 from core.scan cimport Scan, advance, start_scan
 from core.tables cimport CharTable, Node, Trie, char_class, child, string_at
-from core.text cimport Span, Text, char_at, char_before, char_end, part, source_of
+from core.text cimport Span, Text, char_at, char_before, char_end, move_text, part, source_of
 from core.types cimport u8, u32
 from core.writer cimport Writer, credit_first_char, finish, finish_edits, keep, put, rewriting, set_sources
 from normalize.step cimport Step, StepBuffers
@@ -107,14 +107,17 @@ cdef inline bint put_aligned(Writer* writer, Text new, Text old) except -1 nogil
 
 
 cdef inline int map_clusters(const Step* step, Text* text, StepBuffers* buffers) except -1 nogil:
-    cdef Text original = text[0], replacement, written
+    cdef Text original = text[0], mapped = text[0], replacement, written
     cdef Writer writer = rewriting(original, &buffers.text)
     cdef Scan scan
     cdef Span cluster
     cdef size_t done = 0, grown_until = 0
     cdef u32 rule
     start_scan(&scan, &step.filter, original, &buffers.scan)
+    move_text(&mapped, buffers.scan.mapped.data, &buffers.moved)
     while advance(&scan, done):
+        # The scan put its mark in place of a character that may turn out to have no rule.
+        buffers.scan.mapped.data[scan.at] = original.data[scan.at]
         cluster = short_cluster(&step.breaks, original, scan.at)
         rule = shortest_rule(&step.replaced, part(original, cluster.start, cluster.end))
         if rule == NO_ID:
@@ -122,7 +125,7 @@ cdef inline int map_clusters(const Step* step, Text* text, StepBuffers* buffers)
             rule = shortest_rule(&step.replaced, part(original, cluster.start, cluster.end))
             if rule == NO_ID:
                 continue
-        keep(&writer, original, done, cluster.start)
+        keep(&writer, mapped, done, cluster.start)
         done = cluster.end
         replacement = string_at(&step.replacements, rule)
         if put_aligned(&writer, replacement, part(original, cluster.start, cluster.end)):
@@ -132,6 +135,7 @@ cdef inline int map_clusters(const Step* step, Text* text, StepBuffers* buffers)
             finish(&writer, &written)
             set_sources(&writer, char_before(written, written.size), source_of(original, cluster.start))
             grown_until = 0
+    text[0] = mapped
     finish_edits(&writer, text, done)
     if step.place == FIRST and done and text.size and writer.tracks:
         # The reference forgets deletions at the very start, and a later step asks what comes first.

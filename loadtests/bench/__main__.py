@@ -17,7 +17,7 @@ PARTS = ["library", "parts", "service", "chat", "chunking", "training", "npy", "
 ENVIRONMENTS = {
     "peers": "gigatoken==0.10.0 fastokens==0.3.5 tokie==0.1.4 tiktoken==0.14.0 nanotoken==0.1.0 "
     "gigabpe==0.1.0 pyarrow fastapi uvicorn uvloop httptools orjson",
-    "tokenizers-1.0": "tokenizers==1.0.0",
+    "tokenizers-1.0": "tokenizers==1.0.1",
     "chunkers": "chonkie==1.7.0 semantic-text-splitter==0.33.1 semchunk==4.1.1 tokenizers==0.23.3",
 }
 

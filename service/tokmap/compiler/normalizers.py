@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tokmap import unicode
-from tokmap._kernels import DELETE_CHAR, REPLACE_CHAR, SPACE_AROUND_CHAR, UNSTABLE
+from tokmap import _kernels, unicode
+from tokmap._kernels import DELETE_CHAR, REPLACE_CHAR, SPACE_AROUND_CHAR, UNCOVERED_CHAR, UNSTABLE
 from tokmap.compiler import charsmap, matching
 from tokmap.compiler.tables import Classes, Plan, Tables, characters, classes_of
 from tokmap.errors import UnsupportedError
@@ -106,11 +106,34 @@ def _bert(step: Step, tables: Tables) -> list[Plan]:
     lowercase = unicode.mapping("lowercase") if step["lowercase"] else {}
     if not strips:
         return [_map_chars(classes, spaces | lowercase, tables)]
-    return [
-        _map_chars(classes, spaces, tables),
+    steps = [
+        _map_chars(classes.copy(), spaces, tables),
         _normal_form("NFD", tables),
         _map_chars(classes_of(bert_mark=DELETE_CHAR), lowercase, tables),
     ]
+    return [_in_one_pass(steps, classes, {*spaces, *lowercase}, tables), *steps]
+
+
+def _in_one_pass(steps: list[Plan], classes: Classes, mapped: set[int], tables: Tables) -> Plan:
+    """BERT's steps take each character by itself, but for the marks that stay, which NFD may reorder."""
+    marks, decompositions = unicode.members("bert_mark"), unicode.mapping("nfd")
+    kept_marks = {*np.flatnonzero((unicode.combining_classes() > 0) & ~marks).tolist()}
+    uncovered = kept_marks | {
+        char for char, parts in decompositions.items() if kept_marks & {*map(ord, parts)}
+    }
+    changed = mapped | {
+        *decompositions,
+        *range(_SYLLABLES.start, _SYLLABLES.stop),
+        *np.flatnonzero(marks).tolist(),
+    }
+    chars = sorted(changed - uncovered)
+    results = _kernels.normalize_texts(*tables.image(steps), steps, [*map(chr, chars)])
+    classes[chars], classes[sorted(uncovered)] = (
+        [0 if text else DELETE_CHAR for text in results],
+        UNCOVERED_CHAR,
+    )
+    mapping = {char: text for char, text in zip(chars, results, strict=True) if text != chr(char)}
+    return _map_chars(classes, mapping, tables) | {"covers": len(steps)}
 
 
 def _normal_form(form: str, tables: Tables) -> Plan:
@@ -138,10 +161,14 @@ def _precompiled(step: Step, tables: Tables) -> Plan:
     # A rule can apply only where its last character stands.
     endings = classes_of()
     endings[[ord(key[-1]) for key in rules]] = 1
+    # Each is a cluster by itself, or after a CR that deals with both. So it is mapped while scanning.
+    in_longer = {char for key in rules if len(key) > 1 for char in key}
+    blanks = {ord(c): ord(" ") for c in "\t\n" if rules.get(c) == " " and c not in in_longer}
+    endings[list(blanks)] = 0
     return {
         "kind": "map_clusters",
         "breaks": tables.chars("breaks", unicode.grapheme_classes()),
-        **tables.filter("charsmap", endings),
+        **tables.filter("charsmap", endings, blanks),
         **tables.replacements("charsmap", rules),
     }
 

@@ -15,7 +15,7 @@ from tokmap.errors import FileError
 MAGIC = b"\x89TOKMAP\n"
 FORMAT_VERSION = 1
 # Raise this with any change to a derived table or to the plan; files with another are rebuilt on opening.
-LAYOUT_VERSION = 3
+LAYOUT_VERSION = 4
 
 REQUIRED = 1
 DERIVED = 2
