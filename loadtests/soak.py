@@ -2,8 +2,9 @@
 
     python -m loadtests.soak DATA [--minutes 10] [--seconds-between-kills 5]
 
-Workers, deputies and the zygote are killed in turn. Meanwhile wrk keeps the deputies busy, over connections
-that are kept and over new ones, and no request of wrk's may fail either.
+For the first half of the run, workers, deputies and the zygote are killed in turn. In the second they live
+on, so that a leak in them shows. Meanwhile wrk keeps the deputies busy, over connections that are kept and
+over new ones, and no request of wrk's may fail either.
 Exits with 1 on a wrong answer, a failed request, or memory that grows.
 """
 
@@ -58,9 +59,10 @@ class Soak:
             self.checked.append(size)
             self.stop.wait(size * CALLERS / BYTES_PER_SECOND)
 
-    def kill_children(self, pause: float) -> None:
+    def kill_children(self, pause: float, seconds: float) -> None:
+        ends = time.monotonic() + seconds
         for kind in itertools.cycle(KINDS):
-            if self.stop.wait(pause):
+            if self.stop.wait(pause if time.monotonic() < ends else None):
                 return
             # An idle child may be replaced at any moment.
             with contextlib.suppress(psutil.NoSuchProcess, IndexError):
@@ -117,7 +119,7 @@ def main(data: Path, minutes: float, seconds_between_kills: float) -> bool:
         threads = stack.enter_context(ThreadPoolExecutor(CALLERS + 2))
         stack.callback(soak.stop.set)
         tasks = [
-            threads.submit(soak.kill_children, seconds_between_kills),
+            threads.submit(soak.kill_children, seconds_between_kills, minutes * 30),
             threads.submit(soak.crowd),
             *(threads.submit(soak.call, seed) for seed in range(CALLERS)),
         ]
@@ -140,7 +142,7 @@ def main(data: Path, minutes: float, seconds_between_kills: float) -> bool:
     if set(soak.kills) != set(KINDS):
         sys.exit("Not every kind of child was there to be killed.")
     print("PSS in MB, by tenth of the run:", *(f"{each:.1f}" for each in memory))
-    return max(memory[5:]) < GROWTH_ALLOWED * max(memory[:5])
+    return max(memory[8:]) < GROWTH_ALLOWED * max(memory[:8])
 
 
 if __name__ == "__main__":
