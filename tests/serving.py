@@ -34,8 +34,9 @@ class Server:
         self.process = process
         self._log_path = log_path
         self.url = wait_for(self._address, 180)
-        if self.url.startswith("unix:"):
-            client_options["transport"] = httpx.HTTPTransport(uds=self.url.removeprefix("unix:"))
+        self._uds = self.url.partition("unix:")[2]
+        if self._uds:
+            client_options["transport"] = httpx.HTTPTransport(uds=self._uds)
             self.url = "http://localhost"
         self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False, **client_options)
         self.get = self.client.get
@@ -66,7 +67,11 @@ class Server:
 
     def send(self, data=b""):
         """A raw connection on which `data` has been sent."""
-        connection = socket.create_connection(("127.0.0.1", self.client.base_url.port), timeout=60)
+        if self._uds:
+            (connection := socket.socket(socket.AF_UNIX)).connect(self._uds)
+            connection.settimeout(60)
+        else:
+            connection = socket.create_connection(("127.0.0.1", self.client.base_url.port), timeout=60)
         connection.sendall(data)
         return connection
 

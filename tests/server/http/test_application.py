@@ -46,7 +46,8 @@ REQUESTS = [
     ("POST", "/encode", "{}", {"Content-Encoding": "gzip"}),
     *(("GET", path, "", {}) for path in ("/", "/health", "/ready", "/openapi.json", "/encode", "/nothing")),
     *(("POST", path, "", {}) for path in ("/health", "/models", "/nothing")),
-    ("HEAD", "/health", "", {}),
+    *(("HEAD", path, "", {}) for path in ("/health", "/version")),
+    *((method, "/v1/models/org/name", "", {}) for method in ("GET", "POST")),
 ]
 
 
@@ -83,7 +84,7 @@ def test_the_short_cut_and_the_application_give_the_same_bytes(server, client, m
 
 
 def test_it_has_every_route_and_counts_them(client):
-    assert {route.path for route in ROUTES} <= {route.path for route in client.app.routes}
+    assert {route.path for route in ROUTES} <= {route.path_format for route in client.app.routes}
     client.post("/count", json={"model": "bert", "text": "Hi"})
     assert 'tokmap_tokens_total{model="bert",route="/count"} 3.0' in client.get("/metrics").text
 

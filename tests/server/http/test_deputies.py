@@ -24,30 +24,34 @@ KEY = "Authorization: Bearer k"
 
 
 @pytest.fixture
-def busy(gpt2, tmp_path):
+def busy(gpt2, tmp_path, tmp_path_factory, request):
     """A server that takes any load for a high one, as no test can be sure of making that."""
     (tmp_path / "sitecustomize.py").write_text(
         "from tokmap.server.dispatch import deputies\ndeputies._LOAD_PER_DEPUTY = 1e-6\n"
     )
     env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     flags = ["--workers", 2, "--api-key", "k", "--chat-template", SPINNING_TEMPLATE, "--drain-delay", 0]
+    if getattr(request, "param", "") == "unix":
+        flags += ["--uds", tmp_path_factory.mktemp("s") / "s"]
     with (
         serve(shutil.copy(gpt2, tmp_path / "m.tok"), *flags, env=env) as server,
         contextlib.ExitStack() as stack,
     ):
         server.connections = [stack.enter_context(server.send()) for _ in range(4)]
         server.counted = 0
-        wait_for(
-            lambda: (
-                ask_all(server)
-                and [bool(deputy.net_connections("inet")) for deputy in deputies(server)] == [True] * 2
-            )
-        )
+        wait_for(lambda: ask_all(server) and len(holders(server)) == 2)
         yield server
 
 
 def deputies(server):
     return [process for process in server.workers() if process.name() == "tokmap-deputy"]
+
+
+def holders(server):
+    """The deputies that have a client's connection. Only their sockets have an address."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return [each for each in deputies(server) if any(held.laddr for held in each.net_connections("all"))]
+    return []
 
 
 def ask_all(server, expected=1):
@@ -95,6 +99,7 @@ def test_any_request_on_a_lent_connection_is_answered_and_counted_once(busy, ids
     assert busy.metric("tokmap_lanes") == 2
 
 
+@pytest.mark.parametrize("busy", ["tcp", "unix"], indirect=True)
 def test_no_request_is_lost_or_answered_twice_when_a_child_dies(busy):
     stop = threading.Event()
 
@@ -111,15 +116,11 @@ def test_no_request_is_lost_or_answered_twice_when_a_child_dies(busy):
                     answered += 1
                 assert not closing or connection.recv(1) == b""
 
-    def holders():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return [deputy for deputy in deputies(busy) if deputy.net_connections("inet")]
-
     with ThreadPoolExecutor(6) as threads:
         callers = [threads.submit(call, seed) for seed in range(6)]
         try:
             for turn in range(40 if support.FULL else 6):
-                victim = wait_for(holders)[0]
+                victim = wait_for(lambda: holders(busy))[0]
                 (victim.parent() if turn == 3 else victim).kill()
                 wait_for(lambda deaths=turn: busy.log().count("its connections go on") > deaths)
         finally:

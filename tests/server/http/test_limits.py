@@ -164,7 +164,7 @@ def cost(server, body):
 @linux_only
 @pytest.mark.parametrize("model", ["gpt2", "bert", "t5", "mistral_v1"])
 def test_ten_times_the_input_costs_about_ten_times_as_much(model):
-    # No lane may start and take the work from the one worker.
+    # No deputy may start and take the work from the one worker.
     with serve(support.compiled(model), "--inline-below", 0) as server:
         for character in "a", " ", "7", "\u0301", "語":
             texts = [character * (size // len(character.encode())) for size in (200_000, 2_000_000)]

@@ -33,8 +33,9 @@ class _Handler(logging.Handler):
         self.dropped = memoryview(mmap.mmap(-1, 8)).cast("Q")
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = f"{self.format(record)}\n".encode(errors="backslashreplace")
-        with contextlib.suppress(OSError):
+        # A line that cannot be formatted is dropped too, since logging must not raise.
+        with contextlib.suppress(Exception):
+            line = f"{self.format(record)}\n".encode(errors="backslashreplace")
             if os.write(self.descriptor, line) == len(line):
                 return
         self.dropped[0] += 1

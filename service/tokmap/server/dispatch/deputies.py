@@ -155,7 +155,7 @@ class Deputies:
 
     def dismiss(self, *, for_good: bool = False) -> None:
         self._open = []
-        self._most *= not for_good
+        self._most = 0 if for_good else self._most
         for each in self._all:
             each.dismiss()
 

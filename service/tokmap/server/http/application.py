@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
@@ -44,9 +44,8 @@ class Application(FastAPI):
         # `openapi` describes these, since FastAPI cannot read their schemas.
         for path, method in _METHODS.items():
             methods = [method, "HEAD"] if method == "GET" else [method]
-            self.add_api_route(
-                path.replace("}", ":path}"), self._exchange, methods=methods, include_in_schema=False
-            )
+            pattern = path.replace("}", ":path}")
+            self.add_api_route(pattern, self._endpoint(path), methods=methods, include_in_schema=False)
 
     def openapi(self) -> dict[str, Any]:
         service = self._host.service
@@ -81,26 +80,31 @@ class Application(FastAPI):
         finally:
             await self._host.stop()
 
-    async def _exchange(self, request: Request) -> Response:
-        return _Exchanged(self._host, request)
+    def _endpoint(self, path: str) -> Callable[[Request], Awaitable[Response]]:
+        """It knows its own path, which the request's is not under a prefix."""
+
+        async def exchange(request: Request) -> Response:
+            return _Exchanged(self._host, request, path.format_map(request.path_params))
+
+        return exchange
 
     async def _explain(self, request: Request, error: Exception) -> Response:
         """A request that no route takes is tokmap's to refuse. An error of a user's own route is not."""
         assert isinstance(error, HTTPException)
-        route = request.scope.get("route")
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         is_unrouted = error.status_code == 404 and "endpoint" not in request.scope
-        is_own = getattr(route, "endpoint", None) == self._exchange or _path(request) in files.ENDPOINTS
-        if is_unrouted or (error.status_code == 405 and (is_own or _path(request) == self.openapi_url)):
-            return _Exchanged(self._host, request)
+        is_own = path in (*files.ENDPOINTS, self.openapi_url) or Head(request.method, path, b"", ()).allowed
+        if is_unrouted or (error.status_code == 405 and is_own):
+            return _Exchanged(self._host, request, path)
         return await http_exception_handler(request, error)
 
 
 class _Exchanged(Response):
     """An exchange's client, over ASGI. The exchange lives on the service's loop, which may be another."""
 
-    def __init__(self, host: Host, request: Request) -> None:
+    def __init__(self, host: Host, request: Request, path: str) -> None:
         super().__init__()
-        self._host, self._request, self._parts = host, request, request.stream()
+        self._host, self._request, self._path, self._parts = host, request, path, request.stream()
         self._loop = asyncio.get_running_loop()
         self._expires = self._loop.time() + host.settings.client_timeout
         self._body_is_read = asyncio.Event()
@@ -108,7 +112,7 @@ class _Exchanged(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send
-        head = Head(scope["method"], _path(self._request), scope["query_string"], scope["headers"])
+        head = Head(scope["method"], self._path, scope["query_string"], scope["headers"])
         living = asyncio.create_task(
             self._host.run(lambda service: FrontExchange(service, head, self).live())
         )
@@ -172,10 +176,3 @@ class _Exchanged(Response):
         await self._body_is_read.wait()
         while (await receive())["type"] != "http.disconnect":
             pass
-
-
-def _path(request: Request) -> str:
-    """Within the application, wherever that is mounted."""
-    path: str = request.scope["path"]
-    root = request.scope.get("root_path", "")
-    return path.removeprefix(root) if path.startswith(f"{root}/") else path
