@@ -5,12 +5,15 @@ from cpython.unicode cimport PyUnicode_READ_CHAR
 from libc.string cimport memcmp, memset
 
 from binding.strings cimport chars_of, to_utf8
-from core.tables cimport HIGH_BITS, Strings, string_at
+from core.tables cimport Strings, string_at
 from core.text cimport Span, Text, count_chars, is_continuation
-from core.types cimport u8, u32
+from core.types cimport u8, u16, u32
 from simd.simd cimport load64
 
-cdef object OWNER_TYPE = dtype("int32"), FLAG_TYPE = dtype("bool")
+cdef object OWNER_TYPE = dtype("int32"), FLAG_TYPE = dtype("bool"), WIDTH_TYPE = dtype("uint16")
+
+cdef enum:
+    UNCOMPARED_TOKENS = 31
 
 
 cdef void* data_of(array) except? NULL:
@@ -29,11 +32,30 @@ cdef inline bint spells(Text piece, const u8* text, size_t left) noexcept nogil:
     return memcmp(piece.data, text, piece.size) == 0
 
 
-cdef bint follow_pieces(const Strings* pieces, Text text, const u32* ids, size_t count, Span* spans) noexcept nogil:
-    cdef size_t index, at = 0, chars = 0
+def measure_ids(Kernels kernels not None):
+    """For `follow_ids`, by id: the bytes of its decoded text, and above them twice its characters, plus 1 if it
+    begins inside one. Zero for a token that is always compared with the text."""
+    cdef size_t id, count = kernels.decoder.pieces.count
     cdef Text piece
-    cdef bint is_inside
-    for index in range(count):
+    widths = empty(count, WIDTH_TYPE)
+    cdef u16* width = <u16*>data_of(widths)
+    for id in range(count):
+        piece, width[id] = string_at(&kernels.decoder.pieces, id), 0
+        if 0 < piece.size < 128 and id < kernels.decoder.tokens.count and not kernels.decoder.flags[id]:
+            width[id] = piece.size | (2 * count_chars(piece) + is_continuation(piece.data[0])) << 8
+    return widths
+
+
+cdef bint follow_pieces(
+    const Strings* pieces, const u16* widths, Text text, const u32* ids, size_t count, Span* spans
+) noexcept nogil:
+    """Comparing a token with the text takes two loads that miss the cache, so most are only measured. Those that
+    are compared, like the sum at the end, show whether the tokenizer has added or dropped anything before them."""
+    cdef size_t index = 0, at = 0, chars = 0, width, stop
+    cdef Text piece
+    while index < count:
+        if at > text.size or ids[index] >= pieces.count:
+            return False
         piece = string_at(pieces, ids[index])
         if not spells(piece, text.data + at, text.size - at):
             # A tokenizer may put a space before each passage.
@@ -43,28 +65,32 @@ cdef bint follow_pieces(const Strings* pieces, Text text, const u32* ids, size_t
             if not spells(piece, text.data + at, text.size - at):
                 return False
         at += piece.size
-        if 0 < piece.size <= 8 and (load64(piece.data) & HIGH_BITS) << 64 - 8 * piece.size == 0:
-            spans[index] = Span(chars, chars + piece.size)
-            chars += piece.size
-            continue
-        is_inside = piece.size and is_continuation(piece.data[0])
-        spans[index].start = chars - is_inside
+        spans[index].start = chars - (piece.size > 0 and is_continuation(piece.data[0]))
         chars += count_chars(piece)
         spans[index].end = chars + (piece.size == 0)
+        index += 1
+        if widths[ids[index - 1]] == 0:
+            continue
+        stop = min(index + UNCOMPARED_TOKENS, count)
+        while index < stop and ids[index] < pieces.count and widths[ids[index]]:
+            width = widths[ids[index]]
+            spans[index] = Span(chars - (width >> 8 & 1), chars + (width >> 9))
+            at, chars, index = at + (width & 255), chars + (width >> 9), index + 1
     return at == text.size
 
 
-def follow_ids(Kernels kernels not None, str text not None, ids):
+def follow_ids(Kernels kernels not None, widths, str text not None, ids):
     """The tokens' offsets as one flat array, if their decoded texts spell this one. Otherwise None."""
+    cdef const Strings* pieces = &kernels.decoder.pieces
     cdef size_t count = len(ids)
     cdef Text spelled
-    if not kernels.decoder.pieces.count or ids.dtype is not ID_TYPE:
-        return None
+    if ids.dtype is not ID_TYPE or widths.dtype is not WIDTH_TYPE or <size_t>len(widths) != pieces.count:
+        raise TypeError("the ids or the widths are of another type or tokenizer")
     offsets = empty(2 * count, ID_TYPE)
     cdef Scratch scratch = take_scratch()
     try:
         to_utf8(chars_of(text), &scratch.encoding.input.data, &spelled)
-        if follow_pieces(&kernels.decoder.pieces, spelled, <u32*>data_of(ids), count, <Span*>data_of(offsets)):
+        if follow_pieces(pieces, <u16*>data_of(widths), spelled, <u32*>data_of(ids), count, <Span*>data_of(offsets)):
             return offsets
         return None
     finally:

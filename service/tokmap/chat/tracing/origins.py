@@ -21,14 +21,16 @@ def side(message: Message) -> str:
 def texts(message: Message) -> list[str]:
     """The texts of its content, without the blanks around them, which many formats drop."""
     content = message.get("content")
-    parts = content if isinstance(content, list | tuple) else [content]
+    if isinstance(content, str):
+        return [content] if (content := content.strip()) else []
+    parts = content if isinstance(content, list | tuple) else ()
     found = (part.get("text") if isinstance(part, dict) else part for part in parts)
     return [stripped for text in found if isinstance(text, str) and (stripped := text.strip())]
 
 
 def origins(rewritten: Sequence[Message], given: Sequence[Message]) -> list[int] | None:
     """For each rewritten message, the first of those that it was made of, or -1. None if all are in place."""
-    if rewritten is given or (
+    if rewritten == given or (
         len(rewritten) == len(given)
         and (
             [*map(_role, rewritten)] == [*map(_role, given)] or [*map(side, rewritten)] == [*map(side, given)]

@@ -32,8 +32,7 @@ def of(
         trace.owners = [indices[owner] for owner in trace.owners]
     if report.trace and (len(prompt) != 1 or prompt[0] is not trace.text):
         _move_into(trace, spell(prompt), messages)
-    present = set(trace.owners)
-    if len(present) - (-1 in present) < len(messages):
+    if len(present := {-1, *trace.owners}) <= len(messages):
         _find_merged(trace, messages, present)
     return prompt, trace
 

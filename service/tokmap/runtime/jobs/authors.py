@@ -48,14 +48,14 @@ class TracedChat:
         self._messages = messages
         prompt, self.trace = tracing.of(renderer, conversation, messages, partial(prompts.text, model))
         prompt = untrusted or prompt
-        self.ids = prompts.ids(model, prompt)
-        offsets = _kernels.follow_ids(model.kernels, self.trace.text, self.ids)
+        self.ids = model.encode(prompt, False)
+        offsets = _kernels.follow_ids(model.kernels, model.token_widths, self.trace.text, self.ids)
         self.offsets = _located(model, prompt, self.ids) if offsets is None else offsets
 
     def encoding(self, pictures: Pictures | None, needs_mask: bool = True) -> ChatEncoding:
         trace = self.trace
         edges = trace.sampled if trace.tagged is None else trace.tagged
-        if needs_mask:
+        if needs_mask and (trace.problem or not edges):
             self._check(edges, is_tagged=trace.tagged is not None)
         return self._labelled(edges, pictures)
 

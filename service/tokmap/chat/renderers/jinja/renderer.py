@@ -30,6 +30,6 @@ class JinjaRenderer(Renderer):
             sent, marker = conversation.sent_variables, conversation.picture_marker
             return template.render_untrusted(messages, variables, sent, conversation.is_open, marker)
         if conversation.report:
-            return template.render_traced(messages, variables, conversation.is_open, conversation.report)
+            return template.render_traced(messages, variables, conversation.is_open, conversation.report)  # type: ignore[return-value]
         render = template.render_open_ended if conversation.is_open else template.render
         return render(messages, variables, budget)  # type: ignore[return-value]

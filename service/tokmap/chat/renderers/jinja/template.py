@@ -46,15 +46,18 @@ class Template:
 
     def render_traced(
         self, messages: list[Message], variables: dict[str, Any], open_ended: bool, report: Report
-    ) -> Prompt:
+    ) -> list[str]:
         """As the others, and leaves the trace of the template's whole text in `report`."""
-        variables = _without_globals(variables)
-
-        def render(messages: list[Message]) -> str:
-            report.trace = self._tracer.trace(messages, variables)
-            return report.trace.text
-
-        return [self._open_ended(messages, render) if open_ended else render(messages)]
+        if not _GLOBALS.isdisjoint(variables):
+            variables = _without_globals(variables)
+        if open_ended:
+            return [
+                self._open_ended(
+                    messages, lambda marked: self.render_traced(marked, variables, False, report)[0]
+                )
+            ]
+        report.trace = trace = self._tracer.trace(messages, variables)
+        return [trace.text]
 
     @cached_property
     def _tracer(self) -> "Tracer":

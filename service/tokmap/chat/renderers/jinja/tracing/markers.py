@@ -47,6 +47,8 @@ class Markers:
     early_header: str = ""
     # What follows an answer's text in its turn.
     closer: str = ""
+    # How many blanks end it, which come after the token that ends the turn. -1 if it is nothing else.
+    blanks: int = -1
     # The last marker of a chat that ends with a tool call.
     call_end: str = ""
     problem: str | None = None
@@ -126,6 +128,8 @@ def learn(run: Run, variables: dict[str, Any], writes_bos: bool) -> Markers:
     # Some models' BOS is the marker that opens every turn.
     markers = Markers(bos if writes_bos or not user.head.startswith(bos) else "", eos, user.head.strip())
     markers.closer = answer.tail
+    if answer.tail.strip():
+        markers.blanks = len(answer.tail) - len(answer.tail.rstrip())
 
     user_closer, early = _split_at_assistant(user.tail)
     markers.early_header = next(iter(_UNIT.findall(early)), "")

@@ -1,8 +1,9 @@
 """From where a template's loops were to where its turns are, and which parts of them are the model's."""
 
 import bisect
-import itertools
 import re
+from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 from tokmap._kernels import passage_tenant
@@ -11,15 +12,17 @@ from tokmap.chat.renderers.jinja.program import Program
 from tokmap.chat.renderers.jinja.tracing import markers as learning
 from tokmap.chat.renderers.jinja.tracing.markers import MARKER, STAND_INS, Markers
 from tokmap.chat.renderers.jinja.tracing.notes import Noter
-from tokmap.chat.tracing.origins import side, texts
+from tokmap.chat.tracing.origins import texts
 from tokmap.chat.tracing.trace import claim
 
 # How many sets of a template's arguments have their markers kept, and how long a set may be.
 _MOST_KEPT, _MOST_ARGUMENTS = 32, 4096
 # Enough of a message's text to find it, if the template has changed some other part.
 _EXCERPT = 24
-# Templates write one or two messages outside their loops, and each costs a pass over the prompt.
-_MOST_UNLOOPED = 64
+# How many messages at each end of a chat are looked for outside the loops. Templates put one or two there.
+_MOST_UNLOOPED = 16
+_INSTRUCTIONS = ("system", "developer")
+_role = itemgetter("role")
 _NEXT_MARKER = re.compile(rf"\s*(?:{MARKER.pattern})")
 
 
@@ -34,12 +37,13 @@ class Tracer:
 
     def _markers_for(self, variables: dict[str, Any]) -> Markers:
         """They depend on arguments such as `enable_thinking`."""
-        given = [name for name in STAND_INS if variables.get(name)]
-        variables = variables | dict.fromkeys(given, True)
-        variables["add_generation_prompt"] = None
+        variables = {**variables, "add_generation_prompt": None}
+        for name in STAND_INS:
+            if variables.get(name):
+                variables[name] = True
         _, arguments = key = passage_tenant.get(), repr(variables)
         if (markers := self._markers.get(key)) is None:
-            variables |= {name: STAND_INS[name] for name in given}
+            variables |= {name: value for name, value in STAND_INS.items() if variables.get(name)}
             markers = learning.learn(self._noter.run, variables, self._writes_bos)
             if len(arguments) <= _MOST_ARGUMENTS:
                 if len(self._markers) >= _MOST_KEPT:
@@ -49,24 +53,30 @@ class Tracer:
 
 
 def _settled(trace: Trace, messages: list[Message], markers: Markers) -> Trace:
-    text = trace.text
-    if markers.bos and text.startswith(markers.bos):
-        claim(trace, 0, len(markers.bos), -1)
-    _free_generation_prompt(trace, markers)
-    _free_preambles(trace, messages, markers)
+    """Most chats need few of the steps, and a short one would notice even their calls."""
+    text, starts, owners = trace.text, trace.starts, trace.owners
+    roles = [*map(_role, messages), None]
+    begin = len(markers.bos) if text.startswith(markers.bos) else 0
+    if begin and owners[0] >= 0:
+        claim(trace, 0, begin, -1)
+    if owners[-1] >= 0:
+        _free_generation_prompt(trace, markers)
+    for order in range(len(owners) - 1, -1, -1), range(len(owners)):
+        for run in order:
+            if roles[owners[run]] == "user":
+                if not text.startswith(markers.user_header, starts[run]):
+                    _free_preamble(trace, run, messages[owners[run]], markers)
+                break
     # A template that writes the system message before its loop may still write a blank for it there.
-    for run, owner in enumerate(trace.owners[:4]):
-        if (
-            owner >= 0
-            and side(messages[owner]) == "system"
-            and text[trace.starts[run] : trace.stop(run)].isspace()
-        ):
-            trace.owners[run] = -1
-    present = set(trace.owners)
-    if len(present) - (-1 in present) < len(messages):
-        _find_unlooped(trace, messages, present, markers)
-    trace.problem = trace.problem or markers.problem
-    _find_sampled(trace, messages, markers)
+    if roles[0] in _INSTRUCTIONS and 0 in owners[:3]:
+        run = owners.index(0)
+        if text[starts[run] : trace.stop(run)].isspace():
+            owners[run] = -1
+    if len({-1, *owners}) <= len(messages):
+        _find_unlooped(trace, messages, roles, markers, begin)
+    if markers.problem:
+        trace.problem = trace.problem or markers.problem
+    _find_sampled(trace, roles, markers)
     return trace
 
 
@@ -81,54 +91,39 @@ def _early_header(trace: Trace, run: int, markers: Markers) -> int:
 def _free_generation_prompt(trace: Trace, markers: Markers) -> None:
     """Some templates write it with the last message."""
     text, cue = trace.text, markers.generation_prompt
-    if trace.owners[-1] < 0:
-        return
-    if cue.strip() and text.endswith(cue, trace.starts[-1] + 1):
+    if text.endswith(cue, trace.starts[-1] + 1) and cue.strip():
         claim(trace, len(text) - len(cue), len(text), -1)
     elif markers.early_header and (start := _early_header(trace, len(trace.starts) - 1, markers)) < len(text):
         claim(trace, start, len(text), -1)
 
 
-def _free_preambles(trace: Trace, messages: list[Message], markers: Markers) -> None:
+def _free_preamble(trace: Trace, run: int, message: Message, markers: Markers) -> None:
     """A default system prompt, or the tools, may be written with the first or the last user's message."""
-    text, owners, header = trace.text, trace.owners, markers.user_header
-    for order in (reversed(range(len(owners))), range(len(owners))) if header else ():
-        for run in order:
-            if owners[run] >= 0 and messages[owners[run]]["role"] == "user":
-                start = trace.starts[run]
-                found = text.find(header, start, trace.stop(run))
-                if found > start and _is_preamble(text[start:found], messages[owners[run]]):
-                    claim(trace, start, found, -1)
-                break
+    text, start, header = trace.text, trace.starts[run], markers.user_header
+    found = text.find(header, start, trace.stop(run))
+    if found < 0 or (before := text[start:found]).isspace():
+        return
+    # In a turn that has no header of its own, that one may have been typed.
+    for own in texts(message):
+        typed, is_typed, _ = own.partition(header)
+        if is_typed and typed and before.endswith(typed):
+            return
+    claim(trace, start, found, -1)
 
 
-def _is_preamble(text: str, message: Message) -> bool:
-    """Not if the header that follows it was typed, in a turn that has no header of its own."""
-    return not text.isspace() and not any(
-        len(text) >= len(before := own.partition("<")[0]) > 0 and text.endswith(before)
-        for own in texts(message)
-    )
-
-
-def _find_unlooped(trace: Trace, messages: list[Message], present: set[int], markers: Markers) -> None:
+def _find_unlooped(
+    trace: Trace, messages: list[Message], roles: list[Any], markers: Markers, begin: int
+) -> None:
     """A message that is written before or after the loops gets the whole turn that its text is in."""
-    looped = [index for index in present if index >= 0 and side(messages[index]) != "system"]
-    first, last = min(looped, default=len(messages)), max(looped, default=-1)
-    missing = (
-        index
-        for index, message in enumerate(messages)
-        if index not in present and (not first < index < last or side(message) == "system")
-    )
-    for index in itertools.islice(missing, _MOST_UNLOOPED):
-        message = messages[index]
-        if not (own := texts(message) or _called(message)):
-            continue
-        for run in _free_runs(trace, index, messages):
-            start, stop = trace.starts[run], trace.stop(run)
-            is_bos = not run and stop == len(markers.bos) and trace.text.startswith(markers.bos)
-            if not is_bos and (turn := _turn_with(trace.text, start, stop, message, own, markers)):
-                claim(trace, *turn, index)
-                break
+    missing = sorted({*range(len(messages))}.difference(trace.owners))
+    del missing[_MOST_UNLOOPED:-_MOST_UNLOOPED]
+    for index in missing:
+        if own := texts(messages[index]) or _called(messages[index]):
+            for run in _free_runs(trace.owners, index, roles):
+                start, stop = max(trace.starts[run], begin), trace.stop(run)
+                if turn := _turn_with(trace.text, start, stop, roles[index], own, markers):
+                    claim(trace, turn[0], turn[1], index)
+                    break
 
 
 def _called(message: Message) -> list[str]:
@@ -138,14 +133,15 @@ def _called(message: Message) -> list[str]:
     ]
 
 
-def _free_runs(trace: Trace, index: int, messages: list[Message]) -> list[int]:
+def _free_runs(owners: list[int], index: int, roles: list[Any]) -> Iterable[int]:
     """The runs of no message that this one could be in. Only a system message may be out of order."""
-    keeps_order = side(messages[index]) != "system"
+    if roles[index] in _INSTRUCTIONS:
+        return (run for run, owner in enumerate(owners) if owner < 0)
     runs = []
-    for run, owner in enumerate(trace.owners):
+    for run, owner in enumerate(owners):
         if owner < 0:
             runs.append(run)
-        elif keeps_order and side(messages[owner]) != "system":
+        elif roles[owner] not in _INSTRUCTIONS:
             if owner > index:
                 break
             runs.clear()
@@ -153,33 +149,32 @@ def _free_runs(trace: Trace, index: int, messages: list[Message]) -> list[int]:
 
 
 def _turn_with(
-    text: str, start: int, stop: int, message: Message, own: list[str], markers: Markers
+    text: str, start: int, stop: int, role: str, own: list[str], markers: Markers
 ) -> tuple[int, int] | None:
-    ends = [end.end() for end in markers.end.finditer(text, start, stop)] if markers.end else []
-    edges = [start, *ends, stop]
+    edges = [start, *map(re.Match.end, markers.end.finditer(text, start, stop) if markers.end else ()), stop]
     # A short text may also be found in what the template says itself.
-    if side(message) == "system":
-        likely = edges[min(markers.turns_before_system, len(ends))]
+    if role in _INSTRUCTIONS:
+        likely = edges[min(markers.turns_before_system, len(edges) - 2)]
     else:
-        likely = max(text.find(markers.user_header, start, stop), start) if side(message) == "user" else start
-    for needle in (own[0], own[0][:_EXCERPT], own[0][-_EXCERPT:]):
-        for begin in (likely, start):
-            if (found := text.find(needle, begin, stop)) >= 0:
-                last = max(text.find(own[-1], found, stop) + len(own[-1]), found + len(needle))
-                after = min(bisect.bisect_left(edges, last), len(edges) - 1)
-                return edges[bisect.bisect_right(edges, found) - 1], edges[after]
+        likely = start if role == "assistant" else max(text.find(markers.user_header, start, stop), start)
+    first = own[0]
+    for needle in first, first[:_EXCERPT], first[-_EXCERPT:]:
+        if (found := text.find(needle, likely, stop)) >= 0 or (found := text.find(needle, start, stop)) >= 0:
+            last = found + len(needle)
+            if len(own) > 1:
+                last = max(text.find(own[-1], found, stop) + len(own[-1]), last)
+            after = bisect.bisect_left(edges, last, 0, len(edges) - 1)
+            return edges[bisect.bisect_right(edges, found) - 1], edges[after]
     return None
 
 
-def _find_sampled(trace: Trace, messages: list[Message], markers: Markers) -> None:
+def _find_sampled(trace: Trace, roles: list[Any], markers: Markers) -> None:
     text, starts, owners, sampled = trace.text, trace.starts, trace.owners, trace.sampled
-    roles = [message["role"] for message in messages]
-    roles.append(None)
-    headers, closer = markers.headers, markers.closer
-    blanks = len(closer) - len(closer.rstrip())
-    has_closer = len(closer) > blanks
+    headers, closer, blanks = markers.headers, markers.closer, markers.blanks
     starts.append(len(text))
-    for run in [run for run, owner in enumerate(owners) if roles[owner] == "assistant"]:
+    for run, owner in enumerate(owners):
+        if roles[owner] != "assistant":
+            continue
         start = looped = starts[run]
         stop = starts[run + 1]
         if markers.early_header and run and roles[owners[run - 1]] != "assistant":
@@ -192,7 +187,7 @@ def _find_sampled(trace: Trace, messages: list[Message], markers: Markers) -> No
             start = _after_header(text, start, stop, markers)
         if start < looped:
             start = looped
-        if has_closer and text.endswith(closer, start, stop):
+        if blanks >= 0 and text.endswith(closer, start, stop):
             stop -= blanks
         else:
             stop = _unusual_end(trace, run, start, roles, markers)
@@ -227,8 +222,8 @@ def _unusual_end(trace: Trace, run: int, start: int, roles: list[Any], markers: 
     ):
         name = marker[0].lstrip()
         # With no closer at all, the model stops by writing the next turn's first marker.
-        is_end = (follows and not markers.closer.strip()) or name in (markers.call_end, markers.eos)
+        is_end = (follows and markers.blanks < 0) or name in (markers.call_end, markers.eos)
         if is_end and not said.endswith(name):
             starts[run + 1] = marker.end()
             return marker.end()
-    return start + len(said) if markers.closer.strip() else stop
+    return start + len(said) if markers.blanks >= 0 else stop
