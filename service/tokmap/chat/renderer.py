@@ -57,8 +57,9 @@ class Trace(msgspec.Struct):
     sampled: list[int]
     # The same for a template's {% generation %} tags, if it has any.
     tagged: list[int] | None = None
-    # Why `sampled` is not known.
+    # Why neither is right, or why only `sampled` is not.
     problem: str | None = None
+    unsampled: str | None = None
 
     def stop(self, run: int) -> int:
         return self.starts[run + 1] if run + 1 < len(self.starts) else len(self.text)

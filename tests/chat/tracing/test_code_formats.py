@@ -1,10 +1,13 @@
 """Masks and message indices for the formats that are written in code."""
 
+import functools
+
 import pytest
 
 import tokmap
-from chat import recording
+from chat import generate, recording
 from chat.samples import WEATHER, call, said
+from chat.suites import deepseek
 from chat.tracing import labelled
 
 SUITES = {suite.name: suite for suite in recording.suites()}
@@ -40,6 +43,28 @@ def test_the_mask_has_every_message_of_the_assistant_and_no_other(name):
         else:
             options["chat_template_kwargs"] = {"thinking": thinks}
         options["parse_special_tokens"] = seed % 5 > 0
+        try:
+            tokenizer.render_chat(messages, **options)
+        except tokmap.InputError:
+            continue
+        labelled.check(tokenizer, messages, **options)
+        checked += 1
+    assert checked > 15
+
+
+def sglangs(architecture, folder):
+    deepseek.deepseek(folder)
+    generate.write_config(folder, architecture, "deepseek")
+
+
+@pytest.mark.parametrize("version", ["V32", "V4", "V41"])
+def test_sglangs_own_ways_with_deepseek(version):
+    fill = functools.partial(sglangs, f"Deepseek{version}ForCausalLM")
+    tokenizer, checked = tokmap.Tokenizer.open(recording.compiled(fill)), 0
+    for seed in range(60):
+        messages, options, thinks = labelled.chat(seed, is_tidy=seed % 3 == 0)
+        options |= {"engine": "sglang", "chat_template_kwargs": {"thinking": thinks}}
+        options["continue_final_message"] = not options.pop("add_generation_prompt")
         try:
             tokenizer.render_chat(messages, **options)
         except tokmap.InputError:

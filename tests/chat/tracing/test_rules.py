@@ -1,5 +1,7 @@
 """What the rules say of markers, rewritten messages, odd templates and odd tokenizers."""
 
+import contextlib
+
 import pytest
 import transformers
 
@@ -72,6 +74,25 @@ def test_a_continued_message_is_masked_to_its_end(engine):
     encoding = qwen().encode_chat_full(TWO_TURNS, engine=engine, **options)
     assert labelled.masked(qwen(), encoding) == ["Two<|im_end|>", "Four"]
     assert encoding.message_indices[-1] == 3
+
+
+def test_sglang_makes_a_last_answer_the_users():
+    with pytest.raises(tokmap.UnsupportedError, match="into the user's"):
+        qwen().encode_chat_full(TWO_TURNS, engine="sglang", chat_template=CHATML)
+
+
+@pytest.mark.parametrize("name", samples.TEMPLATES)
+def test_templates_under_sglang(name):
+    llama, checked = tokmap.Tokenizer.open(support.compiled("llama3")), 0
+    for seed in range(10):
+        messages, options, _ = labelled.chat(seed, is_tidy=seed % 2)
+        options |= {"engine": "sglang", "chat_template": samples.template(name)}
+        options["chat_template_kwargs"] = {"eos_token": "</s>"}
+        options["continue_final_message"] = not options.pop("add_generation_prompt")
+        with contextlib.suppress(tokmap.InputError):
+            labelled.check(llama, messages, **options)
+            checked += 1
+    assert checked
 
 
 def test_llama_cpps_ids_around_the_text_and_its_prefill():

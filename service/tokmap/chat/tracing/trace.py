@@ -8,8 +8,8 @@ from tokmap.chat.tracing import marks
 from tokmap.chat.tracing.origins import origins, side, texts
 from tokmap.errors import UnsupportedError
 
-# Enough of a template's text to find its start in the prompt.
-_OPENING = 16
+# How much of a template's text is looked for in the prompt: more than a BOS, unless its end was changed.
+_OPENINGS = (1024, 64, 16)
 
 
 def of(
@@ -27,12 +27,18 @@ def of(
             raise UnsupportedError(
                 f"the {renderer.name} format does not say which message a token belongs to"
             )
-    if (indices := origins(report.messages or conversation.messages, messages)) is not None:
+    written = report.messages or conversation.messages
+    if (indices := origins(written, messages)) is not None:
+        if indices and indices[-1] >= 0 and side(messages[indices[-1]]) == "assistant" != side(written[-1]):
+            trace.problem = "the engine turns the last message, which is the assistant's, into the user's"
         indices.append(-1)
         trace.owners = [indices[owner] for owner in trace.owners]
     if report.trace and (len(prompt) != 1 or prompt[0] is not trace.text):
-        _move_into(trace, spell(prompt), messages)
+        _move_into(trace, spell(prompt))
     if len(present := {-1, *trace.owners}) <= len(messages):
+        last = len(messages) - 1
+        if last not in present and side(messages[last]) == "assistant" and _find_prefill(trace, messages):
+            present.add(last)
         _find_merged(trace, messages, present)
     return prompt, trace
 
@@ -73,9 +79,9 @@ def _from_marks(marked: Prompt, spell: Callable[[Prompt], str]) -> tuple[Prompt,
     return prompt, Trace("".join(pieces), starts, owners, sampled + [at] * (len(sampled) % 2))
 
 
-def _move_into(trace: Trace, text: str, messages: Sequence[Message]) -> None:
+def _move_into(trace: Trace, text: str) -> None:
     """An engine may put ids before a template's text, cut its end off, or add the start of the reply."""
-    shift = max(text.find(trace.text[:_OPENING]), 0)
+    shift = next((found for size in _OPENINGS if (found := text.find(trace.text[:size])) >= 0), 0)
     end = min(len(trace.text) + shift, len(text))
     kept = bisect.bisect_left(trace.starts, end - shift) or 1
     trace.text = text
@@ -84,18 +90,26 @@ def _move_into(trace: Trace, text: str, messages: Sequence[Message]) -> None:
     trace.sampled = [min(edge + shift, end) for edge in trace.sampled]
     if trace.tagged is not None:
         trace.tagged = [min(edge + shift, end) for edge in trace.tagged]
-    if end == len(text):
-        return
-    claim(trace, end, len(text), -1)
-    last = len(messages) - 1
-    if last not in trace.owners and side(messages[last]) == "assistant" and (own := texts(messages[last])):
-        stop = text.rfind(own[-1], end) + len(own[-1])
-        if stop > end:
-            stop = stop if text[stop:].strip() else len(text)
-            claim(trace, end, stop, last)
-            for edges in (trace.sampled, trace.tagged):
-                if edges is not None:
-                    edges += end, stop
+    if end < len(text):
+        claim(trace, end, len(text), -1)
+
+
+def _find_prefill(trace: Trace, messages: Sequence[Message]) -> bool:
+    """An engine may take the assistant's last message out, and put its text after the generation prompt."""
+    text, own = trace.text, texts(messages[-1])
+    if not own or trace.owners[-1] >= 0 or (stop := text.rfind(own[-1], trace.starts[-1])) < 0:
+        return False
+    stop += len(own[-1])
+    stop = stop if text[stop:].strip() else len(text)
+    content = messages[-1]["content"]
+    first = content if isinstance(content, str) else own[0]
+    if (start := text.rfind(first, trace.starts[-1], stop)) < 0:
+        start = max(text.rfind(own[0], trace.starts[-1], stop), trace.starts[-1])
+    claim(trace, start, stop, len(messages) - 1)
+    for edges in (trace.sampled, trace.tagged):
+        if edges is not None:
+            edges += start, stop
+    return True
 
 
 def _find_merged(trace: Trace, messages: Sequence[Message], present: set[int]) -> None:

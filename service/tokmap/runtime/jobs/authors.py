@@ -55,14 +55,14 @@ class TracedChat:
     def encoding(self, pictures: Pictures | None, needs_mask: bool = True) -> ChatEncoding:
         trace = self.trace
         edges = trace.sampled if trace.tagged is None else trace.tagged
-        if needs_mask and (trace.problem or not edges):
-            self._check(edges, is_tagged=trace.tagged is not None)
+        if needs_mask and (trace.problem or trace.unsampled or not edges):
+            self._check(edges, trace.unsampled if trace.tagged is None else None)
         return self._labelled(edges, pictures)
 
     def next_turn(self, known: int, pictures: Pictures | None) -> Ids:
         """The ids after the token that ends the turn of the last of the first `known` messages."""
         # Tags often take in a newline after that token, which the model never wrote.
-        self._check(self.trace.sampled, is_tagged=False)
+        self._check(self.trace.sampled, self.trace.unsampled)
         ids, indices, mask = self._labelled(self.trace.sampled, pictures)
         new = np.flatnonzero(indices >= known)
         before = slice(new[0] if len(new) else None)
@@ -93,20 +93,18 @@ class TracedChat:
         lengths = np.diff([*moved, len(ids)])
         return ChatEncoding(ids, indices[starts].repeat(lengths), mask[starts].repeat(lengths))
 
-    def _check(self, edges: list[int], is_tagged: bool) -> None:
-        problem = None if is_tagged else self.trace.problem
-        if edges and not problem:
-            return
-        if not any(
+    def _check(self, edges: list[int], problem: str | None) -> None:
+        """A chat in which the assistant says nothing has no mask to find."""
+        problem = self.trace.problem or problem
+        if (problem or not edges) and any(
             message.get("role") == "assistant" and (texts(message) or message.get("tool_calls"))
             for message in self._messages
         ):
-            return
-        if is_tagged:
-            problem = "the template's {% generation %} tags are around none of them"
-        raise UnsupportedError(
-            f"the assistant's tokens cannot be found: {problem or 'its messages are not in the prompt'}"
-        )
+            if edges is self.trace.tagged:
+                problem = problem or "the template's {% generation %} tags are around none of them"
+            raise UnsupportedError(
+                f"the assistant's tokens cannot be found: {problem or 'its messages are not in the prompt'}"
+            )
 
 
 def check_answered(messages: list[Message]) -> None:

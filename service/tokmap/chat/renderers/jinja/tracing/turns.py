@@ -74,8 +74,7 @@ def _settled(trace: Trace, messages: list[Message], markers: Markers) -> Trace:
             owners[run] = -1
     if len({-1, *owners}) <= len(messages):
         _find_unlooped(trace, messages, roles, markers, begin)
-    if markers.problem:
-        trace.problem = trace.problem or markers.problem
+    trace.unsampled = markers.problem
     _find_sampled(trace, roles, markers)
     return trace
 
