@@ -118,6 +118,11 @@ class CompiledModel:
         return costs.worst_case(self.kernels, self.plan)
 
     @cached_property
+    def token_widths(self) -> Any:
+        """For `_kernels.follow_ids`."""
+        return _kernels.measure_ids(self.kernels)
+
+    @cached_property
     def unusual_kinds(self) -> dict[int, str]:
         """By id: "special", "added" or "unknown"."""
         kinds = {token.id: "special" if token.special else "added" for token in self.settings.added_tokens}
