@@ -177,6 +177,7 @@ REFUSED_IN_A_CORPUS = [
     ("-", b'{"text": "one"}', AMBIGUOUS),
     ("-", json.dumps({"text": LINES}, indent=1).encode(), "is JSON, but not JSON Lines"),
     ("a.json", json.dumps({"text": LINES}, indent=1).encode(), "is JSON, but not JSON Lines"),
+    ("a.txt", PLAIN.replace(b"\n", b"\r"), "ends its lines with CR alone"),
     ("a.csv", b"id,text\n1,one\n", "is a table of text"),
 ]
 

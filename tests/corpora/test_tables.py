@@ -37,6 +37,7 @@ SAVED = {
     "pyarrow": parquet.write_table,
     "small zstd groups": lambda table, path: parquet.write_table(table, path, 1, compression="zstd"),
     "polars": lambda table, path: polars.from_arrow(table).write_parquet(path),
+    "polars arrow": lambda table, path: polars.from_arrow(table).write_ipc(path),
     "categories": lambda table, path: parquet.write_table(
         table.set_column(1, "text", table["text"].dictionary_encode()), path
     ),

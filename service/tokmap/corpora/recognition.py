@@ -99,8 +99,11 @@ def is_json_lines(name: str, start: bytes, reading: Reading) -> bool:
         return False
     shown, sample = streams.label(name), _sample(start)
     is_stated = reading.field is not None or is_named_as_records(name, reading)
-    if (is_stated or reading.is_corpus_of_lines) and _JSON_DOCUMENT.match(start):
-        raise InputError(f"{shown} is JSON, but not JSON Lines; put each record on a line, {_OR_PLAIN}")
+    if is_stated or reading.is_corpus_of_lines:
+        if b"\n" not in start and b"\r" in start.strip():
+            raise InputError(f"{shown} ends its lines with CR alone; save it with LF or CRLF, {_OR_PLAIN}")
+        if _JSON_DOCUMENT.match(start):
+            raise InputError(f"{shown} is JSON, but not JSON Lines; put each record on a line, {_OR_PLAIN}")
     if is_stated:
         return True
     # A text that is taken whole may well be one JSON object.

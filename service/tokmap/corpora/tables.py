@@ -1,6 +1,7 @@
 """Parquet and Arrow files as blocks of rows."""
 
 import contextlib
+import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -63,7 +64,9 @@ class Rows(Block):
     def good_rows(self) -> pa.RecordBatch:
         if not self.reasons:
             return self.batch
-        return self.batch.filter([row + 1 not in self.reasons for row in range(self.size)])
+        # By slices, since pyarrow cannot filter every type.
+        gaps = itertools.pairwise([0, *sorted(self.reasons), self.size + 1])
+        return pa.concat_batches([self.batch[after : before - 1] for after, before in gaps])
 
 
 def blocks(

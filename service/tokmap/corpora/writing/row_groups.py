@@ -76,7 +76,8 @@ def _changed(data: io.BytesIO, kind: int, place: _Place, changes: dict[_Place, i
             head += _varint(count)
         return head + b"".join(_changed(data, head[0] & 15, place, changes) for _ in range(count))
     if kind == _STRUCT:
-        parts, field = [], 0
+        parts: list[bytes] = []
+        field = 0
         while (head := data.read(1))[0]:
             if head[0] >> 4:
                 field += head[0] >> 4
