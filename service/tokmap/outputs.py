@@ -19,30 +19,45 @@ Name = str | os.PathLike[str]
 # A file that the work reads, by its path or its descriptor.
 Input = Name | int
 
-_UNSENT_BYTES = 1 << 24
+_UNSYNCED_BYTES = 1 << 24
 
 
 class _Draft(io.BufferedWriter):
-    """Sends a long file to the disk while it is written, which leaves the final sync little to wait for."""
+    """Syncs a long file on another thread while it is written, which leaves little to wait for at the end."""
 
-    _unsent = 0
-    _sender: threading.Thread | None = None
+    _unsynced = 0
+    _syncer: threading.Thread | None = None
+    # The system reports a failed write only once, so a later sync would pass.
+    _failure: OSError | None = None
 
     def write(self, data: Any) -> int:
-        is_idle = self._sender is None or not self._sender.is_alive()
-        if self._unsent >= _UNSENT_BYTES and is_idle and hasattr(os, "posix_fadvise"):
-            # On a thread, since it waits whenever the disk is behind.
-            advice = self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED
-            self._unsent, self._sender = 0, threading.Thread(target=os.posix_fadvise, args=advice)
-            self._sender.start()
+        if self._unsynced >= _UNSYNCED_BYTES and not (self._syncer and self._syncer.is_alive()):
+            self._unsynced, self._syncer = 0, threading.Thread(target=self._sync_so_far)
+            self._syncer.start()
         size = super().write(data)
-        self._unsent += size
+        self._unsynced += size
         return size
 
+    def sync(self) -> None:
+        self.flush()
+        os.fsync(self.fileno())
+        self.close()
+        if self._failure:
+            raise self._failure
+
     def close(self) -> None:
-        if self._sender is not None:
-            self._sender.join()
+        if self._syncer:
+            self._syncer.join()
         super().close()
+
+    def _sync_so_far(self) -> None:
+        try:
+            os.fsync(self.fileno())
+            if hasattr(os, "posix_fadvise"):
+                # The pages are used again for what follows, and push nothing else out of memory.
+                os.posix_fadvise(self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        except OSError as error:
+            self._failure = error
 
 
 def write(path: Name, data: bytes, read: Iterable[Input] = ()) -> None:
@@ -70,17 +85,16 @@ def replacing(paths: Sequence[Name], read: Iterable[Input] = ()) -> Iterator[lis
     check(paths, read)
     targets = [Path(os.path.realpath(path)) for path in paths]
     drafts = [target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.tmp") for target in targets]
-    files: list[BinaryIO] = []
+    files: list[_Draft] = []
     with _removing(drafts):
         try:
             for path, draft in zip(paths, drafts, strict=True):
                 with _naming(path):
                     files.append(_Draft(io.FileIO(draft, "x")))
-            yield files
+            yield [*files]
             with _naming(paths[0]):
                 for file in files:
-                    file.flush()
-                    os.fsync(file.fileno())
+                    file.sync()
                 if len(targets) > 1:
                     targets[0].unlink(missing_ok=True)
                 for draft, target in zip(drafts[::-1], targets[::-1], strict=True):

@@ -1,5 +1,6 @@
 """Every command's output is whole or absent, and never takes the place of what was read."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -109,3 +110,23 @@ def test_a_programs_own_handlers_and_threads_are_left_alone(tmp_path):
     thread.start()
     thread.join()
     assert [*contents(tmp_path).values()] == [b"new"]
+
+
+def test_a_disk_that_fails_in_the_middle_of_a_long_file_leaves_the_old_one(tmp_path, monkeypatch):
+    """The system reports the failure to the first sync only, which is one on the side."""
+    failures = [OSError(errno.EIO, "Input/output error")]
+
+    def fsync(_descriptor):
+        if threading.current_thread() is not threading.main_thread() and failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(outputs, "_UNSYNCED_BYTES", 1)
+    (tmp_path / "a").write_text("old")
+    with (
+        pytest.raises(tokmap.FileError, match="Input/output"),
+        outputs.replacing([tmp_path / "a"]) as (file,),
+    ):
+        file.write(b"one")
+        file.write(b"two")
+    assert [*contents(tmp_path).values()] == [b"old"]

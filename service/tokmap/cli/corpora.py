@@ -1,5 +1,6 @@
 """What the commands that read documents share: the flags that say how, and a progress bar."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -90,6 +91,8 @@ def open_corpus(
     """No names means standard input. It says which files were left out, and afterwards what was skipped."""
     if reading.plain and reading.field is not None:
         raise click.UsageError("--plain cannot be combined with --field")
+    # pyarrow's own allocator keeps so much for each thread that a job takes a fifth more memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     files, left_out = list_files(names or [STANDARD_INPUT], reading)
     if left_out:
         more = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""

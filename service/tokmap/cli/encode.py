@@ -1,5 +1,6 @@
 """tokmap encode"""
 
+import re
 import sys
 import time
 from collections.abc import Iterable
@@ -21,7 +22,7 @@ from tokmap.runtime.encode import full
 from tokmap.runtime.model import CompiledModel
 
 # Such a name would promise another format than the one that is written.
-_OTHER_FORMATS = {".arrow", ".csv", ".gz", ".json", ".jsonl", ".ndjson", ".npz", ".tok", ".txt", ".zst"}
+_OTHER_FORMATS = re.compile(r"\.(arrow|csv|feather|gz|(nd)?jsonl?|npz|pq|tok|txt|zst)", re.IGNORECASE)
 _FIELDS = ("tokens", "offsets", "type_ids", "attention_mask", "special_tokens_mask")
 
 
@@ -91,7 +92,7 @@ def encode(
             "--whole-files cannot be combined with --lines or --field",
         ),
         (end_token is not None and not output, "--end-token needs --output"),
-        (output and output.suffix.lower() in _OTHER_FORMATS, "--output is a NAME.npy or a NAME.parquet"),
+        (output and _OTHER_FORMATS.fullmatch(output.suffix), "--output is a NAME.npy or a NAME.parquet"),
     ):
         if is_wrong:
             raise click.UsageError(message)

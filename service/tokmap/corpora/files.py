@@ -66,7 +66,7 @@ class Files:
             except InputError as error:
                 raise InputError(f"{streams.label(block.file)}: {error}") from error
 
-        blocks = (each for name in self.names for each in enumerate(self._blocks(name, all_columns)))
+        blocks = (each for name in self.names for each in enumerate(self._blocks(name, all_columns, threads)))
         before = 0
         for block, is_first, result in in_order(run, blocks, threads):
             before = 0 if is_first else before
@@ -75,12 +75,12 @@ class Files:
             before += block.size
             yield block, is_first, result
 
-    def _blocks(self, name: str, all_columns: bool) -> Iterator[Block]:
+    def _blocks(self, name: str, all_columns: bool, threads: int) -> Iterator[Block]:
         stored, chunks = streams.peek(streams.stored(name))
         if magic := recognition.table_format(stored):
             from tokmap.corpora import tables
 
-            yield from tables.blocks(name, magic, self.reading, all_columns, self.advance)
+            yield from tables.blocks(name, magic, self.reading, all_columns, threads, self.advance)
             return
         first, chunks = streams.peek(streams.unpacked(name, map(self._counted, chunks)))
         recognition.check_content(name, stored, first, self.reading)

@@ -13,12 +13,14 @@ import numpy as np
 from tokmap._kernels import Documents
 from tokmap.corpora import recognition, streams
 from tokmap.corpora.blocks import CHAT_OPTIONS, NOT_JSON, NOT_STRING, NOT_UTF8, Block, Record
+from tokmap.corpora.corpus import in_order
 from tokmap.corpora.recognition import Reading
 from tokmap.errors import InputError
 from tokmap.runtime.jobs import arrow
 from tokmap.runtime.jobs.arrow import pa
 
 _FIRST_ROWS, _MOST_ROWS = 16, 1 << 16
+_UNPACKED_AHEAD, _MOST_READERS = 1 << 23, 8
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
 
 
@@ -70,7 +72,12 @@ class Rows(Block):
 
 
 def blocks(
-    name: str, magic: bytes, reading: Reading, all_columns: bool, advance: Callable[[int], object]
+    name: str,
+    magic: bytes,
+    reading: Reading,
+    all_columns: bool,
+    threads: int,
+    advance: Callable[[int], object],
 ) -> Iterator[Rows]:
     field = reading.text_field
     if reading.plain:
@@ -79,9 +86,12 @@ def blocks(
         schema = _schema(file, magic)
         _check_column(name, schema, field)
         wanted = [each for each in schema.names if all_columns or each in (field, *CHAT_OPTIONS)]
-        read = _parquet_batches if magic == recognition.PARQUET else _arrow_batches
+        is_parquet = magic == recognition.PARQUET
+        batches = (
+            _parquet_batches(file, wanted, threads) if is_parquet else _arrow_batches(file, magic, wanted)
+        )
         holds_chats, reported = None, 0
-        for batch, share in read(file, magic, wanted):
+        for batch, share in batches:
             holds_chats = _holds_chats(batch.column(field)) if holds_chats is None else holds_chats
             advance(int(share * file.size()) - reported)
             reported = int(share * file.size())
@@ -133,25 +143,47 @@ def _holds_chats(column: pa.Array) -> bool | None:
     return False
 
 
-def _parquet(file: pa.NativeFile) -> Any:
+def _parquet(file: pa.NativeFile, metadata: Any = None) -> Any:
     from pyarrow import parquet
 
     # With a buffer it reads page by page, and not a row group at once, which may have gigabytes.
     options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
-    return parquet.ParquetFile(file, arrow_extensions_enabled=True, **options)
+    return parquet.ParquetFile(file, metadata=metadata, arrow_extensions_enabled=True, **options)
 
 
-def _parquet_batches(file: pa.NativeFile, _: bytes, columns: list[str]) -> Iterator[tuple[Any, float]]:
-    """Each with the share of the file that has been read. The size of one sets the rows of the next."""
-    table, done = _parquet(file), 0
-    total = table.metadata.num_rows
-    for batch in table.iter_batches(_FIRST_ROWS, columns=columns, use_threads=False):
+def _parquet_batches(file: pa.NativeFile, columns: list[str], threads: int) -> Iterator[tuple[Any, float]]:
+    """Each with the share of the file that has been read. Threads unpack the next row groups' starts."""
+    metadata, done = _parquet(file).metadata, 0
+
+    def started(group: int) -> Iterator[pa.RecordBatch]:
+        batches = _row_group(_parquet(file, metadata), group, columns)
+        return itertools.chain(take_bytes(batches, _UNPACKED_AHEAD), batches)
+
+    threads = min(threads, _MOST_READERS)
+    groups = in_order(started, range(metadata.num_row_groups), threads, ahead=threads)
+    for batch in itertools.chain.from_iterable(groups):
         done += len(batch)
+        yield batch, done / max(metadata.num_rows, done)
+    if done != metadata.num_rows:
+        raise pa.ArrowInvalid(f"it has {done:,} of its {metadata.num_rows:,} rows")
+
+
+def _row_group(table: Any, group: int, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """The size of one batch sets the rows of the next. The file's own sizes count a repeated text once."""
+    for batch in table.iter_batches(_FIRST_ROWS, [group], columns, use_threads=False):
         fitting = len(batch) * streams.BLOCK_BYTES // max(batch.get_total_buffer_size(), 1)
-        table.reader.set_batch_size(max(min(fitting, 4 * len(batch), _MOST_ROWS), 1))
-        yield batch, done / total
-    if done != total:
-        raise pa.ArrowInvalid(f"it has {done:,} of its {total:,} rows")
+        table.reader.set_batch_size(max(min(fitting, 16 * len(batch), _MOST_ROWS), 1))
+        yield batch
+
+
+def take_bytes(parts: Iterator[Any], size: int) -> list[Any]:
+    """The next batches or tables, until they have `size` bytes."""
+    taken = []
+    for part in parts:
+        taken.append(part)
+        if (size := size - part.nbytes) <= 0:
+            break
+    return taken
 
 
 def _arrow(file: pa.NativeFile, magic: bytes) -> Any:

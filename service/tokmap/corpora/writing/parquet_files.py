@@ -140,18 +140,9 @@ def _with(table: pa.Table, added: _Added) -> pa.Table:
 def _grouped(parts: Iterable[pa.Table], counts: list[Written]) -> Iterator[pa.Table]:
     """Joins the blocks into row groups, and notes the size of each."""
     names, parts = None, filter(len, parts)
-    while taken := _take(parts):
+    while taken := tables.take_bytes(parts, _ROW_GROUP_BYTES):
         group = pa.concat_tables(taken, promote_options="default")
         if group.schema.names != (names := names or group.schema.names):
             raise InputError("some of the inputs hold texts and others chats; encode them apart")
         counts.append(Written(sum(len(chunk.values) for chunk in group[IDS].chunks), len(group)))
         yield group
-
-
-def _take(parts: Iterable[pa.Table]) -> list[pa.Table]:
-    taken, size = [], 0
-    for part in parts:
-        taken.append(part)
-        if (size := size + part.nbytes) >= _ROW_GROUP_BYTES:
-            break
-    return taken
