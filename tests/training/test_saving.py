@@ -32,7 +32,7 @@ def opened(source, folder):
     return tokmap.Tokenizer.open(folder / "opened.tok", ids_of="engine")
 
 
-@pytest.mark.parametrize("name", ["smollm2", *support.only_in_full(["gpt2", "roberta"]), "bert"])
+@pytest.mark.parametrize("name", ["smollm2", *support.only_in_full(["gpt2", "roberta", "bert"])])
 def test_a_folder_keeps_what_transformers_keeps(name, tmp_path):
     source, folder = support.HUB_MODELS[name], tmp_path / "new"
     tokmap.train(texts(), f"{folder}/", like=source, vocab_size=700, special_tokens=["<new>"])
