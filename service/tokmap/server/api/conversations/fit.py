@@ -29,7 +29,7 @@ class FitRequest(ChatFields, kw_only=True):
         None
     )
     api: Annotated[Api | None, Meta(description="By default, the one whose fields the request has.")] = None
-    request: Whole = Raw()
+    request: Whole = msgspec.field(default_factory=Raw)
 
 
 class FitReply(Struct):
