@@ -45,7 +45,7 @@ def test_python_dash_m_and_version():
 
 def test_help_lists_every_command():
     listed = [line.split()[0] for line in run("--help").stdout.partition("Commands:\n")[2].splitlines()]
-    assert listed == ["compile", "serve", "encode", "decode", "chunk", "inspect", "verify", "export", "train"]
+    assert " ".join(listed) == "compile serve encode decode chunk diff inspect verify export train"
 
 
 def test_encode_reads_standard_input_files_and_an_option(gpt2, reference, tmp_path):
