@@ -15,8 +15,7 @@ from posix.fcntl cimport F_RDLCK, F_SETFD, F_SETOWN, F_UNLCK, FD_CLOEXEC, O_CLOE
 from posix.fcntl cimport fcntl, open as open_path
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_SHARED, PROT_READ, PROT_WRITE
 from posix.mman cimport mmap as map_pages, munmap
-from posix.signal cimport SA_ONSTACK, SA_RESTART, SIG_BLOCK, SIG_SETMASK, sigaction, sigaction_t, sigaddset
-from posix.signal cimport sigemptyset, sigismember, sigset_t
+from posix.signal cimport SA_ONSTACK, SA_RESTART, SIG_BLOCK, sigaction, sigaction_t, sigismember, sigset_t
 from posix.stat cimport fstat, struct_stat
 from posix.types cimport dev_t, ino_t
 from posix.unistd cimport close, dup2, getpid
@@ -40,6 +39,7 @@ cdef extern from * nogil:
     #define file_system_of(file) 0
     #endif
     static pthread_mutex_t leases_lock = PTHREAD_MUTEX_INITIALIZER;
+    static _Atomic int writer_waits;
     """
     const int LEASE_SIGNAL, F_SETSIG, F_SETLEASE, F_GETLEASE, MAP_POPULATE
     void* move_pages_to(void* pages, size_t size, void* address)
@@ -47,6 +47,8 @@ cdef extern from * nogil:
     ctypedef struct pthread_mutex_t:
         pass
     pthread_mutex_t leases_lock
+    bint writer_waits
+    int pthread_mutex_trylock(pthread_mutex_t*)
     int pthread_mutex_lock(pthread_mutex_t*)
     int pthread_mutex_unlock(pthread_mutex_t*)
     int pthread_sigmask(int how, const sigset_t* signals, sigset_t* before)
@@ -72,26 +74,9 @@ cdef struct Lease:
     Standing standing
     Lease* following
 
-# Under `leases_lock`. Its holder blocks the signal, so the handler never waits for its own thread.
+# Under `leases_lock`.
 cdef Lease* leases = NULL
-cdef sigset_t mask_before_lock
 cdef bint handles_leases = False
-
-
-cdef void lock_leases() noexcept nogil:
-    global mask_before_lock
-    cdef sigset_t blocked, before
-    sigemptyset(&blocked)
-    sigaddset(&blocked, LEASE_SIGNAL)
-    pthread_sigmask(SIG_BLOCK, &blocked, &before)
-    pthread_mutex_lock(&leases_lock)
-    mask_before_lock = before
-
-
-cdef void unlock_leases() noexcept nogil:
-    cdef sigset_t before = mask_before_lock
-    pthread_mutex_unlock(&leases_lock)
-    pthread_sigmask(SIG_SETMASK, &before, NULL)
 
 
 cdef bint take_lease(int descriptor) noexcept nogil:
@@ -135,18 +120,35 @@ cdef void keep_copy(Lease* lease) noexcept nogil:
     reopen_file(lease)
 
 
-cdef void yield_to_writers(int _signal) noexcept nogil:
-    global errno
-    cdef int errno_before = errno
+cdef void yield_to_writers() noexcept nogil:
+    """Never waits for the lock, as a signal may have stopped a thread that its holder needs. The holder does it."""
+    global writer_waits
     cdef struct_stat status
-    lock_leases()
-    cdef Lease* lease = leases
-    while lease:
-        if lease.is_held and not (still_names(lease, &status) and fcntl(lease.descriptor, F_GETLEASE) == F_RDLCK):
-            keep_copy(lease)
-        lease = lease.following
-    unlock_leases()
+    cdef Lease* lease
+    while writer_waits and not pthread_mutex_trylock(&leases_lock):
+        writer_waits, lease = False, leases
+        while lease:
+            if lease.is_held and not (still_names(lease, &status) and fcntl(lease.descriptor, F_GETLEASE) == F_RDLCK):
+                keep_copy(lease)
+            lease = lease.following
+        pthread_mutex_unlock(&leases_lock)
+
+
+cdef void on_lease_signal(int _signal) noexcept nogil:
+    global errno, writer_waits
+    cdef int errno_before = errno
+    writer_waits = True
+    yield_to_writers()
     errno = errno_before
+
+
+cdef void lock_leases() noexcept nogil:
+    pthread_mutex_lock(&leases_lock)
+
+
+cdef void unlock_leases() noexcept nogil:
+    pthread_mutex_unlock(&leases_lock)
+    yield_to_writers()
 
 
 cdef void lease_anew_in_child() noexcept nogil:
@@ -165,15 +167,18 @@ cdef void lease_anew_in_child() noexcept nogil:
 
 
 cdef bint handle_leases() noexcept:
-    """False if the program has its own use for the signal."""
+    """False if the program blocks the signal, or has its own use for it."""
     global handles_leases
     cdef sigaction_t action
+    cdef sigset_t blocked
+    if pthread_sigmask(SIG_BLOCK, NULL, &blocked) or sigismember(&blocked, LEASE_SIGNAL):
+        return False
     if sigaction(LEASE_SIGNAL, NULL, &action):
         return False
     if handles_leases or action.sa_handler != NULL:
-        return action.sa_handler == yield_to_writers
+        return action.sa_handler == on_lease_signal
     memset(&action, 0, sizeof(action))
-    action.sa_handler, action.sa_flags = yield_to_writers, SA_RESTART | SA_ONSTACK
+    action.sa_handler, action.sa_flags = on_lease_signal, SA_RESTART | SA_ONSTACK
     handles_leases = not (
         pthread_atfork(lock_leases, unlock_leases, lease_anew_in_child) or sigaction(LEASE_SIGNAL, &action, NULL)
     )
@@ -221,9 +226,8 @@ def map_leased(int descriptor, str path, is_whole):
     file.path, file.is_whole = path, is_whole
     with nogil:
         lock_leases()
-        if not sigismember(&mask_before_lock, LEASE_SIGNAL) and take_lease(descriptor):
-            if not fstat(descriptor, &status):
-                pages = map_pages(NULL, status.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, descriptor, 0)
+        if take_lease(descriptor) and not fstat(descriptor, &status):
+            pages = map_pages(NULL, status.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, descriptor, 0)
         if pages == MAP_FAILED:
             fcntl(descriptor, F_SETLEASE, F_UNLCK)
         else:

@@ -139,7 +139,7 @@ class Spec:
     """A whole tokenizer. Sequences of components are flattened into lists."""
 
     # The model component without its vocabulary, merges and dropout. A BPE model may have "unmerged": the
-    # only tokens to which "ignore_merges" applies.
+    # only tokens to which "ignore_merges" applies. A Unigram model with "float32" sums as sentencepiece does.
     model: Step
     # Indexed by id, spelled as in tokenizer.json; None where the model skips an id.
     vocab: list[str | None]

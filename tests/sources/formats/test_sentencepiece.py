@@ -29,13 +29,22 @@ PARTS = [
     *("\u1112", "\u1161", "\u11ab", "한", "か", "\u3099", "ｶ", "ﾞ", "ハ", "\u309a", "▁", "\u00a0"),
     *("<s>", "</s>", "<unk>", "<0x41>", "［", "＜s＞", "制御", "<ctl>", "ＵＳ", "Ｕ"),
 ]
-RESERVED = {"control_symbols": "<ctl>,制御", "user_defined_symbols": "ＵＳ"}
+RESERVED = {"control_symbols": "<ctl>,制御", "user_defined_symbols": "ＵＳ,th"}
 
 
 def texts():
     rng = random.Random(0)
     decomposed = unicodedata.normalize("NFD", "Tiếng Việt 한국어 がぎぐ パピプ naïve")
-    return [*TEXTS[-8:-1], decomposed, *PROSE[:20], *("".join(rng.choices(PARTS, k=6)) for _ in range(500))]
+    # Rounding decides where the odd piece of a run goes, and sums are rebased in a long text.
+    runs = [char * count for char in "a-=." for count in range(1, 40)]
+    runs += [" ".join(runs), " ".join(PROSE * 8 + runs)]
+    return [
+        *runs,
+        *TEXTS[-8:-1],
+        decomposed,
+        *PROSE[:20],
+        *("".join(rng.choices(PARTS, k=6)) for _ in range(500)),
+    ]
 
 
 def assert_as_library(model, folder):
@@ -43,7 +52,7 @@ def assert_as_library(model, folder):
     tokenizer = opened(write_file(folder, "own.model", model))
     for text in texts():
         assert tokenizer.encode(text, parse_special_tokens=False).tolist() == reference.encode(text), ascii(
-            text
+            text[:99]
         )
     return tokenizer
 

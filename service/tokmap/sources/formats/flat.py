@@ -77,7 +77,7 @@ def with_pipeline(flat: Flat, config: dict[str, Any]) -> Spec:
     else:
         model["vocab"] = {token: token_id for token_id, token in sorted(tokens.items())}
     spec = tokenizer_json.build(config | {"model": model, "added_tokens": []})
-    for name, kind in ("unk_score", float), ("unmerged", list[str]):
+    for name, kind in ("unk_score", float), ("float32", bool), ("unmerged", list[str]):
         if name in model:
             spec.model[name] = checked(kind, model[name], name)
     vocabulary.place_tokens(spec, added)

@@ -163,7 +163,7 @@ def pipeline(
     else:
         spec = unigram(pieces, model.scores, model.trainer.unk_id, byte_fallback=byte_fallback)
         if as_library:
-            _keep_reserved_out(spec, model)
+            _score_as_library(spec, model)
 
     spec.normalizers = model.charsmap
     if as_library:
@@ -184,18 +184,21 @@ def pipeline(
     else:
         spec.normalizers += [*escape, build.replace_regex(rf"\A{build.MARKER}", build.MARKER * 2)]
         spec.pre_tokenizers = [build.metaspace("always", split=False)]
-    if user_defined:
+    if user_defined and not (as_library and algorithm == "Unigram"):
         longest_first = sorted(user_defined, key=len, reverse=True)
         spec.pre_tokenizers.append(build.isolate("|".join(map(re.escape, longest_first))))
     spec.decoders = build.marker_decoders(byte_fallback=byte_fallback, strip_prefix=prefix)
     return spec
 
 
-def _keep_reserved_out(spec: Spec, model: Model) -> None:
-    """No text matches a control, unknown, byte or unused piece."""
+def _score_as_library(spec: Spec, model: Model) -> None:
+    """A user-defined piece competes with a bonus. No text matches a control, unknown, byte or unused one."""
     kinds = np.array(model.kinds)
-    spec.model["unk_score"] = float(spec.scores[kinds == Kind.NORMAL].min(initial=0) - _UNKNOWN_PENALTY)
-    spec.scores[~np.isin(kinds, [Kind.NORMAL, Kind.USER_DEFINED])] = NEVER_CHOSEN
+    lowest = spec.scores[kinds == Kind.NORMAL].min(initial=0)
+    spec.model |= {"unk_score": float(np.float32(lowest - _UNKNOWN_PENALTY)), "float32": True}
+    spec.scores[kinds != Kind.NORMAL] = NEVER_CHOSEN
+    for piece_id in np.flatnonzero(kinds == Kind.USER_DEFINED):
+        spec.scores[piece_id] = np.float32(0.1 * (len(model.pieces[piece_id].encode()) - 1))
 
 
 def _renamed(pieces: list[str], names: Mapping[int, str]) -> list[str]:

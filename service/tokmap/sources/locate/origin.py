@@ -71,7 +71,7 @@ class Origin:
     @property
     def cache_key(self) -> str:
         """The digest, and the names that bear on how the files are read."""
-        versions = [file_names.mistral_version(name) for name in self.files]
+        versions = [name.rpartition(".")[2] for name in self.files if file_names.mistral_version(name)]
         return xxhash.xxh3_128_hexdigest(ascii((self.digest, self.hub_id, versions)).encode())
 
     def _digest(self, files: dict[str, bytes], more: object) -> str:
