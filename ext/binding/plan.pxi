@@ -81,6 +81,7 @@ cdef int read_model(Loader loader, dict plan, Model* model) except -1:
         loader.trie(plan["pieces"], &model.pieces)
         model.scores = <const double*>loader.array(plan["scores"], sizeof(double), 0, &model.score_count)
         model.unknown_score = float.fromhex(plan["unknown_score"])
+        model.sums_floats = plan.get("sums_floats", False)
         loader.chars(plan["step_of_char"], sizeof(u32), &model.step_of_char)
         model.first_steps = <FirstStep*>loader.array(plan["first_steps"], sizeof(FirstStep), 1, &model.first_step_count)
         model.takes_parts = "tie_margin" in plan and model.marker.size > 0

@@ -224,7 +224,7 @@ cdef inline int run_model(
     for index in range(count):
         miss = misses.unlikely[index]
         word = text_at(text, miss.spelled)
-        if model.kind == UNIGRAM and word.size <= LATTICE_WORD and model.unknown != NO_ID:
+        if model.kind == UNIGRAM and word.size <= LATTICE_WORD and model.unknown != NO_ID and not model.sums_floats:
             misses.likely[short_words] = miss
             short_words += 1
             continue

@@ -68,6 +68,7 @@ cdef struct Model:
     const double* scores
     size_t score_count
     double unknown_score
+    bint sums_floats
     size_t longest_word
 
 

@@ -6,6 +6,7 @@ from models.bpe cimport merge_word
 from models.bpe_symbols cimport first_symbols
 from models.model cimport Model, ModelBuffers, Tokens, add_unknown, wordpiece
 from models.unigram cimport unigram
+from models.unigram_floats cimport unigram_in_floats
 
 
 cdef inline int encode_word(const Model* model, Text word, ModelBuffers* buffers, Tokens* tokens) except -1 nogil:
@@ -14,6 +15,8 @@ cdef inline int encode_word(const Model* model, Text word, ModelBuffers* buffers
     if model.kind == BPE:
         first_symbols(model, word, tokens)
         merge_word(model, tokens, first, buffers)
+    elif model.kind == UNIGRAM and model.sums_floats:
+        unigram_in_floats(model, word, &buffers.work, tokens)
     elif model.kind == UNIGRAM:
         unigram(model, word, &buffers.work, tokens)
     elif model.kind == WORDPIECE:

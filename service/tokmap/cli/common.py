@@ -58,6 +58,8 @@ def open_source(source: str, revision: str | None = None) -> CompiledModel:
 def engine_ids(model: CompiledModel) -> str:
     """How the engine's ids stand to the file's, in a phrase."""
     engine, mistral = model.info.engine, model.info.mistral
+    if mistral and mistral.weights is None:
+        return "not known: the folder does not tell whether the engine uses Mistral's own tokenizer file"
     facts = mistral if mistral and mistral.weights else engine
     if facts and facts.refusal:
         return f"refused: {facts.refusal}"

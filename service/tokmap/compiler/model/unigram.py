@@ -25,6 +25,7 @@ def lower(vocabulary: Vocabulary, tables: Tables) -> Plan:
         "pieces": trie,
         "scores": tables.add("scores", spec.scores),
         "unknown_score": _unknown_score(spec).hex(),
+        "sums_floats": spec.model.get("float32", False),
         **_first_steps(spec, pieces, tables.content(trie), tables),
     }
 
