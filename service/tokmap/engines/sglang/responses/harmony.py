@@ -1,10 +1,11 @@
 """A Responses request for gpt-oss, which SGLang writes with the openai-harmony library, not the template."""
 
+import re
 from datetime import datetime
 
 from tokmap.chat.checks import array, required
 from tokmap.chat.renderer import Budget, ChatModel, Conversation, Text
-from tokmap.chat.renderers.harmony import messages, typescript
+from tokmap.chat.renderers.harmony import messages, rust_json, typescript
 from tokmap.chat.renderers.harmony.messages import HarmonyMessage
 from tokmap.chat.renderers.harmony.renderer import HarmonyRenderer
 from tokmap.engines.sglang.chats import Completion, Object
@@ -13,6 +14,7 @@ from tokmap.engines.sglang.responses import items
 from tokmap.errors import InputError
 
 _EFFORTS = {"minimal": "low", "low": "low", "high": "high", "xhigh": "high", "max": "high"}
+_STRING_OR_PLUS = re.compile(r'("(?:[^"\\]|\\.)*+")|\+')
 
 
 def read(
@@ -33,13 +35,18 @@ def read(
     effort = _EFFORTS.get(completion.effort)
     opening = [
         messages.system(f"{datetime.now():%Y-%m-%d}", effort, None, bool(functions)),
-        messages.developer(instructions, typescript.namespace(functions) if functions else None),
+        messages.developer(instructions, typescript.namespace(functions, _as_json) if functions else None),
     ]
     names: dict[str, str] = {}
     said = [_message(item, names, budget) for item in given]
     made = framed(Conversation([*opening, *_without_old_reasoning(said)]))
     made.format = HarmonyRenderer(model)
     return made
+
+
+def _as_json(value: object) -> str:
+    """SGLang's older release of the library writes no plus sign in an exponent."""
+    return _STRING_OR_PLUS.sub(r"\1", rust_json.text(value))
 
 
 def _message(item: Object, names: dict[str, str], budget: Budget | None) -> HarmonyMessage:
