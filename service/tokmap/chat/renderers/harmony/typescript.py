@@ -1,6 +1,6 @@
 """Functions and their JSON Schemas as the TypeScript that Harmony's developer message declares."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tokmap.chat.renderers.harmony import rust_json
@@ -14,9 +14,9 @@ _SIMPLE_TYPES = {"string": "string", "number": "number", "integer": "number", "b
 _ANY: Schema = {}
 
 
-def namespace(functions: Iterable[dict[str, Any]]) -> str:
+def namespace(functions: Iterable[dict[str, Any]], as_json: Callable[[object], str] = rust_json.text) -> str:
     """Each function has a `name`, and may have a `description` and `parameters`."""
-    writer = _Writer()
+    writer = _Writer(as_json)
     out = writer.pieces
     out.append("# Tools\n\n## functions\n\nnamespace functions {\n\n")
     for function in functions:
@@ -39,7 +39,8 @@ def namespace(functions: Iterable[dict[str, Any]]) -> str:
 class _Writer:
     """A keyword whose value is of the wrong kind counts as absent, so every schema has a text."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_json: Callable[[object], str]) -> None:
+        self._as_json = as_json
         # An indent is always a piece of its own, so that lines share it until their size is known.
         self.pieces: list[str] = []
         self._searched = 0
@@ -93,7 +94,7 @@ class _Writer:
             return
         out += indent, label, " "
         self._nullable_type(schema, inner)
-        out.append(f", // {_default(schema)}\n" if is_plain and "default" in schema else ",\n")
+        out.append(f", // {self._default(schema)}\n" if is_plain and "default" in schema else ",\n")
 
     def _union_property(self, label: str, schema: Schema, indent: str) -> None:
         out = self.pieces
@@ -104,7 +105,7 @@ class _Writer:
             out += indent, f"// {description}\n"
             notes[:1] = [None]
         if "default" in schema:
-            out += indent, f"// {_default(schema)}\n"
+            out += indent, f"// {self._default(schema)}\n"
         out += indent, label
         for variant, note in zip(variants, notes, strict=False):
             self._variant(variant, indent, None if note == description else note, quote_enum=False)
@@ -115,7 +116,7 @@ class _Writer:
         self._nullable_type(schema, indent + "   ")
         notes = [] if note is None else [note]
         if "default" in schema:
-            notes.append(_default(schema, quote_enum))
+            notes.append(self._default(schema, quote_enum))
         if notes:
             self.pieces.append(" // " + " ".join(notes))
 
@@ -133,15 +134,14 @@ class _Writer:
         if self._last_null < start:
             out.append(" | null")
 
-
-def _default(schema: Schema, quote_enum: bool = False) -> str:
-    value, choices = schema["default"], schema.get("enum")
-    if isinstance(value, str):
-        if not (choices and isinstance(choices, list)):
-            return f'default: "{value}"'
-        if not quote_enum:
-            return f"default: {value}"
-    return f"default: {rust_json.text(value)}"
+    def _default(self, schema: Schema, quote_enum: bool = False) -> str:
+        value, choices = schema["default"], schema.get("enum")
+        if isinstance(value, str):
+            if not (choices and isinstance(choices, list)):
+                return f'default: "{value}"'
+            if not quote_enum:
+                return f"default: {value}"
+        return f"default: {self._as_json(value)}"
 
 
 def _schema(value: object) -> Schema:
