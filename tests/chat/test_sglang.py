@@ -119,3 +119,11 @@ def test_what_cannot_be_reproduced_is_refused_by_name(small, architecture, flags
     ask = asker(small(*architecture), **flags)
     assert named in ask(CHAT, **{"messages": HELLO} | body)["error"]["message"]
     assert ask("/v1/completions/render", prompt="Hi")[0]["token_ids"]
+
+
+def test_a_role_that_only_the_declared_class_fills_is_refused(small, tmp_path):
+    config = {"tokenizer_class": "LlamaTokenizerFast", "bos_token": None, "eos_token": None}
+    for stated, is_refused in ({}, True), ({"unk_token": None}, False):
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps(config | stated))
+        reply = asker(small("DeepseekV3ForCausalLM", "deepseek_v3"))(CHAT, messages=HELLO)
+        assert ("unk_token" in str(reply), "token_ids" in reply) == (is_refused, not is_refused)

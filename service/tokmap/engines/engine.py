@@ -117,6 +117,10 @@ class Engine:
         """The messages for `simple_conversation`, if the request comes to no more than that."""
         return None
 
+    def completion_prompt(self, text: str) -> Prompt:
+        """What is encoded for a text that is no chat."""
+        return [text]
+
     def prompt(self, api: Api, request: Any, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
         return self.renderer.render(self.conversation(api, request, untrusted, budget), budget)
 

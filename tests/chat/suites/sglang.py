@@ -8,7 +8,7 @@ from unittest import mock
 
 import support
 from chat import generate, oddities, recording, samples, sglang_requests
-from chat.suites import agents, deepseek, harmony, jinja, pictures
+from chat.suites import agents, deepseek, harmony, jinja, mistral, pictures
 
 # Shows all that a template is given, in its order.
 _MIRROR = "{{ messages | tojson }}{{ tools | tojson }}{{ [bos_token, documents, add_generation_prompt] }}"
@@ -89,6 +89,13 @@ def gpt_oss_responses(draw):
     return path, body
 
 
+def typed_markers(draw):
+    words = ["[IMG]", "[IMG_BREAK]", "[IMG_END]", "[IMG", "[INST]", "<s>", " a", "b ", "\n"]
+    body = {"model": recording.MODEL, "prompt": "".join(draw.choices(words, k=draw.randrange(1, 6)))}
+    path = draw.choice(["/v1/completions/render", "/v1/tokenize"])
+    return path, body | {"add_special_tokens": draw.random() < 0.7}
+
+
 _APIS = {
     "chat": sglang_requests.chat,
     "messages": sglang_requests.messages,
@@ -149,6 +156,14 @@ SUITES = [
         )
         for version, parser in _DEEPSEEK.items()
         for api, draw in _APIS.items()
+    ),
+    Suite("sglang_tekken", partial(mistral.tekken, 13), typed_markers, 40),
+    Suite(
+        "sglang_sentencepiece",
+        partial(mistral.sentencepiece, 3),
+        typed_markers,
+        40,
+        {"tokenizer_mode": "mistral"},
     ),
     Suite("sglang_responses_harmony", harmony.gpt_oss, gpt_oss_responses, 250),
 ]

@@ -1,10 +1,11 @@
 """SGLang's Python server, as of 1.0.1."""
 
 import contextlib
+import re
 from typing import TYPE_CHECKING
 
 from tokmap.chat.checks import array, required
-from tokmap.chat.renderer import Budget, ChatModel, Conversation, Message, Renderer
+from tokmap.chat.renderer import Budget, ChatModel, Conversation, Message, Prompt, Renderer
 from tokmap.engines.engine import Amendments, Api, Cut, Engine, Lengths, Request, TooLong
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # The scheduler keeps this many of the context's tokens from any prompt.
 _RESERVED = 6
+_PICTURE_MARKER = re.compile(r"(\[IMG(?:_BREAK|_END)?\])")
 
 
 class Sglang(Engine):
@@ -35,6 +37,7 @@ class Sglang(Engine):
     def __init__(self, model: ChatModel, options: ChatOptions, refusal: str | None = None) -> None:
         super().__init__(model, options, refusal)
         self.renderer, self.cuts_unasked = Renderer(model), options.allow_auto_truncate
+        self._has_mistral_common = loading.uses_mistral_common(model, options.tokenizer_mode)
         if refusal is None:
             try:
                 self.reader: Reader = choice.reader_of(model, options)
@@ -95,6 +98,17 @@ class Sglang(Engine):
     def simple_conversation(self, messages: list[Message], budget: Budget | None) -> Conversation:
         short = None if self.refusal else self.reader.read_simple(messages)
         return short or super().simple_conversation(messages, budget)
+
+    def completion_prompt(self, text: str) -> Prompt:
+        """mistral-common reads no typed control token, but SGLang makes it read those of a picture."""
+        if not self._has_mistral_common or "[IMG" not in text:
+            return [text]
+        unknown = self.model.token_to_id("<unk>") or 0
+        return [
+            self.model.token_to_id(piece) or unknown if at % 2 else piece
+            for at, piece in enumerate(_PICTURE_MARKER.split(text))
+            if piece
+        ]
 
     def cut(self, api: Api | None, lengths: Lengths) -> Cut | None:
         most = self.options.max_length

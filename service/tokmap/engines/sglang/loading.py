@@ -11,14 +11,16 @@ from tokmap.format.spec_sections import Components
 from tokmap.spec import Step
 
 _GENERIC = "TokenizersBackend"
-# Of the classes that chat models declare: the types of their pre-tokenizer and of their normalizers.
+# Of the classes that chat models declare: the types of their pre-tokenizer and of their normalizers,
+# and the roles for which they have a token of their own.
 _CLASSES = {
-    "CohereTokenizer": ("Sequence", ["NFC"]),
-    "GPT2Tokenizer": ("ByteLevel", []),
-    "GPTNeoXTokenizer": ("ByteLevel", ["NFC"]),
-    "GemmaTokenizer": ("Split", ["Replace"]),
-    "LlamaTokenizer": ("Metaspace", []),
-    "Qwen2Tokenizer": ("Sequence", ["NFC"]),
+    "CohereTokenizer": ("Sequence", ["NFC"], "bos eos unk sep pad cls mask"),
+    "GPT2Tokenizer": ("ByteLevel", [], "bos eos unk"),
+    "GPTNeoXTokenizer": ("ByteLevel", ["NFC"], "bos eos unk pad"),
+    "GemmaTokenizer": ("Split", ["Replace"], "bos eos unk pad mask"),
+    "LlamaTokenizer": ("Metaspace", [], "bos eos unk"),
+    "Qwen2Tokenizer": ("Sequence", ["NFC"], "eos unk pad"),
+    "Qwen3_5Tokenizer": ("Sequence", ["NFC"], "eos unk pad"),
 }
 _ADDING_BOS = (
     *(f"{name}Tokenizer{fast}" for name in ("Llama", "CodeLlama", "Gemma") for fast in ("", "Fast")),
@@ -78,7 +80,10 @@ def _check_declared(name: str, file: Components) -> None:
     """The compiled model has the file's pipeline only, so the class must come to the same."""
     if name not in _CLASSES:
         return
-    (split, normalizers), own = _CLASSES[name], _split_type(file)
+    (split, normalizers, roles), own = _CLASSES[name], _split_type(file)
+    for role in roles.split():
+        if role not in file.info.roles and f"{role}_token" not in file.info.tokenizer_config:
+            raise _unsupported(f"it takes a {name}'s own {role}_token, since tokenizer_config.json has none")
     is_alike = own != split or [step["type"] for step in file.normalizers] == normalizers
     if own == split == "Metaspace":
         config, step = file.info.tokenizer_config, file.pre_tokenizers[0]

@@ -81,7 +81,8 @@ def tokenize(call: Call) -> Reply:
         texts = [request.prompt] if isinstance(request.prompt, str) else request.prompt
         _expect_items(call, len(texts), "prompt")
         call.expect_encoding(model.for_engine, sum(prompts.size([text]) for text in texts))
-        batch = [model.for_engine.encode(text, request.add_special_tokens is not False) for text in texts]
+        adds = request.add_special_tokens is not False
+        batch = [model.for_engine.encode(model.engine.completion_prompt(text), adds) for text in texts]
     counts, is_batch = [*map(len, batch)], isinstance(request.prompt, list)
     # The tokenizer's own limit comes first, even where the model's is lower.
     stated = model.for_engine.info.tokenizer_config.get("model_max_length")
