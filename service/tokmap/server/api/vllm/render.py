@@ -230,7 +230,7 @@ def _completion_ids(
         if (prompt := model.engine.renderer.fill_in_the_middle(given, request.suffix)) is None:
             raise Failure(400, "suffix is not supported: this model cannot fill in the middle", "suffix")
     elif isinstance(given, str):
-        prompt = [given]
+        prompt = model.engine.completion_prompt(given)
     else:
         return _given_ids(call, given)[cut.kept], None
     call.expect_encoding(model.for_engine, prompts.size(prompt))

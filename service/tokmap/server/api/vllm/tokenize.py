@@ -100,7 +100,7 @@ def tokenize_prompt(call: Call) -> Reply:
     request = lax.parse(call, TokenizePrompt)
     model = call.model(request.model)
     call.expect_encoding(model.for_engine, prompts.size([request.prompt]))
-    ids = model.for_engine.encode(request.prompt, request.add_special_tokens)
+    ids = model.for_engine.encode(model.engine.completion_prompt(request.prompt), request.add_special_tokens)
     return _tokenized(call, model, ids, request.return_token_strs)
 
 
