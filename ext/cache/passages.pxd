@@ -15,9 +15,10 @@ from libc.string cimport memcmp, memcpy
 
 from core.atomics cimport add_shared, finish_reads, load_shared, store_shared
 from core.ids cimport Ids, more_ids
-from core.tables cimport MIX_A, hash_text, scale
+from core.tables cimport MIX_A, MIX_B, hash_text, scale
 from core.text cimport Text
 from core.types cimport u8, u32, u64
+from simd.simd cimport fold, load64
 
 cdef enum:
     LEAST_PASSAGE_MEMORY = 1 << 16
@@ -90,8 +91,20 @@ cdef inline u64 record_size(u64 size, u64 count) noexcept nogil:
     return (sizeof(Record) + count * sizeof(u32) + size + 7) // 8 * 8
 
 
+cdef inline u64 hash_long(const u8* data, size_t size) noexcept nogil:
+    """Four chains of products, which the CPU works on side by side."""
+    cdef u64 a = size, b = 1, c = 2, d = 3
+    while size > 64:
+        a = fold(load64(data) ^ MIX_A, load64(data + 8) ^ MIX_B ^ a)
+        b = fold(load64(data + 16) ^ MIX_A, load64(data + 24) ^ MIX_B ^ b)
+        c = fold(load64(data + 32) ^ MIX_A, load64(data + 40) ^ MIX_B ^ c)
+        d = fold(load64(data + 48) ^ MIX_A, load64(data + 56) ^ MIX_B ^ d)
+        data, size = data + 64, size - 64
+    return hash_text(Text(data, size, NULL)) + fold(a ^ MIX_A, b ^ MIX_B) + fold(c ^ MIX_B, d ^ MIX_A) * MIX_B
+
+
 cdef inline u64 checksum_of(const Visit* visit, const u32* ids, size_t count) noexcept nogil:
-    return visit.hash + hash_text(Text(<const u8*>ids, count * sizeof(u32), NULL))
+    return visit.hash + hash_long(<const u8*>ids, count * sizeof(u32))
 
 
 cdef inline u64 entry_tag(u64 hash) noexcept nogil:
@@ -130,7 +143,8 @@ cdef inline bint read_record(const Passages* passages, const Visit* visit, u64 p
 cdef inline bint recall_passage(const Passages* passages, Visit* visit, Ids* ids) except -1 nogil:
     """Adds the passage's ids if the cache has them, and otherwise chooses its entry."""
     cdef const Reading* reading = &visit.reading
-    visit.hash = hash_text(visit.text) + reading.pipeline[0] + reading.parse_special + 2 * reading.starts_input
+    visit.hash = hash_long(visit.text.data, visit.text.size) + reading.pipeline[0]
+    visit.hash += reading.parse_special + 2 * reading.starts_input
     visit.hash = (visit.hash + reading.tenant[0]) * MIX_A
     cdef u64* bucket = passages.index + BUCKET_ENTRIES * scale(visit.hash, passages.bucket_count)
     cdef u64 entry, head, age, oldest = 0

@@ -62,7 +62,7 @@ def test_the_same_bytes(flags, monkeypatch):
         sources=(f"{recording.MODEL}={support.compiled('smollm2')}",), max_model_len=200, **flags
     )
     served, general, handed_on = (Headers(request_id="1"), settings, Catalog(settings)), render.chat, []
-    monkeypatch.setattr(render, "chat", lambda call: handed_on.append(call) or general(call))
+    monkeypatch.setattr(render, "chat", lambda *given: handed_on.append(given[0]) or general(*given))
     for seed in range(200):
         draw = random.Random(seed)
         roles = draw.choices(["system", "user", "assistant"], k=draw.randrange(5))

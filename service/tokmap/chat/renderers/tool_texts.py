@@ -3,6 +3,8 @@
 import marshal
 from collections.abc import Callable
 
+from tokmap._kernels import passage_tenant
+
 _MAX_SIZE = 2**20
 
 
@@ -13,9 +15,11 @@ class ToolTexts:
 
     def get(self, sent: object, describe: Callable[[], str | None]) -> str | None:
         """`sent` is all of the request that `describe` reads."""
+        if (tenant := passage_tenant.get()) is None:
+            return describe()
         try:
             # Unlike JSON, this tells every two values apart. Version 2 does not depend on what is shared.
-            key = marshal.dumps(sent, 2)  # type: ignore[arg-type]
+            key = marshal.dumps((tenant, sent), 2)  # type: ignore[arg-type]
         except ValueError:
             return describe()
         if (text := self._texts.get(key)) is not None:

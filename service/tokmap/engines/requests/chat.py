@@ -33,16 +33,10 @@ class Chat(msgspec.Struct, kw_only=True):
     input_ids: Any = None
 
     def values(self) -> dict[str, Any]:
-        """By field, the JSON that a client may make as large and as deep as it likes."""
-        if (
-            self.tools
-            or self.chat_template_kwargs
-            or self.documents
-            or self.response_format
-            or self.input_ids
-        ):
+        """By field, the JSON besides `tools` that a client may make as large and as deep as it likes."""
+        if self.chat_template_kwargs or self.documents or self.response_format or self.input_ids:
             return {name: getattr(self, name) for name in _OPEN_FIELDS}
         return {"messages": self.messages}
 
 
-_OPEN_FIELDS = ("messages", "tools", "chat_template_kwargs", "documents", "response_format", "input_ids")
+_OPEN_FIELDS = ("messages", "chat_template_kwargs", "documents", "response_format", "input_ids")

@@ -98,7 +98,6 @@ class MessagesRequest(msgspec.Struct, kw_only=True):
         ]
         return {
             "messages": [*self.messages, *map(_open_fields, blocks)],
-            "tools": [*map(_open_fields_of_tool, self.tools or ())],
             "chat_template_kwargs": self.chat_template_kwargs,
             "output_config": self.output_config
             and self.output_config.format
@@ -107,4 +106,3 @@ class MessagesRequest(msgspec.Struct, kw_only=True):
 
 
 _open_fields = attrgetter("input", "content", "source")
-_open_fields_of_tool = attrgetter("name", "description", "input_schema")

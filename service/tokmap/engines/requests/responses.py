@@ -31,5 +31,5 @@ class ResponsesRequest(msgspec.Struct, kw_only=True):
 
     def values(self) -> dict[str, Any]:
         """As `Chat.values`."""
-        names = "input", "previous_input_messages", "tools", "chat_template_kwargs"
+        names = "input", "previous_input_messages", "chat_template_kwargs"
         return {name: getattr(self, name) for name in names}

@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from tokmap.chat.checks import required
 from tokmap.chat.renderer import Budget
 from tokmap.engines.requests.chat import BILLING_HEADER, Chat
+from tokmap.engines.requests.kept_tools import derived
 from tokmap.engines.requests.messages import (
     AnthropicTool,
     AnthropicToolChoice,
@@ -52,8 +55,7 @@ def convert(request: MessagesRequest, reader: Reader, probes: Probes, budget: Bu
 
     chat = Chat(messages=messages, chat_template_kwargs=request.chat_template_kwargs)
     if request.tools is not None or changes:
-        tools = [_checked(tool) for tool in request.tools or []]
-        chat.tools = [_function(tool) for tool in (_changed(tools, changes) if changes else tools)]
+        chat.tools = derived(_changed(request.tools or [], changes) if changes else request.tools, _functions)
         chat.tool_choice = "auto"
     if request.tool_choice:
         chat.tool_choice = _tool_choice(request.tool_choice)
@@ -200,17 +202,21 @@ def _checked(tool: AnthropicTool) -> AnthropicTool:
         raise InputError(f"Tools of type {tool.type[:80]!r} are not supported; only custom ones are", "tools")
     if tool.input_schema is None:
         raise InputError(f"The tool {tool.name[:80]!r} needs an input_schema", "tools")
-    tool.input_schema.setdefault("type", "object")
     return tool
 
 
-def _function(tool: AnthropicTool) -> Object:
-    return function_tool(tool.name, tool.description, tool.input_schema, tool.strict, tool.defer_loading)
+def _functions(tools: list[AnthropicTool]) -> list[Object]:
+    functions = []
+    for tool in map(_checked, tools):
+        schema = dict(tool.input_schema or {})
+        schema.setdefault("type", "object")
+        functions.append(function_tool(tool.name, tool.description, schema, tool.strict, tool.defer_loading))
+    return functions
 
 
 def _changed(tools: list[AnthropicTool], changes: list[Block]) -> list[AnthropicTool]:
     """The tools at the conversation's end. One that is removed and added again keeps its place."""
-    by_name = {tool.name: tool for tool in tools}
+    by_name = {tool.name: _checked(tool) for tool in tools}
     removed = set()
     for block in changes:
         change, adds = block.tool, block.type == "tool_addition"
@@ -222,7 +228,7 @@ def _changed(tools: list[AnthropicTool], changes: list[Block]) -> list[Anthropic
         elif (name := change.name) not in by_name:
             raise InputError(f"A {block.type} block names {name[:80]!r}, which is not a tool", "messages")
         elif adds:
-            by_name[name].defer_loading = None
+            by_name[name] = msgspec.structs.replace(by_name[name], defer_loading=None)
         if adds:
             removed.discard(name)
         else:

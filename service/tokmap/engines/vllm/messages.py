@@ -70,6 +70,17 @@ def rewritten(
                 text = [{"type": "text", "text": content}] if as_parts else content
                 results.append({"role": role, "content": text})
                 continue
+        elif type(message) is dict and len(message) == 3 and joins_results:
+            # And most of an agent's is calls and their results.
+            role, content = message.get("role"), message.get("content")
+            if role == "tool" and type(content) is type(call_id := message.get("tool_call_id")) is str:
+                results.append({"role": "tool", "content": content, "tool_call_id": call_id})
+                continue
+            if role == "assistant" and type(content) is str and (calls := message.get("tool_calls")):
+                text = [{"type": "text", "text": content}] if as_parts else content
+                calls = tools.calls(calls, f"messages[{len(results)}].tool_calls", sorts_calls)
+                results.append({"role": "assistant", "content": text, "tool_calls": calls})
+                continue
         results.append(_message(message, as_parts, picture, sorts_calls, f"messages[{len(results)}]"))
         if not joins_results and message["role"] == "tool":
             results[-1]["content"] = _parts(message, "tool", picture, "messages")

@@ -6,6 +6,7 @@ from tokmap.chat.checks import optional
 from tokmap.engines.engine import Api
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
+from tokmap.engines.requests.kept_tools import derived
 from tokmap.engines.vllm import tools
 from tokmap.errors import InputError
 
@@ -22,7 +23,7 @@ def tool_definitions(api: Api, chat: Chat, options: ChatOptions) -> list[dict[st
     # A converted request has them in their final form, and an empty list of them reaches the format.
     definitions = chat.tools
     if api != "messages" and api != "responses":
-        definitions = tools.definitions(chat.tools or []) or None
+        definitions = derived(chat.tools or [], tools.definitions) or None
         tools.check_choice(chat.tool_choice, definitions or [])
     if chat.tool_choice == "none" and options.exclude_tools_when_tool_choice_none:
         return None

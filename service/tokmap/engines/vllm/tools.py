@@ -5,12 +5,15 @@ from typing import Any
 
 import msgspec
 
+from tokmap._kernels import read_json_object
 from tokmap.chat.checks import array, optional, optional_flag, required
 from tokmap.errors import InputError
 
 Object = dict[str, Any]
 
 _decode = msgspec.json.Decoder().decode
+# Above this many characters, the kernels' reader is the faster.
+_SHORT_ARGUMENTS = 200
 
 
 def definitions(tools: object) -> list[Object]:
@@ -79,10 +82,13 @@ def developer_definitions(tools: object, param: str) -> list[Object]:
 
 def calls(tool_calls: object, param: str, sorts_keys: bool = True) -> list[Object]:
     """An assistant's `tool_calls`, with their arguments parsed."""
-    results = []
-    for index, call in enumerate(array(tool_calls, param)):
-        given = _function_of(call, param, index)
-        arguments = _arguments(given, param)
+    results: list[Object] = []
+    for call in tool_calls if type(tool_calls) is list else array(tool_calls, param):
+        given: Any = call.get("function") if type(call) is dict else None
+        if type(given) is not dict or type(given.get("name")) is not str or call.get("type") != "function":
+            given = _function_of(call, param, len(results))
+        if type(arguments := given.get("arguments")) is not dict:
+            arguments = _arguments(arguments, param)
         if not sorts_keys:
             results.append({**call, "function": {**given, "arguments": arguments}})
             continue
@@ -95,8 +101,7 @@ def calls(tool_calls: object, param: str, sorts_keys: bool = True) -> list[Objec
     return results
 
 
-def _arguments(function: Object, param: str) -> Object:
-    arguments = function.get("arguments")
+def _arguments(arguments: object, param: str) -> Object:
     if isinstance(arguments, str):
         try:
             arguments = _read_json(arguments)
@@ -108,6 +113,8 @@ def _arguments(function: Object, param: str) -> Object:
 
 
 def _read_json(text: str) -> Any:
+    if len(text) > _SHORT_ARGUMENTS and (arguments := read_json_object(text, len(text))) is not None:
+        return arguments
     try:
         return _decode(text)
     except (msgspec.DecodeError, UnicodeError):

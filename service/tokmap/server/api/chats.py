@@ -11,6 +11,7 @@ import msgspec
 from tokmap.chat.renderer import Budget, Conversation, OverBudget, Prompt
 from tokmap.engines.engine import Api, Engine, Request
 from tokmap.engines.requests.chat import Chat
+from tokmap.engines.requests.kept_tools import derived
 from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.runtime import encode, prompts
 from tokmap.server.api import rates
@@ -115,6 +116,7 @@ def conversation_of(
 ) -> Conversation:
     call.as_engine = True
     values = sum(count_values([value], name) for name, value in request.values().items())
+    values += derived(request.tools, count_tools) if request.tools else 0
     # A request of another API becomes a chat first, which has more values.
     is_chat = isinstance(request, Chat)
     call.expect_each(values if is_chat else 3 * values, rates.VALUE)
@@ -132,6 +134,12 @@ def _budget(call: Call) -> Budget | None:
         return None
     # A template notices that its time is up within one pass over its bytes, so those are kept few.
     return Budget(seconds, int(min(call.memory_left(), TEMPLATE_BYTES + 16 * len(call.body))))
+
+
+def count_tools(tools: list[Any]) -> int:
+    return count_values(
+        [each if type(each) is dict else msgspec.structs.astuple(each) for each in tools], "tools"
+    )
 
 
 def count_values(level: list[Any], param: str) -> int:

@@ -15,6 +15,7 @@ from tokmap.chat.checks import as_flag
 from tokmap.server.api import bodies, rates
 from tokmap.server.api.call import Call
 from tokmap.server.api.chats import check_unparsed
+from tokmap.server.api.vllm import long_bodies
 from tokmap.server.failure import Malformed
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -22,15 +23,17 @@ T = TypeVar("T", bound=msgspec.Struct)
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9](?:_?[0-9]){0,99})(?:\.0+)?")
 
 
-def parse(call: Call, schema: type[T]) -> T:
-    request = _parse(call, schema)
+def parse(call: Call, schema: type[T], fields: dict[str, Any] | None = None) -> T:
+    """`fields` are what `long_bodies.read` gave, if the caller has them already."""
+    check_unparsed(call)
+    fields = fields or long_bodies.read(call)
+    request = (fields and long_bodies.convert(call, fields, schema)) or _parse(call, schema)
     if (salt := getattr(request, "cache_salt", None)) is not None:
         call.keep_apart(salt)
     return request
 
 
 def _parse(call: Call, schema: type[T]) -> T:
-    check_unparsed(call)
     try:
         return call.parse(schema)
     except Malformed as refusal:

@@ -27,6 +27,10 @@ DEFAULT_COMPLETION_TOKENS = 16
 # Of one result, besides its ids and what it copies from the request.
 _RESULT_BYTES = 300
 
+# No JSON has this byte, so it marks the place of the ids.
+IDS_HERE: Any = msgspec.Raw(b"\0")
+_write = msgspec.json.Encoder().encode
+
 Id = Annotated[int, msgspec.Meta(ge=0, lt=MAX_IDS)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
@@ -112,8 +116,8 @@ class Rendered(msgspec.Struct, gc=False):
     return_token_ids: bool | None
 
 
-def chat(call: Call) -> Reply:
-    request = lax.parse(call, RenderChat)
+def chat(call: Call, fields: dict[str, Any] | None = None) -> Reply:
+    request = lax.parse(call, RenderChat, fields)
     return render_chat(call, call.model(request.model), "chat", request, request)
 
 
@@ -133,13 +137,17 @@ def render_chat(
     cut = engine.cut(api, lengths)
     ids, offsets, pictures = _chat_ids(call, model, api, request, options, cut, model.max_length)
     room = engine.output_length(api, lengths, len(ids))
-    rendered = _result(
-        call, options, request_id or _request_id("chatcmpl", call, options), ids, offsets, room
-    )
+    rendered = _result(call, options, request_id or _request_id("chatcmpl", call, options), offsets, room)
     if pictures:
         hashes = engine.picture_hashes(pictures)
         rendered.features = Features(hashes, dict.fromkeys(hashes, pictures.places()))
-    return Reply(msgspec.json.encode(rendered), len(ids))
+    return Reply(with_ids(rendered, ids), len(ids))
+
+
+def with_ids(rendered: Rendered, ids: Ids) -> bytes:
+    """The result as JSON. The ids are nearly all of it, so they are written straight into place."""
+    before, _, after = _write(rendered).partition(b"\0")
+    return _kernels.ids_to_json(ids, before, after)
 
 
 def count_chat(call: Call, model: Model, api: Api, request: Request, options: RenderOptions) -> int:
@@ -202,9 +210,9 @@ def completion(call: Call) -> Reply:
         ids, offsets = _completion_ids(call, model, request, each, cut)
         request_id = f"{base_id}-{index}" if len(given) > 1 else base_id
         room = model.engine.output_length(None, lengths, len(ids))
-        results.append(_result(call, request, request_id, ids, offsets, room))
+        results.append(with_ids(_result(call, request, request_id, offsets, room), ids))
         tokens += len(ids)
-    return Reply(msgspec.json.encode(results), tokens)
+    return Reply(b"[%b]" % b",".join(results), tokens)
 
 
 def of_ids(
@@ -214,10 +222,10 @@ def of_ids(
     base_id = _request_id("cmpl" if api is None else "chatcmpl", call, request)
     names = [f"{base_id}-{index}" for index in range(len(batch))] if batch[1:] else [base_id]
     results = [
-        _result(call, request, name, ids, None, model.engine.output_length(api, lengths, len(ids)))
+        with_ids(_result(call, request, name, None, model.engine.output_length(api, lengths, len(ids))), ids)
         for name, ids in zip(names, batch, strict=True)
     ]
-    return msgspec.json.encode(results if api is None else results[0])
+    return b"[%b]" % b",".join(results) if api is None else results[0]
 
 
 def _completion_ids(
@@ -295,16 +303,13 @@ def _encode(
     return encode_and_cut(call, model.for_engine, prompt, adds, cut, locates)
 
 
-def _result(
-    call: Call, request: RenderFields, request_id: str, ids: Ids, offsets: Any, room: int | None
-) -> Rendered:
+def _result(call: Call, request: RenderFields, request_id: str, offsets: Any, room: int | None) -> Rendered:
     copied = len(request_id) + len(request.model or "") + len(request.cache_salt or "")
     call.expect_each(1, rates.ITEM, _RESULT_BYTES + rates.TEXT_JSON * copied)
-    token_ids: Any = msgspec.Raw(_kernels.ids_to_json(ids))
     return Rendered(
         request_id,
         request.model,
-        token_ids,
+        IDS_HERE,
         offsets,
         None,
         SamplingParams(room, request.ignore_eos),

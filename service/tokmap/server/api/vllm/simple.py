@@ -10,21 +10,21 @@ from time import perf_counter
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from tokmap._kernels import ids_to_json, spans_size
+from tokmap._kernels import are_strings_under, spans_size
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.engines.engine import Lengths
 from tokmap.engines.requests.chat import BILLING_HEADER
 from tokmap.server.api import chats, rates
 from tokmap.server.api.call import Call, Exceeded, Reply
-from tokmap.server.api.vllm import render
+from tokmap.server.api.vllm import long_bodies, render
 from tokmap.server.api.vllm.render import RenderChat, Rendered, RenderOptions, SamplingParams
 from tokmap.server.models.catalog import Model
 
 _LONGEST_BODY = 1 << 20
 # For each byte of the body: parsing it, and the copies of its text, at up to four bytes a character.
-_BYTE_SECONDS, _BYTE_MEMORY = rates.TEXT_BYTE.seconds, 2 * rates.TEXT_BYTE.memory
+_BYTE_MEMORY = 2 * rates.TEXT_BYTE.memory
 # A message is three JSON values.
 _MESSAGE_SECONDS, _MESSAGE_MEMORY = 3 * rates.VALUE.seconds, 3 * rates.VALUE.memory
 
@@ -62,21 +62,32 @@ _SimpleChat: Any = msgspec.defstruct(
     gc=False,
 )
 _read = msgspec.json.Decoder(_SimpleChat).decode
-_write = msgspec.json.Encoder().encode
 
 
 def chat(call: Call) -> Reply:
     size = len(call.body)
-    if size > _LONGEST_BODY:
-        return render.chat(call)
     if size > chats.SHORT_CHAT:
-        call.expect(size * _BYTE_SECONDS, size * _BYTE_MEMORY)
+        return _long_chat(call) if size <= _LONGEST_BODY else render.chat(call)
     try:
         request = _read(call.body)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return render.chat(call)
     model = call.model(request.model)
     return answer(call, model, request, msgspec.to_builtins(request.messages)) or render.chat(call)
+
+
+def _long_chat(call: Call) -> Reply:
+    fields = long_bodies.read(call)
+    messages = fields.get("messages") if fields else None
+    if not fields or type(messages) is not list or not are_strings_under(messages, ("role", "content")):
+        return render.chat(call, fields)
+    # The schema checks the other fields, and the messages whose role is neither of the usual two.
+    unusual = [each for each in messages if each["role"] != "user" and each["role"] != "assistant"]
+    try:
+        request = msgspec.convert(fields | {"messages": unusual or messages[:1]}, _SimpleChat)
+    except msgspec.ValidationError:
+        return render.chat(call, fields)
+    return answer(call, call.model(request.model), request, messages) or render.chat(call, fields)
 
 
 def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict[str, Any]]) -> Reply | None:
@@ -88,7 +99,7 @@ def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict
     )
     if engine.refusal or engine.cuts_unasked or (wanted and most and wanted > most):
         return None
-    size, compiled = len(call.body), model.for_engine
+    size, compiled, call.as_engine = len(call.body), model.for_engine, True
     if request.cache_salt:
         call.keep_apart(request.cache_salt)
     seconds, memory = len(messages) * _MESSAGE_SECONDS, len(messages) * _MESSAGE_MEMORY
@@ -119,11 +130,10 @@ def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict
 
     ids = compiled.encode(prompt, False)
     length = len(ids)
-    token_ids: Any = Raw(ids_to_json(ids))
     rendered = Rendered(
         request_id,
         request.model,
-        token_ids,
+        render.IDS_HERE,
         None,
         None,
         SamplingParams(engine.output_length("chat", Lengths(wanted), length), request.ignore_eos),
@@ -132,4 +142,4 @@ def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict
         request.priority,
         request.return_token_ids,
     )
-    return Reply(_write(rendered), length)
+    return Reply(render.with_ids(rendered, ids), length)

@@ -35,7 +35,8 @@ class HarmonyReader(Reader):
             )
         tools = None
         if chat.tools or chat.tool_choice is not None:
-            tools = self._tools.get((api, chat.tools, chat.tool_choice), lambda: self._described(api, chat))
+            sent = api, list(chat.tools or ()), chat.tool_choice
+            tools = self._tools.get(sent, lambda: self._described(api, chat))
         return Conversation(chats.read(api, chat, tools, request.effort(chat.reasoning_effort, self.options)))
 
     def read_responses(self, body: Mapping[str, Any]) -> Conversation:
