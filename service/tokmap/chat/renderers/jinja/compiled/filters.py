@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Undefined
 from markupsafe import Markup
 
+from tokmap._kernels import write_json
 from tokmap.chat.renderer import OverBudget
 from tokmap.chat.renderers.jinja.compiled import calls
 from tokmap.chat.renderers.jinja.compiled.meter import MAX_BITS, OBJECT, SLOT, Meter
@@ -198,7 +199,7 @@ def _tojson(
     sort_keys: Any = False,
 ) -> Any:
     if indent is None and separators is None and not ensure_ascii and not sort_keys:
-        return meter.made(_JSON(meter.operand(value)))
+        return meter.made(write_json(value, meter.left) or _JSON(meter.operand(value)))
     width = len(indent) if isinstance(indent, str) else max(indent or 0, 0)
     if separators is not None:
         width += sum(map(len, separators[:3]))

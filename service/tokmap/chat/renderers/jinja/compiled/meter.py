@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from jinja2 import Undefined
 from markupsafe import Markup
 
+from tokmap._kernels import length_of_strings
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.chat.renderers.jinja.limits import MAX_PROMPT_CHARACTERS
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT, ChatNamespace
@@ -137,11 +138,11 @@ class Meter:
 
     def finish(self) -> list[str]:
         out = self.out
-        size = sum(map(len, out))
-        if size > self.left or self._starts:
+        size = length_of_strings(out)
+        if (size if size >= 0 else sum(map(len, out))) > self.left or self._starts:
             raise OverBudget
         # Nothing has yet checked that the terms of a sum are strings. Joining does.
-        return out if size >= _JOIN_BELOW and set(map(type, out)) == {str} else ["".join(out)]
+        return out if size >= _JOIN_BELOW else ["".join(out)]
 
     def joined(self, pieces: Any) -> str:
         self.charge(sum(map(len, pieces)))
