@@ -22,11 +22,8 @@ log = logging.getLogger("tokmap")
 
 # A small job that has run this long is treated as a large one.
 _SLOW_SECONDS = 0.1
-# Behind a long queue a worker is sent this much work ahead, so that it need not wait for a busy front.
+# Behind a queue a worker is sent up to this much work ahead, so that it need not wait for a busy front.
 _BUNDLE_SECONDS = 0.025
-_LONG_QUEUE = 16
-# From this many waiting jobs for each worker, its next one is sent while it still runs the last.
-_STEADY_QUEUE = 4
 _REST_SECONDS = 0.5
 
 
@@ -194,8 +191,8 @@ class Pool:
     def _send_ahead(self, channel: Channel) -> None:
         small = self._small
         depth = len(small) // self._settings.workers
-        if depth >= _STEADY_QUEUE and small.job_seconds and self._ledger.has_room_for_reply(large=True):
-            wanted = min(max(1, depth - _LONG_QUEUE), int(_BUNDLE_SECONDS / small.job_seconds))
+        if depth > 1 and small.job_seconds and self._ledger.has_room_for_reply(large=True):
+            wanted = min(depth - 1, int(_BUNDLE_SECONDS / small.job_seconds))
             for _ in range(wanted - len(self._following[channel])):
                 self._send(channel, small)
 
