@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -103,3 +105,12 @@ def test_under_json_a_compile_and_a_failed_start_are_json_too(tmp_path):
     )
     (line,) = map(json.loads, failed.stderr.splitlines())
     assert (failed.returncode, line["level"], "none.tok" in line["message"]) == (1, "error", True)
+
+
+def test_a_fault_in_the_server_itself_is_a_500_with_a_line(gpt2, tmp_path):
+    (tmp_path / "fastapi.py").write_text("raise RuntimeError")
+    with serve(gpt2, env={"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}) as server:
+        response = server.get("/openapi.json")
+        assert (response.status_code, "Unexpected RuntimeError" in response.text) == (500, True)
+        assert re.search(r"fastapi\.py.*status=500", server.log(), re.DOTALL)
+        assert server.ask("/count", text="Hi") == {"count": 1}

@@ -95,49 +95,28 @@ class Exceeded(BaseException):
     """The request must start again where it is allowed more. No error, so no `except Exception` takes it."""
 
 
-class Call:
+class Call(msgspec.Struct, eq=False):
     """One request, and all that an operation may use to answer it.
 
     Before each step whose cost depends on the request, an operation says what that step can cost at worst.
     The sums, `seconds`, `memory` and `reply`, are the request's one estimate.
     """
 
-    __slots__ = (
-        "allowance",
-        "as_engine",
-        "body",
-        "headers",
-        "memory",
-        "model_name",
-        "models",
-        "parts",
-        "reply",
-        "seconds",
-        "send_part",
-        "settings",
-    )
+    body: bytes
+    headers: Headers
+    settings: Settings
+    models: Catalog
+    allowance: Allowance = Allowance()
+    send_part: "Callable[[Call, bytes], None] | None" = None
+    parts: list[bytes] = []
+    model_name: str = ""
+    as_engine: bool | None = None
+    seconds: float = 0.0
+    memory: int = _LEAST_MEMORY
+    reply: int = _LEAST_REPLY
 
-    def __init__(
-        self,
-        body: bytes,
-        headers: Headers,
-        settings: Settings,
-        models: Catalog,
-        allowance: Allowance = Allowance(),  # noqa: B008 - immutable
-        send_part: "Callable[[Call, bytes], None] | None" = None,
-    ) -> None:
-        self.body = body
-        self.headers = headers
-        self.settings = settings
-        self.models = models
-        self.allowance = allowance
-        self.send_part = send_part
-        self.parts: list[bytes] = []
-        self.model_name = ""
-        self.as_engine: bool | None = None
-        self.seconds = 0.0
-        self.memory = _LEAST_MEMORY + len(body)
-        self.reply = _LEAST_REPLY
+    def __post_init__(self) -> None:
+        self.memory += len(self.body)
 
     def expect(self, seconds: float = 0, memory: int = 0, reply: int = 0) -> None:
         """Adds to the estimate, and leaves if this is no place for it. `memory` is besides the reply."""
@@ -275,7 +254,7 @@ def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
         if isinstance(exception, MemoryError):
             # Without its traceback, which holds whatever filled the memory.
             raise Exceeded from exception.with_traceback(None)
-        failure = _as_failure(exception)
+        failure = as_failure(exception)
         reply = error(failure, call.body)
         reply.param = failure.param
         reply.reason = (
@@ -286,7 +265,7 @@ def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
     return reply
 
 
-def _as_failure(exception: Exception) -> Failure:
+def as_failure(exception: Exception) -> Failure:
     match exception:
         case Failure():
             return exception

@@ -99,6 +99,10 @@ class Application(FastAPI):
         return await http_exception_handler(request, error)
 
 
+class _Gone(ConnectionError):
+    """The client has left, which is no fault for the host to log."""
+
+
 class _Exchanged(Response):
     """An exchange's client, over ASGI. The exchange lives on the service's loop, which may be another."""
 
@@ -120,7 +124,7 @@ class _Exchanged(Response):
         try:
             await asyncio.wait([living, leaving], return_when=asyncio.FIRST_COMPLETED)
             if living.done():
-                with contextlib.suppress(ClientDisconnect):
+                with contextlib.suppress(_Gone):
                     living.result()
         finally:
             living.cancel()
@@ -154,9 +158,13 @@ class _Exchanged(Response):
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(step, self._loop))
 
     async def _read(self) -> bytes:
-        async with asyncio.timeout_at(self._expires):
-            if not (part := await anext(self._parts, b"")):
-                self._body_is_read.set()
+        try:
+            async with asyncio.timeout_at(self._expires):
+                part = await anext(self._parts, b"")
+        except ClientDisconnect:
+            raise _Gone from None
+        if not part:
+            self._body_is_read.set()
         return part
 
     async def _write(self, chunks: Chunks, is_last: bool) -> None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from time import monotonic
 
-from tokmap.server.api.call import Reply, error_reply
+from tokmap.server.api.call import Reply, as_failure, error_reply
 from tokmap.server.failure import Failure, Rejected
 from tokmap.server.http import journal
 from tokmap.server.http.head import Head
@@ -43,8 +43,10 @@ class Exchange(ABC):
                 self._authorize()
                 await self._admit()
             answer = await self._run()
-        except Failure as failure:
-            answer = self._refuse(failure)
+        except (ConnectionError, MemoryError):
+            raise
+        except Exception as error:
+            answer = self._refuse(as_failure(error))
         if head.is_anthropic:
             answer.headers += ((b"request-id", self.request_id),)
         # A reply that is sent as it is made is recorded with its last part.
@@ -98,7 +100,7 @@ class Exchange(ABC):
     def _record(self, reply: Reply, sent: int) -> None:
         route, now = self.head.route, monotonic()
         # The probes and the pages are not counted.
-        if route or 400 <= reply.status < 500:
+        if route or 400 <= reply.status <= 500:
             path = route.path if route else UNMATCHED
             self._tally.count_request(path, reply, self._received, sent, now - self._arrived)
             settings = self._served.settings
