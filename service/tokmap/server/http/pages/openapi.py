@@ -26,6 +26,13 @@ _INPUTS = {
     "tokens": _IDS,
 }
 _REQUIRED = _INPUTS | {"max_tokens": 64, "limit": 512}
+_CHAT = [{"role": "user", "content": _TEXT}, {"role": "assistant", "content": "Hello."}]
+# For the routes that this rule does not suit.
+_EXAMPLES: dict[str, dict[str, Any]] = {
+    "/decode/stream": {"ids": _IDS},
+    "/next-turn": {"messages": _CHAT, "new_messages": [{"role": "user", "content": "Goodbye"}]},
+    "/diff": {"a": {"messages": _CHAT[:1]}, "b": {"messages": [{"role": "user", "content": "Hello, all"}]}},
+}
 
 
 class Served(NamedTuple):
@@ -88,7 +95,9 @@ class _Document:
         operation = _operation(route.path, route.summary, self._json(route.reply), responses)
         if route.request is not None:
             content = self._json(route.request)
-            content["application/json"]["example"] = self._example(_flatten(route.request)[0])
+            example = _EXAMPLES.get(route.path) or _example(_flatten(route.request)[0])
+            model = self._served.example_model
+            content["application/json"]["example"] = example if model is None else {"model": model, **example}
             operation["requestBody"] = {"required": True, "content": content}
         return operation
 
@@ -96,16 +105,6 @@ class _Document:
         parameter = {"name": "model", "in": "query", "description": description, "schema": {"type": "string"}}
         model = self._served.example_model
         return parameter if model is None else parameter | {"example": model}
-
-    def _example(self, request: Any) -> dict[str, Any]:
-        fields = {field.encode_name: field for field in msgspec.structs.fields(request)}
-        example = {name: _REQUIRED[name] for name in _REQUIRED if name in fields and fields[name].required}
-        if example.keys().isdisjoint(_INPUTS):
-            example |= next(({name: _INPUTS[name]} for name in _INPUTS if name in fields), {})
-        if "ids" in example and fields["ids"].type == list[list[schemas.TokenId]]:
-            example["ids"] = [_IDS]
-        model = self._served.example_model
-        return example if model is None else {"model": model, **example}
 
     def _probes(self) -> dict[str, Any]:
         ok = self._json(schemas.ProbeReply)
@@ -126,6 +125,16 @@ class _Document:
         return {
             "application/json": {"schema": {"anyOf": alternatives} if alternatives[1:] else alternatives[0]}
         }
+
+
+def _example(request: Any) -> dict[str, Any]:
+    fields = {field.encode_name: field for field in msgspec.structs.fields(request)}
+    example = {name: _REQUIRED[name] for name in _REQUIRED if name in fields and fields[name].required}
+    if example.keys().isdisjoint(_INPUTS):
+        example |= next(({name: _INPUTS[name]} for name in _INPUTS if name in fields), {})
+    if "ids" in example and fields["ids"].type == list[list[schemas.TokenId]]:
+        example["ids"] = [_IDS]
+    return example
 
 
 def _operation(path: str, summary: str, content: dict[str, Any], errors: dict[str, Any]) -> dict[str, Any]:
