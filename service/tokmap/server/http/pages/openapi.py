@@ -19,7 +19,7 @@ _TEXT = "Hello, world"
 _IDS = [100, 101, 102]
 # An example has the required fields and, if none of them is the input, the first of these that fits.
 _INPUTS = {
-    **dict.fromkeys(("text", "prompt", "input", "inputs", "content"), _TEXT),
+    **dict.fromkeys(("text", "input", "prompt", "inputs", "content"), _TEXT),
     "texts": [_TEXT, "Goodbye"],
     "messages": [{"role": "user", "content": _TEXT}],
     "ids": _IDS,
