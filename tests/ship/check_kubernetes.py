@@ -238,7 +238,7 @@ def test_the_sidecar_and_the_monitoring_chart(tmp_path):
 @pytest.mark.parametrize(
     ("right", "wrong", "complaint"),
     [
-        ("runAsNonRoot: true", "runAsNonRoot: false", "PodSecurity"),
+        ('"runAsNonRoot":true', '"runAsNonRoot":false', "PodSecurity"),
         ("periodSeconds", "period", "unknown field"),
     ],
 )
