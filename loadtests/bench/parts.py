@@ -48,10 +48,10 @@ def run(data: Path, rounds: int) -> Figures:
             "multi-turn chats": _chats(data),
         }
         figures = {
-            "cache": {name: _speeds(cached, each, 2 * rounds + 1) for name, each in texts.items()},
+            "cache": {name: speeds(cached, each, 2 * rounds + 1) for name, each in texts.items()},
             "split": {name: _split(source, compiled, unseen, each) for name, each in corpora.items()},
-            "unseen_pattern": {name: _speeds(patterns, each, rounds) for name, each in corpora.items()},
-            "offsets": {name: _speeds(located, each, rounds) for name, each in corpora.items()},
+            "unseen_pattern": {name: speeds(patterns, each, rounds) for name, each in corpora.items()},
+            "offsets": {name: speeds(located, each, rounds) for name, each in corpora.items()},
             "tables": {name: _tables(path) for name, (_, path) in patterns.items()},
             "compile": _compile_seconds(source, Path(folder), rounds),
             "ns_per_byte": _sizes(compiled, corpora["english"]),
@@ -108,7 +108,7 @@ def _compile_seconds(source: Path, folder: Path, rounds: int) -> dict[str, float
     }
 
 
-def _speeds(setups: dict[str, tuple[str, Path]], texts: list[str], rounds: int) -> dict[str, float]:
+def speeds(setups: dict[str, tuple[str, Path]], texts: list[str], rounds: int) -> dict[str, float]:
     """MB/s of each engine and file, which must all give the same ids."""
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(texts, file)
@@ -142,7 +142,7 @@ def _split(source: Path, compiled: Path, unseen: Path, texts: list[str]) -> dict
     size = library.megabytes(pieces)
     started = time.perf_counter()
     expected = [regex(text.encode()) for text in pieces]
-    speeds = {"regex": round(size / (time.perf_counter() - started), 1)}
+    figures = {"regex": round(size / (time.perf_counter() - started), 1)}
 
     def speed(path: Path) -> int:
         model = tokmap.Tokenizer.open(path)._model
@@ -159,8 +159,8 @@ def _split(source: Path, compiled: Path, unseen: Path, texts: list[str]) -> dict
 
     for tier in reversed(_kernels.simd_tiers()):
         _kernels.use_simd_tier(tier)
-        speeds[tier] = speed(compiled)
-    return speeds | {"automaton": speed(unseen)}
+        figures[tier] = speed(compiled)
+    return figures | {"automaton": speed(unseen)}
 
 
 def _sizes(compiled: Path, texts: list[str]) -> dict[str, float]:

@@ -26,6 +26,13 @@ class _EncodePiece(NamedTuple):
     width: int | None
 
 
+class _CountPiece(NamedTuple):
+    request: schemas.CountBatchRequest
+    texts: list[str]
+    pairs: None
+    width: None
+
+
 class _DecodePiece(NamedTuple):
     request: schemas.DecodeBatchRequest
     batch: list[list[schemas.TokenId]]
@@ -74,6 +81,18 @@ def encode_piece(call: Call) -> Reply:
         longest = max(map(len, encoding.encode_ids(call, options, texts, pairs)))
         return Reply(b"", items=len(texts), longest=longest)
     return _with_body(call, *encoding.encode_items(call, options, texts, pairs))
+
+
+def count_piece(call: Call) -> Reply:
+    request, texts, _, _ = call.parse(_CountPiece)
+    limits.check_batch(call.settings, len(texts), "texts")
+    options = schemas.BatchOptions(
+        model=request.model,
+        add_special_tokens=request.add_special_tokens,
+        parse_special_tokens=request.parse_special_tokens,
+    )
+    counts = [*map(len, encoding.encode_ids(call, options, texts, None))]
+    return Reply(msgspec.json.encode(counts)[1:-1], sum(counts), items=len(texts))
 
 
 def decode_piece(call: Call) -> Reply:
