@@ -1,4 +1,4 @@
-# The kernels as Python sees them. Uses arrays.pxi, loader.pxi, memory.pxi, plan.pxi and scratch.pxi.
+# The kernels as Python sees them. Uses results/, loader.pxi, memory.pxi, plan.pxi and scratch.pxi.
 
 from cpython.contextvars cimport get_value
 from libc.stdint cimport SIZE_MAX
@@ -26,8 +26,6 @@ cimport split.codes as split_codes
 cimport cython
 
 from tokmap.errors import InputError
-
-include "binding/names.pxi"
 
 cdef enum Wanted:
     WANTS_IDS

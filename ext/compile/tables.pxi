@@ -1,4 +1,4 @@
-# Laying out the tables that core/tables.pxd reads. Uses binding/arrays.pxi.
+# Laying out the tables that core/tables.pxd reads. Uses results/arrays.pxi.
 
 from core.tables cimport (
     NO_LABEL, WORD_TAG_SHIFT, Node, Strings, hash_text, pair_bucket, pair_slot, scale, slot_left, slot_right, string_at,

@@ -199,6 +199,7 @@ cdef inline int place_tokens(
     cdef u8* doubts = <u8*>memset(batch.places, 0, words.count)
     cdef size_t index, word
     cdef bint adds_marker
+    cdef Span whole
     doubts[words.count] = True
     for index in range(place_whole_words(words, id_starts, spans, batch.numbers)):
         word = batch.numbers[index]
@@ -206,9 +207,8 @@ cdef inline int place_tokens(
         adds_marker = model.marks_every_word and text.data[words.starts[word]] != c" " and not (
             model.takes_parts and word and words.starts[word] == words.ends[word - 1]
         )
-        doubts[word] = not sum_widths(
-            model, widths, Span(words.starts[word], words.ends[word]), adds_marker, ids + start, end - start, spans + start
-        )
+        whole = Span(words.starts[word], words.ends[word])
+        doubts[word] = not sum_widths(model, widths, whole, adds_marker, ids + start, end - start, spans + start)
     doubt_unknowns(model, words, id_starts, ids, doubts)
     doubt_bytes(model, text.data, words, doubts)
     while True:

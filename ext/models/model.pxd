@@ -20,7 +20,7 @@ cdef struct WholeChars:
 
 
 cdef struct FirstStep:
-    # A character as a piece or as an unknown, and the link of its node in the trie; 0 if no longer piece starts with it.
+    # A character as a piece or as an unknown, and its node's link in the trie; 0 if no longer piece starts with it.
     double score
     u32 link
     u32 id

@@ -31,15 +31,17 @@ AVX2 static void translate(const uint8_t *text, size_t blocks, const uint8_t *ta
         }
         mapped = _mm256_blendv_epi8(mapped, bytes, bytes);
         _mm256_storeu_si256((void *)(out + 32 * half), mapped);
-        tm_store32((uint8_t *)marks + 4 * half, in_set(mapped, low, high));
+        tm_store32((uint8_t *)marks + 4 * half, set == tm_leads ? high_bits(mapped & _mm256_add_epi8(mapped, mapped)) : in_set(mapped, low, high));
     }
 }
 
 AVX2 static void bit_planes(const uint8_t *bytes, size_t blocks, uint64_t *planes) {
     for (size_t block = 0; block < blocks; block++, bytes += 64, planes += 8) {
         __m256i low = load(bytes), high = load(bytes + 32);
+        /* Or the compiler would join the halves before it stores them, which is slower. */
+        volatile uint32_t *halves = (uint32_t *)planes;
         for (int plane = 7; plane >= 0; plane--) {
-            planes[plane] = high_bits(low) | (uint64_t)high_bits(high) << 32;
+            halves[2 * plane] = high_bits(low), halves[2 * plane + 1] = high_bits(high);
             low = _mm256_add_epi8(low, low);
             high = _mm256_add_epi8(high, high);
         }

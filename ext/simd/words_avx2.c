@@ -83,7 +83,7 @@ TIER static inline __m256i match(const uint8_t *lines, const uint32_t *keys, con
 }
 
 /* Lines are asked for this many words before they are read. */
-#define AHEAD 48
+#define AHEAD 128
 
 TIER static inline unsigned find_eight(const uint8_t *lines, const uint32_t *places, uint32_t *ids, uint32_t *counts,
                                        int prefetches) {

@@ -6,7 +6,7 @@ import pytest
 
 import support
 import tokmap
-from tokmap.runtime.parts import decode_in_parts
+from tokmap.runtime.decoding.parts import decode_in_parts
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "mistral_v1"])

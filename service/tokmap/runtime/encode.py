@@ -81,13 +81,10 @@ def full(
 def full_without_options(model: CompiledModel, text: str, add_special_tokens: bool) -> Encoding:
     """`full` with no options, which would take as long to check as a page takes to encode."""
     locates, parts = foresees_offsets(model), model.layout(False, bool(add_special_tokens))
-    if (
-        locates
-        and model.kernels_add_specials
-        and not model.kernels.places_ids
-        and not any(part.trims for part in parts)
-    ):
-        return LocatedEncoding(model, text, add_special_tokens, parts)
+    if locates and model.kernels_add_specials and not model.kernels.places_ids:
+        text_part = parts[model.plan["ids_before"] if add_special_tokens else 0]
+        if not text_part.trims:
+            return LocatedEncoding(model, text, add_special_tokens, parts)
     passage = Passage.encode(model, text, True, None, False, locates)
     return Encoding(model, [passage], parts)
 

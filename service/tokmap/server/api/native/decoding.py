@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import orjson
 
 from tokmap.errors import InputError
+from tokmap.runtime.decoding.stream import DecodeStream
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api import parts, rates
 from tokmap.server.api.call import Call, Reply, json_reply
@@ -61,7 +62,7 @@ def decode_stream(call: Call) -> Reply:
     size = compiled.kernels.decoded_size(request.ids)
     expect_decoding(call, len(request.ids) + len(request.prompt or ()), size)
     call.expect_each(size, rates.TEXT_BYTE, rates.TEXT_JSON)
-    stream = compiled.decode_stream(request.skip_special_tokens, request.state, request.prompt)
+    stream = DecodeStream(compiled, request.skip_special_tokens, request.state, request.prompt)
     text = stream.step(request.ids)
     if request.final:
         text += stream.finish()

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tokmap.runtime.decoding.parts import decode_in_parts
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.parts import decode_in_parts
 from tokmap.spec import Ids
 
 

@@ -1,4 +1,4 @@
-# Tokens' names as Python strings. Uses kernels.pxi.
+# Tokens' names as Python strings. Uses binding/kernels.pxi.
 
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF
@@ -49,7 +49,9 @@ cdef class TokenNames:
                 name = decode_utf8(kernels.name_of(ids[index]), "replace")
                 if ids[index] in self.respelled:
                     has_respelled = True
-                elif len(<str>name) <= LONGEST_KEPT_NAME and (self.strings[place] is None or ids[index] < self.ids[place]):
+                elif len(<str>name) <= LONGEST_KEPT_NAME and (
+                    self.strings[place] is None or ids[index] < self.ids[place]
+                ):
                     # Lower ids are as a rule the more common.
                     self.ids[place], self.strings[place] = ids[index], name
             Py_INCREF(name)

@@ -1,4 +1,4 @@
-# Arrays of ids, to Python and from it.
+# Arrays of ids, to Python and from it. Uses slabs.pxi.
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from cpython.list cimport PyList_GET_ITEM
@@ -20,9 +20,6 @@ from tokmap.errors import InputError
 
 cdef object ID_TYPE = dtype("uint32")
 cdef object ARRAY_TYPE = ndarray
-
-
-include "binding/slabs.pxi"
 
 
 cdef object shape_of(size_t count, bint in_pairs):

@@ -6,13 +6,15 @@ bytes wait for the rest of a character, are the whole state, so every step costs
 
 import binascii
 import codecs
+import operator
 from collections.abc import Iterable
 from typing import SupportsIndex
 
 import numpy as np
 
-from tokmap._kernels import Kernels
-from tokmap.errors import InputError
+from tokmap.errors import InputError, UnsupportedError
+from tokmap.format import spec_sections
+from tokmap.runtime.model import CompiledModel
 
 _STATE_VERSION = 1
 _LONGEST_STATE = 4096
@@ -22,14 +24,15 @@ class DecodeStream:
     """Made by `Tokenizer.decode_stream`. For valid text, its pieces join to the whole decode."""
 
     def __init__(
-        self,
-        kernels: Kernels,
-        context_size: int,
-        skip_special_tokens: bool,
-        state: str | None,
-        prompt: Iterable[int] | None = None,
+        self, model: CompiledModel, skip_special_tokens: bool, state: str | None, prompt: Iterable[int] | None
     ) -> None:
-        self._kernels, self._context_size, self._skip = kernels, context_size, skip_special_tokens
+        with spec_sections.trusting(model.file, "tables"):
+            self._context_size = operator.index(model.plan["decoder"]["stream_context"])
+        if self._context_size <= 0:
+            raise UnsupportedError(
+                "this tokenizer cannot stream: with its decoder, later ids may change earlier text"
+            )
+        self._kernels, self._skip = model.kernels, skip_special_tokens
         self._context = np.empty(0, np.uint32)
         self._waiting = 0
         if state and prompt is not None:
