@@ -9,7 +9,7 @@ include "chunk/marks.pxd"
 include "core/codes.pxd"
 include "split/codes.pxd"
 
-include "binding/arrays.pxi"
+include "results/all.pxi"
 include "binding/kernels.pxi"
 include "binding/json.pxi"
 include "binding/json_values.pxi"

@@ -10,9 +10,9 @@ import click
 
 from scripts.install_chat_peers import install_vllm_rs
 
-from . import chart, chat, chunking, corpora, library, masks, parts, service
+from . import chart, chat, chunking, corpora, library, masks, offsets, parts, service
 
-PARTS = ["library", "parts", "service", "chat", "masks", "chunking", "training", "npy", "parquet"]
+PARTS = ["library", "parts", "offsets", "service", "chat", "masks", "chunking", "training", "npy", "parquet"]
 # tokenizers 0.23.3 is installed with tokmap's test extra; 1.0 cannot share an environment with it.
 ENVIRONMENTS = {
     "peers": "gigatoken==0.10.0 fastokens==0.3.5 tokie==0.1.4 tiktoken==0.14.0 nanotoken==0.1.0 "
@@ -60,6 +60,8 @@ def main(
             (folder / "encode.svg").write_text(chart.draw(figures))
         elif part == "parts":
             figures = parts.run(data, rounds)
+        elif part == "offsets":
+            figures = offsets.run(data, rounds)
         elif part == "service":
             figures = service.run(data, peers, workers)
         elif part == "masks":

@@ -130,13 +130,15 @@ def _batch_scaling(
         ids = [result["ids"] for result in json.loads(pools[1].post("/encode/batch", encode))["results"]]
         if ids != [encoding.ids for encoding in reference.encode_batch_fast(texts)]:
             raise RuntimeError("the batch gives wrong ids")
+        if json.loads(pools[1].post("/count/batch", encode))["counts"] != [*map(len, ids)]:
+            raise RuntimeError("the batch is counted wrongly")
         decode = json_body(ids=ids)
         decoded = [result["text"] for result in json.loads(pools[1].post("/decode/batch", decode))["results"]]
         if decoded != reference.decode_batch(ids):
             raise RuntimeError("the batch decodes wrongly")
 
         figures = {}
-        for name, body in {"encode": encode, "decode": decode}.items():
+        for name, body in {"encode": encode, "count": encode, "decode": decode}.items():
             rounds = [
                 [_time(server, f"/{name}/batch", body) for server in pools] for _ in range(BATCH_ROUNDS)
             ]

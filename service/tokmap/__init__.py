@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from tokmap import loading
 from tokmap.errors import FileError, InputError, SourceError, TokmapError, UnsupportedError
+from tokmap.runtime.decoding.stream import DecodeStream
 from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.jobs.chunks import Chunk
-from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import CompileOptions
 from tokmap.tokenizer import IdsOf, Tokenizer
 

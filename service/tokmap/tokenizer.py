@@ -10,12 +10,12 @@ from tokmap.errors import InputError
 from tokmap.lazy import cached_property
 from tokmap.runtime import encode
 from tokmap.runtime.arguments import Text, each_row, integer, items, string
+from tokmap.runtime.decoding.stream import DecodeStream
 from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.jobs import arrays
 from tokmap.runtime.jobs.chunks import Chunk, Chunking, TextFormat
 from tokmap.runtime.lengths import Side
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import Ids
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ class Tokenizer:
         prompt: Iterable[int] | None = None,
     ) -> DecodeStream:
         """After a `prompt`, the stream gives what its ids add to the prompt's text."""
-        return self._model.decode_stream(skip_special_tokens, state, prompt)
+        return DecodeStream(self._model, skip_special_tokens, state, prompt)
 
     def render_chat(self, messages: list[dict[str, Any]], **options: Any) -> str:
         """The prompt that vLLM would build. docs/chat.md lists the options."""

@@ -3,7 +3,7 @@
 import tokmap
 from llama_cpp import samples
 from tokmap import loading
-from tokmap.runtime import pieces
+from tokmap.runtime.decoding import pieces
 from tokmap.sources.formats.gguf import patterns
 from tokmap.sources.formats.gguf.keys import Keys
 

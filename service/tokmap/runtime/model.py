@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import operator
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,6 @@ from tokmap.format import spec_sections
 from tokmap.format.container import TokFile, section_name
 from tokmap.lazy import cached_property
 from tokmap.runtime import costs, postprocess
-from tokmap.runtime.stream import DecodeStream
 from tokmap.spec import ENGINE, MAX_IDS, MISTRAL, Ids, ModelInfo, Spec
 
 if TYPE_CHECKING:
@@ -153,17 +151,6 @@ class CompiledModel:
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         return self.kernels.decode(ids, skip_special_tokens)
-
-    def decode_stream(
-        self, skip_special_tokens: bool, state: str | None, prompt: Iterable[int] | None = None
-    ) -> DecodeStream:
-        with spec_sections.trusting(self.file, "tables"):
-            context_size = operator.index(self.plan["decoder"]["stream_context"])
-        if context_size <= 0:
-            raise UnsupportedError(
-                "this tokenizer cannot stream: with its decoder, later ids may change earlier text"
-            )
-        return DecodeStream(self.kernels, context_size, skip_special_tokens, state, prompt)
 
     def layout(self, pair: bool, add_special_tokens: bool) -> list[postprocess.Part]:
         key = pair, add_special_tokens

@@ -51,6 +51,19 @@ def test_encode_batch(server, count, paired, pad):
 
 
 @pytest.mark.parametrize("count", [0, 5, 400])
+@pytest.mark.parametrize("adds", [True, False])
+def test_count_batch(server, bert, count, adds):
+    before = jobs(server)
+    reply = server.ask("/count/batch", model="bert", texts=texts(count), add_special_tokens=adds)
+    assert reply == {"counts": [*map(len, bert.encode_batch(texts(count), add_special_tokens=adds))]}
+    assert (jobs(server) - before > 3) == (count == 400)
+    assert (
+        server.post("/count/batch", json={"model": "bert", "texts": texts(count), "truncate": 9}).status_code
+        == 400
+    )
+
+
+@pytest.mark.parametrize("count", [0, 5, 400])
 def test_decode_batch(server, bert, count):
     batch = [each.ids for each in bert.encode_batch(texts(count))]
     before = jobs(server)
@@ -86,6 +99,7 @@ def test_a_large_batch_occupies_every_worker(server):
     [
         ("/encode/batch", "texts", "some words here", 7, "Expected `str`"),
         ("/encode/batch", "texts", "some words here", "\ud800", "lone surrogate"),
+        ("/count/batch", "texts", "some words here", 7, "Expected `str`"),
         ("/decode/batch", "ids", [1000, 2000, 3000], [60_000], "60000"),
         ("/decode/batch", "ids", [1000, 2000, 3000], ["a"], "Expected `int`"),
     ],

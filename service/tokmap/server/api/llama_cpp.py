@@ -12,8 +12,8 @@ import orjson
 from tokmap.engines.requests.chat import Chat
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import prompts
+from tokmap.runtime.decoding.pieces import Pieces
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.pieces import Pieces
 from tokmap.server.api import parts, rates
 from tokmap.server.api.call import Call, Reply, Route
 from tokmap.server.api.chats import chat_prompt, check_unparsed

@@ -9,8 +9,8 @@ import orjson
 from numpy.typing import NDArray
 
 from tokmap._kernels import ids_to_json
+from tokmap.runtime.decoding.parts import decode_in_parts
 from tokmap.runtime.model import CompiledModel
-from tokmap.runtime.parts import decode_in_parts
 from tokmap.server.api.call import Call
 from tokmap.spec import Ids
 

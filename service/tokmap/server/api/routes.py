@@ -88,6 +88,7 @@ TASKS: dict[str, tuple[Operation, ErrorFormat]] = {
         for step in (
             pieces.plan_encode,
             pieces.encode_piece,
+            pieces.count_piece,
             pieces.decode_piece,
             relay.restate,
             relay.reword,

@@ -41,12 +41,13 @@ class _Kind:
     gap: re.Pattern[bytes]
     piece: Operation
     plan: Operation | None = None
+    reply_start: bytes = encoding.RESULTS_START
 
 
+_TEXT_GAP = re.compile(rb'"(?<=[^\\]")\s*+(,)\s*+"')
 KINDS = {
-    "/encode/batch": _Kind(
-        "texts", re.compile(rb'"(?<=[^\\]")\s*+(,)\s*+"'), pieces.encode_piece, pieces.plan_encode
-    ),
+    "/encode/batch": _Kind("texts", _TEXT_GAP, pieces.encode_piece, pieces.plan_encode),
+    "/count/batch": _Kind("texts", _TEXT_GAP, pieces.count_piece, reply_start=b'{"counts":['),
     "/decode/batch": _Kind("ids", re.compile(rb"\]\s*+(,)"), pieces.decode_piece),
 }
 
@@ -129,7 +130,7 @@ class FanOut:
             return None
         ordered = [answers[index] for index in range(len(parts))]
         if any(ordered[0].chunks):
-            return _join(ordered)
+            return _join(self._kind.reply_start, ordered)
         # The pieces only measured themselves, since they are to be padded to the longest of all.
         width = max(answer.reply.longest for answer in ordered)
         limits.check_padding(settings, items, width)
@@ -160,8 +161,8 @@ class FanOut:
         return answer
 
 
-def _join(answers: list[Answer]) -> Answer:
-    chunks: Chunks = [encoding.RESULTS_START]
+def _join(start: bytes, answers: list[Answer]) -> Answer:
+    chunks: Chunks = [start]
     for answer in answers:
         chunks += [*answer.chunks, b","]
     chunks[-1] = encoding.RESULTS_END
