@@ -1,5 +1,7 @@
 # What a traced chat template calls for each message. tokmap.chat.renderers.jinja.tracing explains.
 
+from cpython.unicode cimport PyUnicode_Tailmatch
+
 cimport cython
 
 cdef enum:
@@ -102,3 +104,41 @@ def runs_of(list pieces not None, list places not None, list notes not None):
         elif note >= -1:
             owner = note
     return starts or [0], owners or [-1], edges[:len(edges) - 1] if depth else edges
+
+
+cdef inline bint has_at(str text, part, Py_ssize_t start, Py_ssize_t stop, int side) except -1:
+    """Whether `part` starts that stretch of the text, or with a `side` of 1 ends it."""
+    return PyUnicode_Tailmatch(text, part, start, stop, side)
+
+
+@cython.boundscheck(True)
+def usual_answers(str text not None, list starts not None, list owners not None, list messages not None, markers):
+    """The start and end of what the model wrote in each turn, if each message has one run, in order, and the
+    turns start and end with the usual markers. Otherwise None, and `tracing.turns` takes the long way."""
+    cdef tuple headers = markers.headers
+    cdef Py_ssize_t run, start, stop, count = 0, blanks = markers.blanks
+    cdef list sampled = []
+    closer, user_header = markers.closer, markers.user_header
+    if blanks < 0 or markers.early_header:
+        return None
+    for run in range(len(owners)):
+        if owners[run] < 0:
+            continue
+        if owners[run] != count:
+            return None
+        start, stop = starts[run], starts[run + 1] if run + 1 < len(starts) else len(text)
+        role = messages[count]["role"]
+        count += 1
+        if role == "assistant":
+            for header, length in headers:
+                if has_at(text, header, start, stop, -1):
+                    start += <Py_ssize_t>length
+                    break
+            else:
+                return None
+            if not has_at(text, closer, start, stop, 1):
+                return None
+            sampled += start, stop - blanks
+        elif role == "user" and not has_at(text, user_header, start, stop, -1):
+            return None
+    return sampled if count == len(messages) else None

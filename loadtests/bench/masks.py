@@ -26,7 +26,8 @@ FORMATS = {
     "Llama 3 with tags": ("llama3", "trl/llama3_training.jinja"),
     "DeepSeek V4 in code": ("deepseek_v4", "deepseek_v4"),
 }
-# The messages of a chat, and the bytes of each.
+SYSTEM = {"role": "system", "content": "You are a careful assistant. Answer in a few words."}
+# The messages of a chat after that one, and the bytes of each.
 SHAPES = [(2, 200), (10, 200), (20, 2000), (1000, 200)]
 ROUNDS, MESSAGES_A_ROUND = 5, 1000
 
@@ -59,7 +60,7 @@ def run(data: Path) -> Figures:
                 """Every message has a number of its own, so that no cache of messages has it."""
                 roles = itertools.cycle(["user", "assistant"])
                 said = [{"role": next(roles), "content": f"{next(stamps)} {text}"} for text in texts]
-                return [said[at : at + count] for at in range(0, len(said), count)]
+                return [[SYSTEM, *said[at : at + count]] for at in range(0, len(said), count)]
 
             _check(ways, chats()[0], options)
             again = chats()

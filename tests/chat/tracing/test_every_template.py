@@ -3,12 +3,14 @@
 import functools
 import re
 
+import numpy as np
 import pytest
 import transformers
 
 import support
 import tokmap
 from chat.tracing import labelled
+from tokmap.chat.renderers.jinja.tracing import turns
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
 from tokmap.loading import open_compiled
@@ -119,6 +121,11 @@ def untagged():
 
 
 @pytest.mark.parametrize("path", sampled(untagged(), 8))
-def test_the_mask_has_every_message_of_the_assistant_and_no_other(path):
-    checked = [labelled.check(qwen(), messages, **options) for messages, options in chats(path)]
+def test_the_mask_has_every_message_of_the_assistant_and_no_other(path, monkeypatch):
+    cases = [*chats(path)]
+    checked = [labelled.check(qwen(), messages, **options) for messages, options in cases]
     assert checked
+    # The short way for usual turns changes nothing.
+    monkeypatch.setattr(turns, "usual_answers", lambda *_: None)
+    for (messages, options), expected in zip(cases, checked, strict=True):
+        assert all(map(np.array_equal, qwen().encode_chat_full(messages, **options), expected))

@@ -47,7 +47,8 @@ def check_joins(tokenizer, messages, options):
     return joined
 
 
-@pytest.mark.parametrize("path", sampled(untagged(), 25))
+# IFM's template refuses an answer without reasoning, which each of these chats has.
+@pytest.mark.parametrize("path", sampled([path for path in untagged() if "IFM" not in path.stem], 25))
 def test_the_pieces_join_for_every_template(path):
     joined = 0
     for messages, options in chats(path, is_tidy=True):

@@ -95,27 +95,27 @@ class Template:
 
         `picture` replaces inputs.PICTURE in the messages.
         """
-        from tokmap.chat.renderers.jinja.untrusted import inputs, traced
+        from tokmap.chat.renderers.jinja.untrusted import inputs, strings
 
         typed = _without_globals(variables | {name: inputs.typed_value(variables[name]) for name in sent})
 
         def render(messages: list[Message]) -> str:
             try:
-                return traced.concatenate(
-                    run_in_jinja(self._tracing, inputs.typed_messages(messages, picture), typed)
+                return strings.concatenate(
+                    run_in_jinja(self._untrusted, inputs.typed_messages(messages, picture), typed)
                 )
             except InputError:
-                # If the chat is at fault, this says so without naming the tracing types.
+                # If the chat is at fault, this says so without naming the types that carry masks.
                 self.render(messages, variables)
                 raise
 
-        return traced.spans(self._open_ended(messages, render) if open_ended else render(messages))
+        return strings.spans(self._open_ended(messages, render) if open_ended else render(messages))
 
     @cached_property
-    def _tracing(self) -> jinja2.Template:
-        from tokmap.chat.renderers.jinja.untrusted.environment import compile_tracing
+    def _untrusted(self) -> jinja2.Template:
+        from tokmap.chat.renderers.jinja.untrusted.environment import compile_untrusted
 
-        return compile_tracing(self.source)
+        return compile_untrusted(self.source)
 
     def _open_ended(self, messages: list[Message], render: Callable[[list[Message]], str]) -> str:
         """Marks the end of the last message's text, in a copy, and cuts the prompt there."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
-from tokmap._kernels import passage_tenant
+from tokmap._kernels import passage_tenant, usual_answers
 from tokmap.chat.renderer import Message, Trace
 from tokmap.chat.renderers.jinja.program import Program
 from tokmap.chat.renderers.jinja.tracing import markers as learning
@@ -55,27 +55,29 @@ class Tracer:
 def _settled(trace: Trace, messages: list[Message], markers: Markers) -> Trace:
     """Most chats need few of the steps, and a short one would notice even their calls."""
     text, starts, owners = trace.text, trace.starts, trace.owners
-    roles = [*map(_role, messages), None]
+    trace.unsampled = markers.problem
     begin = len(markers.bos) if text.startswith(markers.bos) else 0
     if begin and owners[0] >= 0:
         claim(trace, 0, begin, -1)
     if owners[-1] >= 0:
         _free_generation_prompt(trace, markers)
-    for order in range(len(owners) - 1, -1, -1), range(len(owners)):
-        for run in order:
-            if roles[owners[run]] == "user":
-                if not text.startswith(markers.user_header, starts[run]):
-                    _free_preamble(trace, run, messages[owners[run]], markers)
-                break
-    # A template that writes the system message before its loop may still write a blank for it there.
-    if roles[0] in _INSTRUCTIONS and 0 in owners[:3]:
-        run = owners.index(0)
-        if text[starts[run] : trace.stop(run)].isspace():
-            owners[run] = -1
-    if len({-1, *owners}) <= len(messages):
-        _find_unlooped(trace, messages, roles, markers, begin)
-    trace.unsampled = markers.problem
-    _find_sampled(trace, roles, markers)
+    if messages and messages[0]["role"] in _INSTRUCTIONS:
+        _find_first_system(trace, messages[0], markers, begin)
+    if (sampled := usual_answers(text, starts, owners, messages, markers)) is not None:
+        trace.sampled = sampled
+    else:
+        roles = [*map(_role, messages), None]
+        for order in range(len(owners) - 1, -1, -1), range(len(owners)):
+            if (run := next((run for run in order if roles[owners[run]] == "user"), None)) is not None:
+                _free_preamble(trace, run, messages[owners[run]], markers)
+        if len({-1, *owners}) <= len(messages):
+            _find_unlooped(trace, messages, roles, markers, begin)
+        _find_sampled(trace, roles, markers)
+    # A chat that is over may end with EOS, after the last turn's own marker.
+    is_eos = owners[-1] < 0 and text[starts[-1] :] == markers.eos
+    if is_eos and trace.sampled and owners[-2] >= 0 and messages[owners[-2]]["role"] == "assistant":
+        del starts[-1], owners[-1]
+        trace.sampled[-1] = len(text)
     return trace
 
 
@@ -100,7 +102,7 @@ def _free_preamble(trace: Trace, run: int, message: Message, markers: Markers) -
     """A default system prompt, or the tools, may be written with the first or the last user's message."""
     text, start, header = trace.text, trace.starts[run], markers.user_header
     found = text.find(header, start, trace.stop(run))
-    if found < 0 or (before := text[start:found]).isspace():
+    if found <= start or (before := text[start:found]).isspace():
         return
     # In a turn that has no header of its own, that one may have been typed.
     for own in texts(message):
@@ -108,6 +110,29 @@ def _free_preamble(trace: Trace, run: int, message: Message, markers: Markers) -
         if is_typed and typed and before.endswith(typed):
             return
     claim(trace, start, found, -1)
+
+
+def _find_first_system(trace: Trace, message: Message, markers: Markers, begin: int) -> None:
+    """A short way for the usual case of `_find_unlooped`: its text is in the prompt's first turn."""
+    text, starts, owners, content = trace.text, trace.starts, trace.owners, message.get("content")
+    if 0 in owners:
+        run = owners.index(0)
+        # A template that writes it before its loop may still write a blank for it there.
+        if text[starts[run] : trace.stop(run)].isspace():
+            owners[run] = -1
+        return
+    if type(content) is not str or len(owners) < 2 or owners[0] >= 0 or owners[1] < 0:
+        return
+    end = markers.end.search(text, begin, starts[1]) if markers.end else None
+    stop, content = end.end() if end else starts[1], content.strip()
+    if markers.turns_before_system or not content or text.find(content, begin, stop) < 0:
+        return
+    if stop < starts[1]:
+        starts.insert(1, stop)
+        owners.insert(1, -1)
+    if begin:
+        starts.insert(1, begin)
+    owners[:1] = (-1, 0) if begin else (0,)
 
 
 def _find_unlooped(
@@ -193,10 +218,6 @@ def _find_sampled(trace: Trace, roles: list[Any], markers: Markers) -> None:
         if start < stop:
             sampled += start, stop
     starts.pop()
-    # A chat that is over may end with EOS, after the last turn's own marker.
-    if sampled and owners[-1] < 0 and roles[owners[-2]] == "assistant" and text[starts[-1] :] == markers.eos:
-        del starts[-1], owners[-1]
-        sampled[-1] = len(text)
 
 
 def _after_header(text: str, start: int, stop: int, markers: Markers) -> int:

@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from tokmap.chat.renderers.jinja.sandbox import ENVIRONMENT, ChatEnvironment
-from tokmap.chat.renderers.jinja.untrusted.traced import bare, concatenate, mask_of, masked, through, typed
+from tokmap.chat.renderers.jinja.untrusted.strings import bare, concatenate, mask_of, masked, through, typed
 from tokmap.errors import UnsupportedError
 
 # These hand on the very strings that they are given, or make none.
@@ -107,7 +107,7 @@ def _followed(function: Callable[..., Any]) -> Callable[..., Any]:
     return followed
 
 
-class _TracingEnvironment(ChatEnvironment):
+class _UntrustedEnvironment(ChatEnvironment):
     intercepted_binops = frozenset({"+", "*", "%"})
     concat = staticmethod(concatenate)
 
@@ -151,10 +151,10 @@ class _TracingEnvironment(ChatEnvironment):
         return super().call_binop(context, symbol, left, right)
 
 
-_ENVIRONMENT = _TracingEnvironment()
+_ENVIRONMENT = _UntrustedEnvironment()
 
 
-def compile_tracing(source: str) -> jinja2.Template:
+def compile_untrusted(source: str) -> jinja2.Template:
     tree = _ENVIRONMENT.parse(source)
     if tree.find(nodes.EvalContextModifier):
         raise UnsupportedError("parse_special_tokens cannot be false for a chat template with autoescape")

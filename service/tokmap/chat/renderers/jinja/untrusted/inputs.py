@@ -4,7 +4,7 @@ import secrets
 from typing import Any
 
 from tokmap.chat.renderer import Message
-from tokmap.chat.renderers.jinja.untrusted.traced import concatenate, map_strings, typed
+from tokmap.chat.renderers.jinja.untrusted.strings import concatenate, map_strings, typed
 
 # Templates spell tokens with these, as in '<|' + role + '|>'. Any other role could spell any other token.
 _ROLES = frozenset({"system", "developer", "user", "assistant", "tool", "function", "ipython", "observation"})

@@ -12,7 +12,7 @@ from tokmap.chat.renderer import Prompt, Typed
 from tokmap.chat.renderers.jinja.sandbox import ChatNamespace
 
 
-class _Tracing(str):
+class _Masked(str):
     # The underscore hides it from templates.
     _mask: bytes
 
@@ -27,16 +27,16 @@ class _Tracing(str):
         return masked(str.__str__(self), self._mask) if isinstance(self, Markup) else self
 
 
-class _TracingMarkup(_Tracing, Markup):  # type: ignore[misc]
+class _MaskedMarkup(_Masked, Markup):  # type: ignore[misc]
     pass
 
 
 def masked(text: str, mask: bytes) -> str:
     if 1 not in mask:
         return text
-    traced = str.__new__(_TracingMarkup if isinstance(text, Markup) else _Tracing, text)
-    traced._mask = mask
-    return traced
+    result = str.__new__(_MaskedMarkup if isinstance(text, Markup) else _Masked, text)
+    result._mask = mask
+    return result
 
 
 def typed(text: str) -> str:
@@ -44,11 +44,11 @@ def typed(text: str) -> str:
 
 
 def mask_of(text: str) -> bytes:
-    return text._mask if isinstance(text, _Tracing) else bytes(len(text))
+    return text._mask if isinstance(text, _Masked) else bytes(len(text))
 
 
 def bare(text: str) -> str:
-    if not isinstance(text, _Tracing):
+    if not isinstance(text, _Masked):
         return text
     return Markup(str.__str__(text)) if isinstance(text, Markup) else str.__str__(text)
 
@@ -104,7 +104,7 @@ _DISGUISES.update({point: _DISGUISES[point] for point in range(128)})
 
 
 def _disguised(text: str) -> str:
-    if not isinstance(text, _Tracing):
+    if not isinstance(text, _Masked):
         return text
     pieces = (
         span.text.translate(_DISGUISES) if isinstance(span, Typed) else span for span in spans(str(text))
@@ -126,7 +126,7 @@ def through(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return bare(text)
 
     bare_args, bare_kwargs = map_strings(noted, (args, list(kwargs.values())))
-    seen.update(1 for name in kwargs if isinstance(name, _Tracing))
+    seen.update(1 for name in kwargs if isinstance(name, _Masked))
     if 1 not in seen:
         return function(*args, **kwargs)
     result = function(*bare_args, **dict(zip(kwargs, bare_kwargs, strict=True)))
