@@ -12,6 +12,7 @@ from tokmap.errors import InputError, UnsupportedError
 class Qwen4Reader(Reader):
     format = Qwen4Renderer
     unchecked = "the qwen4 format was compared with vLLM's Rust renderer, and not with Qwen's own code"
+    has_offsets = False
     keeps_inline_system = True
     parses_arguments = True
 
