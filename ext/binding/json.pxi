@@ -2,10 +2,11 @@
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.ref cimport Py_XDECREF, PyObject
+from libc.stdio cimport sprintf
 from libc.string cimport memcpy
 
-from core.types cimport u8, u32, u64
-from simd.simd cimport load64, rarely, store64
+from core.types cimport u8, u32
+from simd.simd cimport store32
 
 cdef extern from "Python.h":
     PyObject* new_bytes "PyBytes_FromStringAndSize"(const char* data, Py_ssize_t size) except NULL
@@ -13,42 +14,55 @@ cdef extern from "Python.h":
     int resize_bytes "_PyBytes_Resize"(PyObject** written, Py_ssize_t size) except -1
 
 
-cdef enum:
-    # More than any common vocabulary has.
-    SPELLED_IDS = 1 << 19
-    # Of an id with its comma: the most for one of those, and for any other.
-    SPELLED_BYTES = 7
-    LONGEST_ID_BYTES = 11
-
-# For each id that has been written before: its digits and a comma, and their number in the top byte.
-cdef u64 id_spellings[SPELLED_IDS]
+cdef struct Digits:
+    u32 text
+    u32 size
 
 
-cdef size_t write_id(u32 id, u8* out) noexcept:
-    cdef size_t at, size = 2
-    cdef u32 rest = id
-    while rest > 9:
-        rest, size = rest // 10, size + 1
-    for at in range(size - 1):
-        out[size - 2 - at], id = c"0" + id % 10, id // 10
-    out[size - 1] = c","
-    return size
+# An id's thousands; then its last three digits and a comma, and again for an id that has no thousands.
+cdef Digits THOUSANDS[10000]
+cdef Digits UNITS[2000]
 
 
-cdef u8* write_ids(const u32* ids, size_t count, u8* out) noexcept:
-    """Each id and a comma; NULL if one is past the table. May write eight bytes more."""
-    cdef size_t index, size
-    cdef u64 spelling
+cdef Digits spell_digits(u32 value, u32 least, bint has_comma) noexcept nogil:
+    cdef Digits digits = Digits(c"," * has_comma, has_comma)
+    while value or digits.size < least + has_comma:
+        digits, value = Digits(digits.text << 8 | c"0" + value % 10, digits.size + 1), value // 10
+    return digits
+
+
+cdef void fill_digits() noexcept nogil:
+    cdef u32 value
+    for value in range(10000):
+        THOUSANDS[value] = spell_digits(value, 0, False)
+    for value in range(1000):
+        UNITS[value], UNITS[1000 + value] = spell_digits(value, 3, True), spell_digits(value, 1, True)
+
+
+fill_digits()
+
+
+cdef u8* write_ids(const u32* ids, size_t count, u8* out) noexcept nogil:
+    """Each id and a comma; NULL if one has more than seven digits."""
+    cdef size_t index, id, thousands
+    cdef Digits first, last
     for index in range(count):
-        if rarely(ids[index] >= SPELLED_IDS):
+        id = ids[index]
+        if id > 9999999:
             return NULL
-        spelling = id_spellings[ids[index]]
-        if rarely(spelling == 0):
-            store64(out, 0)
-            size = write_id(ids[index], out)
-            spelling = id_spellings[ids[index]] = load64(out) | size << 56
-        store64(out, spelling)
-        out += spelling >> 56
+        thousands = <u32>id // 1000U
+        first, last = THOUSANDS[thousands], UNITS[id - 1000 * (thousands - (id < 1000))]
+        store32(out, first.text)
+        store32(out + first.size, last.text)
+        out += first.size + last.size
+    return out
+
+
+cdef u8* write_long_ids(const u32* ids, size_t count, u8* out) noexcept nogil:
+    """No vocabulary has such ids, but a request may ask for its own to be passed through."""
+    cdef size_t index
+    for index in range(count):
+        out += sprintf(<char*>out, "%u,", ids[index])
     return out
 
 
@@ -58,21 +72,19 @@ def ids_to_json(ids, bytes before=b"", bytes after=b""):
         ids = ids.astype(ID_TYPE, casting="no")
     cdef Py_buffer view
     cdef PyObject* written = NULL
-    cdef size_t index, count, start = len(before) + 1
+    cdef size_t count, start = len(before) + 1
     cdef u8* out
     cdef u8* end
     PyObject_GetBuffer(ids, &view, PyBUF_SIMPLE)
     try:
         count = view.len // sizeof(u32)
-        written = new_bytes(NULL, start + SPELLED_BYTES * count + len(after) + 8)
+        written = new_bytes(NULL, start + 8 * count + len(after) + 8)
         out = <u8*>bytes_of(written)
         end = write_ids(<const u32*>view.buf, count, out + start)
         if end == NULL:
-            resize_bytes(&written, start + LONGEST_ID_BYTES * count + len(after) + 8)
+            resize_bytes(&written, start + 11 * count + len(after) + 8)
             out = <u8*>bytes_of(written)
-            end = out + start
-            for index in range(count):
-                end += write_id((<const u32*>view.buf)[index], end)
+            end = write_long_ids(<const u32*>view.buf, count, out + start)
         end -= count > 0
         memcpy(out, <const char*>before, len(before))
         out[start - 1], end[0] = c"[", c"]"

@@ -96,7 +96,7 @@ def test_both_stop_at_their_limits():
         assert write_json(value, PLENTY) is None
 
 
-@pytest.mark.parametrize("ids", [[], [0], [7, 10, 99999, 100000, 524287, 7], [1, 524288], [2**32 - 1] * 9])
+@pytest.mark.parametrize("ids", [[], [0], [7, 10, 999, 1000, 9999999, 7], [1, 10**7], [2**32 - 1] * 9])
 def test_ids_are_written_between_what_is_given(ids):
     expected = json.dumps(ids, separators=(",", ":")).encode()
     assert ids_to_json(np.array(ids, np.uint32), b"<", b">>") == b"<%b>>" % expected
