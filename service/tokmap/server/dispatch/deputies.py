@@ -37,7 +37,8 @@ _LOAD_PER_DEPUTY = 0.3
 _UNUSED_SECONDS = 30
 _GATHER_SECONDS = 0.25
 # A new connection that has yet to send anything may be a probe, which must not wait longer for a deputy.
-_PROBE_SECONDS = 0.02
+_PROBE_SECONDS = 0.015
+_FIRST_REQUEST_SECONDS = 0.005
 # A deputy is asked for a report at each tick. One that lets this many pass is stuck.
 _SILENT_TICKS = 50
 _read_note = msgspec.msgpack.Decoder(Note).decode
@@ -66,8 +67,8 @@ class _Deputy:
         # One future for each report that it has been asked for and has yet to give.
         self.owed: list[asyncio.Future[None]] = []
         self.silent_ticks = 0
-        # How long its last report took to come.
-        self.lag = self.asked_at = 0.0
+        # What a request has lately cost it. Until that is known, it is taken to be much.
+        self.request_seconds = _FIRST_REQUEST_SECONDS
 
     def order(self, number: int, *descriptors: int) -> bool:
         try:
@@ -78,7 +79,6 @@ class _Deputy:
 
     def ask_for_report(self, connections_back: int = 0) -> None:
         if not self.is_leaving and self.order(-connections_back):
-            self.asked_at = self.asked_at if self.owed else monotonic()
             self.owed.append(asyncio.get_running_loop().create_future())
 
     def dismiss(self) -> None:
@@ -117,7 +117,9 @@ class Deputies:
         if not self._open:
             return False
         chosen, number = min(self._open, key=lambda each: len(each.loans)), next(self._numbers)
-        if may_be_probe and chosen.lag > _PROBE_SECONDS:
+        # Past this wait the front does better, since it can refuse at once.
+        longest_wait = _PROBE_SECONDS if may_be_probe else self._longest_wait
+        if len(chosen.loans) * chosen.request_seconds > longest_wait:
             return False
         if len(chosen.loans) >= self._most_loans or not chosen.order(number, connection.fileno()):
             return False
@@ -191,10 +193,11 @@ class Deputies:
             deputy.pid = note.pid
             if note.tally:
                 self._tally.add(note.tally)
-                self._cpu_seconds += note.cpu_seconds - deputy.cpu_seconds
+                spent = note.cpu_seconds - deputy.cpu_seconds
+                self._cpu_seconds += spent
                 deputy.cpu_seconds, deputy.silent_ticks = note.cpu_seconds, 0
-                deputy.used = monotonic() if note.tally.requests else deputy.used
-                deputy.lag = monotonic() - deputy.asked_at
+                if answered := sum(sum(series.by_seconds) for series in note.tally.requests.values()):
+                    deputy.used, deputy.request_seconds = monotonic(), spent / answered
                 if deputy.owed:
                     deputy.owed.pop(0).set_result(None)
             for place, (number, ending) in enumerate(note.ended, 1):
