@@ -7,10 +7,8 @@ import pytest
 
 from support import ROOT
 
-PAGES = [
-    *ROOT.glob("*.md"),
-    *(page for folder in ("docs", "deploy", "examples") for page in (ROOT / folder).rglob("*.md")),
-]
+FOLDERS = ("docs", "deploy", "examples", "loadtests", "scripts", "service", "tests")
+PAGES = [*ROOT.glob("*.md"), *(page for folder in FOLDERS for page in (ROOT / folder).rglob("*.md"))]
 
 
 def prose(page):
@@ -45,3 +43,13 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# The `.tok` file\n[a](#the-tok-file) [b](page.md#gone) ![c](gone.png) `[d](code)`")
     assert list(broken_links(page)) == ["page.md#gone", "gone.png"]
+
+
+def test_the_pages_that_code_names_exist():
+    files = [ROOT / "Makefile", ROOT / "Dockerfile", ROOT / "pyproject.toml", *ROOT.glob("deploy/**/*.yaml")]
+    files += [
+        file for folder in ("loadtests", "scripts", "service") for file in (ROOT / folder).rglob("*.py")
+    ]
+    text = "".join(file.read_text(encoding="utf-8") for file in files)
+    named = {*re.findall(r"\b(?:docs|tests)/[\w/-]+\.md", text)}
+    assert named and not [name for name in named if not (ROOT / name).exists()]
