@@ -30,7 +30,7 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.test data
 	$(BIN)/python -m loadtests.bench $(TOKMAP_TEST_DATA) $(FLAGS)
 
-# Slow checks of what is shipped; docs/deploy.md says what each needs. With CI set, a missing program fails.
+# Slow checks of what is shipped; see tests/ship/README.md. With CI set, a missing program fails.
 .PHONY: check-image check-package check-kubernetes load-test sizing
 
 check-image check-package: check-%: $(VENV)/.test $(VENV)/.ship

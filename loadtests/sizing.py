@@ -1,4 +1,4 @@
-"""Prints the sizing tables of docs/deploy.md, from the Locust scenarios.
+"""Prints the sizing tables of docs/performance.md, from the Locust scenarios.
 
     python -m loadtests.sizing [--model MODEL]
 

@@ -1,6 +1,6 @@
 """Hosts SGLang's HTTP server, without a model's weights, for many model folders in one process.
 
-Run it with a Python that has SGLang (docs/checks.md says how to make one). It listens on loopback only.
+Run it with a Python that has SGLang (see tests/chat/README.md). It listens on loopback only.
 `POST /host` with a list of the arguments of `sglang serve` answers with the path prefix under which that
 server's routes then are.
 

@@ -1,6 +1,6 @@
 """Hosts vLLM's render server for many model folders in one process, since each start costs a CPU-minute.
 
-Run it with a Python that has vLLM (docs/chat.md says how to make one). It listens on loopback only.
+Run it with a Python that has vLLM (see tests/chat/README.md). It listens on loopback only.
 `POST /host` with a list of the arguments of `vllm launch render` answers with the path prefix under
 which that server's routes then are.
 """

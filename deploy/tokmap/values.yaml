@@ -42,7 +42,7 @@ existingConfigMap: ""
 extraVolumes: []
 extraVolumeMounts: []
 
-# docs/deploy.md has the measurements. There is no CPU limit, since throttling would show as latency.
+# See docs/performance.md for sizing. There is no CPU limit, since throttling would show as latency.
 resources:
   requests:
     cpu: "1"

@@ -12,29 +12,9 @@ import pytest
 from pyarrow import parquet
 
 import support
+from project.walkthrough import recipes
 
-DATASETS = """
-import datasets
-
-
-def add_ids(table):
-    return table.append_column("input_ids", t.encode_arrow(table["text"], threads=1))
-
-
-rows = datasets.Dataset.from_parquet("corpus.parquet")
-encoded = rows.with_format("arrow").map(add_ids, batched=True, num_proc=2).with_format(None)
-"""
-RAY = """
-import ray
-
-
-def add_ids(table, t):
-    return table.append_column("input_ids", t.encode_arrow(table["text"], threads=1))
-
-
-rows = ray.data.read_parquet("corpus.parquet")
-rows.map_batches(add_ids, batch_format="pyarrow", fn_kwargs={"t": t}).write_parquet("encoded")
-"""
+DATASETS, RAY = recipes()["Hugging Face datasets"], recipes()["Ray Data"]
 
 
 @pytest.fixture
