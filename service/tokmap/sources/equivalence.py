@@ -1,6 +1,7 @@
 """Whether two pipelines can give different results, though their settings may be spelled differently."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,8 +27,10 @@ def _model(spec: Spec) -> Step:
 
 
 def _layouts(spec: Spec) -> object:
+    """Without sequence ids, which no engine gives, and which alone are not worth a second pipeline."""
     both = False, True
-    return [postprocess.layout(spec.post_processors, pair, special) for pair in both for special in both]
+    layouts = (postprocess.layout(spec.post_processors, pair, special) for pair in both for special in both)
+    return [[replace(part, sequence=None, overflow_sequence=None) for part in parts] for parts in layouts]
 
 
 # By the field of a Spec, what of it matters.

@@ -78,8 +78,12 @@ def _split_type(pipeline: Components) -> str | None:
 
 def _check_declared(name: str, file: Components) -> None:
     """The compiled model has the file's pipeline only, so the class must come to the same."""
-    if name not in _CLASSES:
+    if name in ("None", _GENERIC, "PreTrainedTokenizer"):
         return
+    if name not in _CLASSES:
+        raise _unsupported(
+            f"it may rebuild the pipeline as a {name[:100]}, where other engines keep the file's"
+        )
     (split, normalizers, roles), own = _CLASSES[name], _split_type(file)
     for role in roles.split():
         if role not in file.info.roles and f"{role}_token" not in file.info.tokenizer_config:
