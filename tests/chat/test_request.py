@@ -22,6 +22,8 @@ CONTINUE = {"add_generation_prompt": False, "continue_final_message": True}
 class Described:
     """A model of which only the facts are needed."""
 
+    is_fixed = True
+
     def __init__(self, info):
         self.info, self.engine_pipeline = info, self
 
