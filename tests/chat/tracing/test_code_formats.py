@@ -31,6 +31,15 @@ def opened(name):
     return tokmap.Tokenizer.open(recording.compiled(suite.folder)), {"tokenizer_mode": mode}
 
 
+def check_if_taken(tokenizer, messages, options):
+    try:
+        tokenizer.render_chat(messages, **options)
+    except tokmap.InputError:
+        return False
+    labelled.check(tokenizer, messages, **options)
+    return True
+
+
 @pytest.mark.parametrize("name", IN_CODE)
 def test_the_mask_has_every_message_of_the_assistant_and_no_other(name):
     tokenizer, fixed = opened(name)
@@ -43,12 +52,7 @@ def test_the_mask_has_every_message_of_the_assistant_and_no_other(name):
         else:
             options["chat_template_kwargs"] = {"thinking": thinks}
         options["parse_special_tokens"] = seed % 5 > 0
-        try:
-            tokenizer.render_chat(messages, **options)
-        except tokmap.InputError:
-            continue
-        labelled.check(tokenizer, messages, **options)
-        checked += 1
+        checked += check_if_taken(tokenizer, messages, options)
     assert checked > 15
 
 
@@ -65,12 +69,7 @@ def test_sglangs_own_ways_with_deepseek(version):
         messages, options, thinks = labelled.chat(seed, is_tidy=seed % 3 == 0)
         options |= {"engine": "sglang", "chat_template_kwargs": {"thinking": thinks}}
         options["continue_final_message"] = not options.pop("add_generation_prompt")
-        try:
-            tokenizer.render_chat(messages, **options)
-        except tokmap.InputError:
-            continue
-        labelled.check(tokenizer, messages, **options)
-        checked += 1
+        checked += check_if_taken(tokenizer, messages, options)
     assert checked > 15
 
 

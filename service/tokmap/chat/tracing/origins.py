@@ -10,7 +10,7 @@ from tokmap.chat.renderer import Message
 _SIDES = {"system": "system", "developer": "system", "assistant": "assistant"}
 # How far a message may have been moved among its neighbours, as results are when sorted by their calls.
 _REACH = 64
-_role = methodcaller("get", "role")
+_role, _call_id = methodcaller("get", "role"), methodcaller("get", "tool_call_id")
 
 
 def side(message: Message) -> str:
@@ -30,14 +30,18 @@ def texts(message: Message) -> list[str]:
 
 def origins(rewritten: Sequence[Message], given: Sequence[Message]) -> list[int] | None:
     """For each rewritten message, the first of those that it was made of, or -1. None if all are in place."""
-    if rewritten == given or (
-        len(rewritten) == len(given)
-        and (
-            [*map(_role, rewritten)] == [*map(_role, given)] or [*map(side, rewritten)] == [*map(side, given)]
-        )
-    ):
-        return None
-    return matched(rewritten, given)
+    return None if rewritten == given or _is_in_place(rewritten, given) else matched(rewritten, given)
+
+
+def _is_in_place(rewritten: Sequence[Message], given: Sequence[Message]) -> bool:
+    roles = [*map(_role, rewritten)]
+    if roles != [*map(_role, given)] and [*map(side, rewritten)] != [*map(side, given)]:
+        return False
+    if "tool" not in roles:
+        return True
+    # Results that were sorted have the same ids in another order. Ids that were cut or left out tell nothing.
+    ours, theirs = [*map(_call_id, rewritten)], [*map(_call_id, given)]
+    return ours == theirs or {*map(str, ours)} != {*map(str, theirs)}
 
 
 def matched(rewritten: Sequence[Message], given: Sequence[Message]) -> list[int]:

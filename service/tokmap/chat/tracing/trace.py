@@ -2,7 +2,9 @@
 
 import bisect
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from tokmap._kernels import runs_of
 from tokmap.chat.renderer import Conversation, Message, Prompt, Renderer, Report, Trace
 from tokmap.chat.tracing import marks
 from tokmap.chat.tracing.origins import origins, side, texts
@@ -10,6 +12,8 @@ from tokmap.errors import UnsupportedError
 
 # How much of a template's text is looked for in the prompt: more than a BOS, unless its end was changed.
 _OPENINGS = (1024, 64, 16)
+# To `runs_of`, the start and the end of a stretch that the model wrote.
+_OPENS, _CLOSES = -2, -3
 
 
 def of(
@@ -55,28 +59,31 @@ def claim(trace: Trace, start: int, stop: int, owner: int) -> None:
 
 def _from_marks(marked: Prompt, spell: Callable[[Prompt], str]) -> tuple[Prompt, Trace]:
     prompt: Prompt = []
-    pieces, starts, owners = [], [0], [-1]
-    sampled: list[int] = []
+    pieces: list[str] = []
     spelled: dict[int, str] = {}
-    at = 0
+    # For each mark, how many pieces come before it, and what it says.
+    places, notes, is_sampled = [], [], False
+    span: Any
     for span in marked:
-        if not isinstance(span, int):
-            piece = span if isinstance(span, str) else span[0]
+        if type(span) is not int:
+            pieces.append(span if isinstance(span, str) else span[0])
+        elif span in spelled:
+            pieces.append(spelled[span])
         elif span >= 0:
-            piece = spelled.get(span) or spelled.setdefault(span, spell([span]))
+            pieces.append(spelled.setdefault(span, spell([span])))
         else:
-            if (span == marks.SAMPLED) != len(sampled) % 2:
-                sampled.append(at)
-            if span != marks.SAMPLED:
-                if starts[-1] == at:
-                    del starts[-1], owners[-1]
-                starts.append(at)
-                owners.append(marks.turn(span))
+            if is_sampled:
+                places.append(len(pieces))
+                notes.append(_CLOSES)
+            is_sampled = span == marks.SAMPLED
+            places.append(len(pieces))
+            notes.append(_OPENS if is_sampled else marks.turn(span))
             continue
         prompt.append(span)
-        pieces.append(piece)
-        at += len(piece)
-    return prompt, Trace("".join(pieces), starts, owners, sampled + [at] * (len(sampled) % 2))
+    if is_sampled:
+        places.append(len(pieces))
+        notes.append(_CLOSES)
+    return prompt, Trace("".join(pieces), *runs_of(pieces, places, notes))
 
 
 def _move_into(trace: Trace, text: str) -> None:

@@ -12,6 +12,8 @@ from tokmap.chat.renderers.harmony.messages import (
 from tokmap.chat.tracing import marks
 from tokmap.errors import UnsupportedError
 
+_QUESTION = (WORD_IDS["user"],)
+
 
 class HarmonyRenderer(Renderer):
     name = "harmony"
@@ -47,7 +49,28 @@ def _marked(messages: list[HarmonyMessage], answered: int) -> tuple[Prompt, list
     turns: list[Message] = []
     is_open = is_begun = False
     for at, message in enumerate(messages):
-        role, texts, header = message.role, message.texts, message.header
+        texts, header = message.texts, message.header
+        # Most of a long chat is a question or an answer, of one text.
+        if type(texts) is str and (
+            header == _QUESTION or (message.is_answer and header[0] == ASSISTANT and not is_open)
+        ):
+            is_open, mark = False, marks.turn(len(turns))
+            if message.is_answer:
+                prompt += (
+                    mark,
+                    START,
+                    ASSISTANT,
+                    marks.SAMPLED,
+                    *header[1:],
+                    MESSAGE,
+                    Text(texts),
+                    message.end,
+                )
+            else:
+                prompt += mark, START, *header, MESSAGE, Text(texts), message.end
+            turns.append({"role": "assistant" if message.is_answer else "user", "content": texts})
+            continue
+        role = message.role
         if not (message.is_preamble or (is_open and role == "assistant")):
             turns.append({"role": role, "content": texts})
             is_begun = False
