@@ -30,7 +30,7 @@ cdef bint has_small_pages = PAGESIZE == PAGE
 
 @cython.final
 cdef class Slab:
-    cdef void* mapping
+    # NULL if there was no memory for it.
     cdef u8* data
     cdef size_t used
     # The bytes of the arrays that are alive: now, and when pages were last given back.
@@ -39,18 +39,23 @@ cdef class Slab:
     cdef u8 arrays_on_page[HUGE_PAGE >> 12]
 
     def __cinit__(self):
-        self.mapping = mman.mmap(
+        cdef u8* mapping = <u8*>mman.mmap(
             NULL, 2 * HUGE_PAGE, mman.PROT_READ | mman.PROT_WRITE, mman.MAP_PRIVATE | mman.MAP_ANON, -1, 0
         )
-        if self.mapping == mman.MAP_FAILED:
-            raise MemoryError
-        self.data, self.held = <u8*>self.mapping + (-<size_t>self.mapping & (HUGE_PAGE - 1)), HUGE_PAGE
+        if <void*>mapping == mman.MAP_FAILED:
+            return
+        cdef size_t before = -<size_t>mapping & (HUGE_PAGE - 1)
+        self.data, self.held = mapping + before, HUGE_PAGE
+        # The rest was only for alignment, and would count against a limit on the process's memory.
+        if before:
+            mman.munmap(mapping, before)
+        mman.munmap(self.data + HUGE_PAGE, HUGE_PAGE - before)
         mman.madvise(self.data, HUGE_PAGE, MADV_HUGEPAGE)
 
     def __dealloc__(self):
         close_slab(self)
-        if self.mapping != mman.MAP_FAILED:
-            mman.munmap(self.mapping, 2 * HUGE_PAGE)
+        if self.data != NULL:
+            mman.munmap(self.data, HUGE_PAGE)
 
     cdef void count(self, size_t start, size_t size, int change) noexcept:
         cdef size_t page
@@ -128,6 +133,8 @@ cdef SlabMemory cut_from_slab(size_t size):
         if not is_piling_up:
             return None
         slab = Slab()
+        if slab.data == NULL:
+            return None
         open_slab = <PyObject*>slab
     cdef SlabMemory memory = SlabMemory.__new__(SlabMemory)
     memory.slab, memory.start, memory.size = slab, slab.used, size
