@@ -32,14 +32,12 @@ def _value(option):
 
 
 def _row(option, context):
-    meaning = re.sub(r"--[a-z][\w-]*", r"`\g<0>`", option.help)
+    meaning = re.sub(r"\s*\[default: (.*)\]", r" Default: \1.", option.help)
     default = option.get_help_extra(context).get("default", "{}").strip("()")
     if default != "{}":
         meaning += f" Default: {default}."
-    names = option.secondary_opts and [" / ".join(option.opts + option.secondary_opts)]
-    return f"`{', '.join(names or option.opts)}{_value(option)}`", meaning.replace(
-        "  [default:", " [default:"
-    )
+    names = ", ".join([*option.opts, *option.secondary_opts])
+    return f"`{names}{_value(option)}`", re.sub(r"--[a-z][\w-]*", r"`\g<0>`", meaning)
 
 
 def _flags(name):

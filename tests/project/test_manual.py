@@ -28,6 +28,8 @@ def test_a_pages_examples_run(name, engine, tmp_path, monkeypatch):
     if name == "training.md":
         (tmp_path / "texts").mkdir()
         (tmp_path / "texts" / "english.txt").write_text("\n".join(support.documents("english", 20)), "utf-8")
+    if name == "gguf.md":
+        (tmp_path / "model.gguf").symlink_to(support.data_folder() / "llama.cpp" / "ggml-vocab-gpt-2.gguf")
     with Reader(engine.url) as reader:
         for block in blocks(PAGES[name]):
             reader.follow(*block)
