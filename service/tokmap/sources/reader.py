@@ -26,9 +26,9 @@ from tokmap.sources.locate import file_names
 from tokmap.sources.locate.cache import code_digest
 from tokmap.sources.locate.origin import Origin, locate
 from tokmap.sources.transformers import auto, engine, length, processor, roles, stored
-from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import CLASSES
 from tokmap.sources.transformers.config import Config
+from tokmap.sources.transformers.names.class_names import class_name
 from tokmap.sources.transformers.vocabularies import VOCABULARIES
 from tokmap.spec import ENGINE, MISTRAL, NO_OPTIONS, CompileOptions, EngineInfo, MistralInfo, ModelInfo, Spec
 

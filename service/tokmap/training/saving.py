@@ -14,9 +14,9 @@ from tokmap.sources import reader
 from tokmap.sources.documents import usable_length
 from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin
-from tokmap.sources.transformers import class_names
 from tokmap.sources.transformers.classes import GENERIC
 from tokmap.sources.transformers.config import ROLES, Config, content
+from tokmap.sources.transformers.names import class_names
 from tokmap.spec import Spec
 from tokmap.training import tokenizer_file
 

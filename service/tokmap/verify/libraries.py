@@ -17,8 +17,8 @@ from tokmap.sources.formats.detect import Found
 from tokmap.sources.locate import file_names
 from tokmap.sources.locate.origin import Origin
 from tokmap.sources.transformers import kimi
-from tokmap.sources.transformers.class_names import class_name, custom_code, is_bypassed
 from tokmap.sources.transformers.config import ROLES
+from tokmap.sources.transformers.names.class_names import class_name, custom_code, is_bypassed
 from tokmap.spec import Spec
 from tokmap.verify import llama_cpp
 

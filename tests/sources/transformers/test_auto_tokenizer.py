@@ -23,7 +23,8 @@ from source_samples import (
 )
 from tokmap.errors import SourceError, UnsupportedError
 from tokmap.sources import reader
-from tokmap.sources.transformers import class_names, vocabularies
+from tokmap.sources.transformers import vocabularies
+from tokmap.sources.transformers.names import class_names
 
 DEBERTA_V3_CONFIGS = {
     "config.json": {"model_type": "deberta-v2", "max_position_embeddings": 512},

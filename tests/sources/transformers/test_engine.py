@@ -13,8 +13,8 @@ from source_samples import PROSE, byte_level, hub_files, opened, trained_spm, wo
 from tokmap.errors import UnsupportedError
 from tokmap.sources import equivalence, reader
 from tokmap.sources.formats import sentencepiece, tokenizer_json
-from tokmap.sources.transformers import class_names, model_types
 from tokmap.sources.transformers.classes import CLASSES
+from tokmap.sources.transformers.names import class_names, model_types
 
 SPECIALS = ["<pad>", "</s>", "<unk>", "<s>", "<|startoftranscript|>", "<|notimestamps|>", "[CLS]", "[SEP]"]
 UNIGRAM = "Albert Barthez BigBird Camembert DebertaV2 FNet RemBert T5 VideoPrism XGLM XLMRoberta XLNet"

@@ -10,9 +10,10 @@ from tokmap.sources import build, vocabulary
 from tokmap.sources.documents import show
 from tokmap.sources.formats import ranks, word_lists
 from tokmap.sources.formats.sentencepiece import Kind, Model
-from tokmap.sources.transformers import class_names, kimi, roles
+from tokmap.sources.transformers import kimi, roles
 from tokmap.sources.transformers.classes import CLASSES, GENERIC, Ends
 from tokmap.sources.transformers.config import Config, Declared, Token, content
+from tokmap.sources.transformers.names import class_names
 from tokmap.sources.transformers.pipelines import Parts
 from tokmap.sources.transformers.vocabularies import VOCABULARIES
 from tokmap.spec import AddedToken, Spec

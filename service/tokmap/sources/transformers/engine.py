@@ -11,9 +11,10 @@ from tokmap.sources import build, equivalence, vocabulary
 from tokmap.sources.documents import show
 from tokmap.sources.formats import components, tokenizer_json
 from tokmap.sources.formats.detect import Found
-from tokmap.sources.transformers import class_names, roles
+from tokmap.sources.transformers import roles
 from tokmap.sources.transformers.classes import CLASSES, GENERIC, Ends
 from tokmap.sources.transformers.config import ROLES, Config, Declared, content
+from tokmap.sources.transformers.names import class_names
 from tokmap.sources.transformers.pipelines import Parts
 from tokmap.spec import ENGINE, AddedToken, EngineInfo, ModelInfo, Spec, Step
 

@@ -5,8 +5,9 @@ from tokmap.sources import build, vocabulary
 from tokmap.sources.documents import show
 from tokmap.sources.formats import ranks
 from tokmap.sources.locate import file_names
-from tokmap.sources.transformers import class_names, roles
+from tokmap.sources.transformers import roles
 from tokmap.sources.transformers.config import Config, Declared, content
+from tokmap.sources.transformers.names import class_names
 from tokmap.spec import AddedToken, Spec
 
 _CLASSES = ("tokenization_kimi.TikTokenTokenizer", "tokenization_moonshot.TikTokenTokenizer")

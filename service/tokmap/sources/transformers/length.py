@@ -5,7 +5,7 @@ from typing import Any
 from tokmap.sources.documents import usable_length
 from tokmap.sources.locate import file_names
 from tokmap.sources.transformers.config import Config
-from tokmap.sources.transformers.model_types import DEFAULT_POSITIONS
+from tokmap.sources.transformers.names.model_types import DEFAULT_POSITIONS
 
 Section = dict[str, Any]
 

@@ -8,9 +8,9 @@ from tokmap.sources import build, vocabulary
 from tokmap.sources.formats import sentencepiece
 from tokmap.sources.formats.sentencepiece import Model
 from tokmap.sources.locate import file_names
-from tokmap.sources.transformers.class_names import class_name
 from tokmap.sources.transformers.classes import GENERIC, sentinels
 from tokmap.sources.transformers.config import Config, Declared
+from tokmap.sources.transformers.names.class_names import class_name
 from tokmap.spec import Spec
 
 Roles = Mapping[str, str]

@@ -60,7 +60,7 @@ def verify(
     show_warnings()
     model = loading.open_compiled(file)
     if against and is_url:
-        from tokmap.cli.verify_engine import against_engine
+        from tokmap.cli.verify.engine import against_engine
 
         against_engine(file, against, text_file, engine_key, flags)
     elif against is None or text_file is None:

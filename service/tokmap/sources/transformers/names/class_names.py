@@ -4,7 +4,7 @@ from fnmatch import fnmatch
 
 from tokmap.sources.transformers.classes import GENERIC
 from tokmap.sources.transformers.config import Config
-from tokmap.sources.transformers.model_types import EXISTING, REGISTERED
+from tokmap.sources.transformers.names.model_types import EXISTING, REGISTERED
 
 # Model types whose registered class is used even where the config names another.
 OVERRULING = {
