@@ -52,7 +52,8 @@ def diff(source: str, a: BinaryIO, b: BinaryIO, api: str | None, as_json: bool, 
     click.echo(found.explanation)
 
 
-diff.params += flags_of(ModelSettings)
+# The command asks no running engine.
+diff.params += [flag for flag in flags_of(ModelSettings) if flag.name not in ("engine_url", "engine_key")]
 
 
 def _request(file: BinaryIO) -> msgspec.Raw:
