@@ -45,6 +45,13 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
     assert list(broken_links(page)) == ["page.md#gone", "gone.png"]
 
 
+def test_the_source_files_that_pages_name_exist():
+    files = [path.as_posix() for folder in (*FOLDERS, "ext") for path in (ROOT / folder).rglob("*.p*")]
+    text = "".join(prose(page) for page in PAGES if "node_modules" not in page.parts)
+    named = {*re.findall(r"`([\w/]+/\w+\.(?:py|pxd|pxi))\b", text)}
+    assert named and not [name for name in named if not any(file.endswith(f"/{name}") for file in files)]
+
+
 def test_the_pages_that_code_names_exist():
     files = [ROOT / "Makefile", ROOT / "Dockerfile", ROOT / "pyproject.toml", *ROOT.glob("deploy/**/*.yaml")]
     files += [
