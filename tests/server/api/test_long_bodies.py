@@ -8,7 +8,7 @@ import pytest
 import support
 from chat import agent_requests, generate, recording
 from chat.samples import HELLO, WEATHER, said
-from tokmap.server.api.vllm import long_bodies
+from tokmap.server.api.protocols.vllm import long_bodies
 
 SHOW = "{{ messages | tojson }}{{ tools | tojson }}{{ messages[-1].content }}"
 # Whitespace after the JSON makes any body long.

@@ -8,11 +8,11 @@ import pytest
 import support
 from chat import agent_requests, generate, recording
 from chat.samples import said
-from tokmap.server.api import anthropic
 from tokmap.server.api.call import Call, Headers, error_reply, run
 from tokmap.server.api.native import encoding
 from tokmap.server.api.native import simple as native_simple
-from tokmap.server.api.vllm import render, simple
+from tokmap.server.api.protocols import anthropic
+from tokmap.server.api.protocols.vllm import render, simple
 from tokmap.server.config.settings import Settings
 from tokmap.server.models.catalog import Catalog
 

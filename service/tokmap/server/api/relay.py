@@ -17,10 +17,11 @@ from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import prompts
-from tokmap.server.api import anthropic, bodies, rates, responses
+from tokmap.server.api import bodies, rates
 from tokmap.server.api.call import BINARY, Call, Reply, json_reply
 from tokmap.server.api.chats import chat_prompt
-from tokmap.server.api.vllm import lax, render
+from tokmap.server.api.protocols import anthropic, responses
+from tokmap.server.api.protocols.vllm import lax, render
 from tokmap.server.models.catalog import Model
 
 # The routes that can be answered from a list of ids, and the API of each one's requests.

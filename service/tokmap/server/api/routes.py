@@ -1,6 +1,6 @@
 """Every route that an operation answers, and every task that a worker can be given."""
 
-from tokmap.server.api import anthropic, conversations, dialects, relay, responses
+from tokmap.server.api import conversations, relay
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply
 from tokmap.server.api.native import (
     about,
@@ -13,6 +13,7 @@ from tokmap.server.api.native import (
     schemas,
     simple,
 )
+from tokmap.server.api.protocols import anthropic, dialects, responses
 
 ROUTES = [
     Route(

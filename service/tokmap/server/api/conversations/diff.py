@@ -12,7 +12,7 @@ from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.conversations.whole import SCHEMAS, Api, Whole, api_of, within
 from tokmap.server.api.native import labels
 from tokmap.server.api.native.schemas import _Request
-from tokmap.server.api.vllm import lax
+from tokmap.server.api.protocols.vllm import lax
 from tokmap.server.failure import Failure
 
 

@@ -15,7 +15,7 @@ from tokmap.server.api.chats import chat_count, check_unparsed, conversation_of
 from tokmap.server.api.conversations.whole import SCHEMAS, Api, Whole, api_of, within
 from tokmap.server.api.native.encoding import chat_of
 from tokmap.server.api.native.schemas import ChatFields, Length
-from tokmap.server.api.vllm import lax, render
+from tokmap.server.api.protocols.vllm import lax, render
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model
 

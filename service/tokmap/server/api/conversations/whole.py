@@ -10,8 +10,8 @@ from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.errors import InputError
 from tokmap.server.api.call import Call
 from tokmap.server.api.chats import check_unparsed
-from tokmap.server.api.responses import RenderResponses
-from tokmap.server.api.vllm import render
+from tokmap.server.api.protocols.responses import RenderResponses
+from tokmap.server.api.protocols.vllm import render
 from tokmap.server.failure import Failure
 
 Api = Literal["chat", "messages", "responses"]

@@ -16,8 +16,8 @@ from tokmap.server.api import rates
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_prompt, conversation_of
 from tokmap.server.api.pictures import read_pictures
-from tokmap.server.api.vllm import lax
-from tokmap.server.api.vllm.cutting import encode_and_cut
+from tokmap.server.api.protocols.vllm import lax
+from tokmap.server.api.protocols.vllm.cutting import encode_and_cut
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model
 from tokmap.spec import MAX_IDS, Ids

@@ -7,7 +7,7 @@ import msgspec
 
 from tokmap.engines.requests.responses import Object, ResponsesRequest
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import lax, render, tokenize
+from tokmap.server.api.protocols.vllm import lax, render, tokenize
 from tokmap.server.failure import Failure
 
 _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}

@@ -15,7 +15,7 @@ from tokmap.chat.checks import as_flag
 from tokmap.server.api import bodies, rates
 from tokmap.server.api.call import Call
 from tokmap.server.api.chats import check_unparsed
-from tokmap.server.api.vllm import long_bodies
+from tokmap.server.api.protocols.vllm import long_bodies
 from tokmap.server.failure import Malformed
 
 T = TypeVar("T", bound=msgspec.Struct)

@@ -18,8 +18,8 @@ from tokmap.engines.engine import Lengths
 from tokmap.engines.requests.chat import BILLING_HEADER
 from tokmap.server.api import chats, rates
 from tokmap.server.api.call import Call, Exceeded, Reply
-from tokmap.server.api.vllm import long_bodies, render
-from tokmap.server.api.vllm.render import RenderChat, Rendered, RenderOptions, SamplingParams
+from tokmap.server.api.protocols.vllm import long_bodies, render
+from tokmap.server.api.protocols.vllm.render import RenderChat, Rendered, RenderOptions, SamplingParams
 from tokmap.server.models.catalog import Model
 
 _LONGEST_BODY = 1 << 20

@@ -19,7 +19,7 @@ from tokmap.server.api.chats import chat_ids
 from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native.decoding import expect_decoding
 from tokmap.server.api.native.limits import check_details
-from tokmap.server.api.vllm import lax
+from tokmap.server.api.protocols.vllm import lax
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model, is_glob
 

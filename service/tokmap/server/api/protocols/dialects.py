@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
-from tokmap.server.api import llama_cpp, parts, sglang, tei
+from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import lax, render, simple, tokenize
+from tokmap.server.api.protocols import llama_cpp, sglang, tei
+from tokmap.server.api.protocols.vllm import lax, render, simple, tokenize
 from tokmap.server.failure import Malformed
 
 

@@ -14,7 +14,7 @@ from tokmap.server.api import parts, rates
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import about
 from tokmap.server.api.native.limits import check_details
-from tokmap.server.api.vllm.tokenize import NO_MAXIMUM
+from tokmap.server.api.protocols.vllm.tokenize import NO_MAXIMUM
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model
 

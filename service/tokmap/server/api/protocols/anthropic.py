@@ -6,7 +6,7 @@ import msgspec
 
 from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.vllm import lax, render, simple, tokenize
+from tokmap.server.api.protocols.vllm import lax, render, simple, tokenize
 from tokmap.server.failure import Failure, Malformed
 
 _ERROR_TYPES = {

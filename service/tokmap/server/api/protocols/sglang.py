@@ -15,8 +15,8 @@ from tokmap.server.api.chats import chat_ids
 from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native import limits
 from tokmap.server.api.native.schemas import TokenId
-from tokmap.server.api.vllm import lax
-from tokmap.server.api.vllm.tokenize import NO_MAXIMUM, decoded_parts
+from tokmap.server.api.protocols.vllm import lax
+from tokmap.server.api.protocols.vllm.tokenize import NO_MAXIMUM, decoded_parts
 from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
