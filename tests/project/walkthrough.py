@@ -118,6 +118,6 @@ class Reader(contextlib.ExitStack):
         assert any(yaml.safe_load_all(run("helm", "template", *arguments[1:], cwd=ROOT)))
 
     def _kubectl(self, arguments):
-        """The manifest must have the container that is named. `make check-kubernetes` applies it."""
+        """The manifest must have the container that is named. `make check-kubernetes` validates it."""
         manifest, container = re.match(r"set image --local -f (\S+) (\w+)=", " ".join(arguments)).groups()
         assert f"- name: {container}\n" in (ROOT / manifest).read_text(encoding="utf-8")

@@ -1,4 +1,7 @@
-"""What every chat format has in common: a conversation goes in, and a prompt of spans comes out."""
+"""The interface of every chat format: a `Renderer` turns a `Conversation` into a prompt.
+
+A prompt is a list of spans. A span is a control token's id, or a text that is still to be encoded.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol

@@ -1,4 +1,4 @@
-"""When glibc's allocator gives memory back. With another C library, these do nothing."""
+"""Controls when glibc's allocator gives memory back to the system. With another C library it does nothing."""
 
 import ctypes
 

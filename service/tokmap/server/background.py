@@ -1,4 +1,4 @@
-"""Slow steps, such as imports, on a thread of their own, so that the event loop goes on answering."""
+"""Runs slow steps, such as imports, on a thread of their own, so that the event loop goes on answering."""
 
 import os
 import threading

@@ -1,4 +1,4 @@
-"""A request that gets no answer, and why."""
+"""The error for a request that the server cannot run, with its HTTP status and its reason."""
 
 from http import HTTPStatus
 

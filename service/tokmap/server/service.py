@@ -1,4 +1,4 @@
-"""The running service, whatever speaks HTTP before it: its dispatcher, clock, probes and metrics."""
+"""The running service, apart from HTTP: its dispatcher, its timer, its health checks and its metrics."""
 
 import asyncio
 import contextlib

@@ -1,7 +1,7 @@
-"""Checks that a picture's file is whole, and cuts it down to what Pillow needs for its header.
+"""Checks that a picture's file is whole, and cuts it down to what Pillow needs to read its header.
 
 Without decoding, Pillow does not notice that a file is cut short, or read what a PNG says after its pixels.
-Its own loops over a header are slow, so it is given nothing that was not counted here.
+Its own loops over a header's parts are slow, so it gets only parts whose number was limited here.
 """
 
 import struct

@@ -1,4 +1,4 @@
-"""A WebP's header as a Pillow image. Pillow's own reader reserves two whole frames as it opens a file."""
+"""Reads a WebP file's header into a Pillow image. Pillow's own reader would allocate two whole frames."""
 
 import struct
 

@@ -1,4 +1,4 @@
-"""The format of Amazon's Ergo. A message's content is a string, and its calls' arguments are parsed."""
+"""The format of Amazon's Ergo. It expects content as a string, and tool calls' arguments already parsed."""
 
 from typing import Any
 

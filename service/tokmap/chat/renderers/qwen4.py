@@ -1,4 +1,4 @@
-"""Qwen4's format. Its messages have their content as parts, and their calls' arguments parsed."""
+"""Qwen4's format. It expects each message's content as parts, and tool calls' arguments already parsed."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What the formats share that encode each piece of text on its own, between control ids."""
+"""Helpers for the formats that put control ids between texts, and encode each text by itself."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""The texts that recent lists of tools came to. An agent sends the same list with each of its requests."""
+"""A cache of the text written for recent lists of tools. An agent sends the same list with each request."""
 
 import marshal
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The tool calls and the reasoning of a message, for the formats that take messages as they were sent."""
+"""Reads a message's tool calls and reasoning, for the formats that get messages as the client sent them."""
 
 from typing import Any
 

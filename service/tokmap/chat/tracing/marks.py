@@ -1,7 +1,7 @@
 """How a format reports where its turns are.
 
 If a conversation has a `report`, a format written in code puts marks among its prompt's spans. A mark is a
-negative integer, which no id is, and holds until the next one.
+negative integer, so it cannot be taken for an id. It applies to the spans after it, up to the next mark.
 """
 
 # What follows, within the current turn, is what the model would have written.

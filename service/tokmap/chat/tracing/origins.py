@@ -1,4 +1,4 @@
-"""Which of the caller's messages each message is, after an engine or a template has rewritten the list."""
+"""Matches the messages that an engine or a template has rewritten to the caller's original messages."""
 
 import itertools
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,7 @@
-"""A format's report, completed and put in terms of the caller's messages and of the whole prompt."""
+"""Renders a conversation with tracing on, and tells which of the caller's messages each part belongs to.
+
+A format reports only on the messages that it was given. This adds what the engine did before and after.
+"""
 
 import bisect
 from collections.abc import Callable, Sequence

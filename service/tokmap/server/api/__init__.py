@@ -1,1 +1,1 @@
-"""The operations: functions from a request's bytes to its reply's, by protocol."""
+"""The operations, grouped by protocol. An operation is the function that answers one route."""

@@ -1,4 +1,4 @@
-"""Request bodies to typed values, with errors that name the field and the cause."""
+"""Parses a request's JSON body into typed values, with errors that name the field and the cause."""
 
 import codecs
 import encodings

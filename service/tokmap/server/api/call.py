@@ -1,4 +1,9 @@
-"""An operation is one function from a request's bytes to its reply's. It runs in any process."""
+"""What an operation is given (a `Call`), what it returns (a `Reply`), and how it is listed (a `Route`).
+
+An operation turns a request's bytes into its reply's, and can run in any process. Before each step it adds
+that step's worst cost to an estimate. If the estimate passes what this process allows, the request starts
+again where more is allowed.
+"""
 
 import logging
 import math

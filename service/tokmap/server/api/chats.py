@@ -1,4 +1,4 @@
-"""A request's chat as a prompt or as ids, within the request's estimate."""
+"""Renders and encodes a request's chat, after adding each step's cost to the request's estimate."""
 
 import gc
 import itertools

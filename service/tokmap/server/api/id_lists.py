@@ -1,4 +1,4 @@
-"""Long lists of ids in a body, read into arrays: as Python's integers they would take ten times the room."""
+"""Reads a body's long lists of ids into arrays. As Python's integers they would take ten times the memory."""
 
 import functools
 import re

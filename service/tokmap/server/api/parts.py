@@ -1,4 +1,4 @@
-"""Long replies as JSON in parts, so that none is ever held whole."""
+"""Writes a long JSON reply a part at a time, so that it is never held in memory whole."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

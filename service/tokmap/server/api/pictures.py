@@ -1,4 +1,4 @@
-"""A request's pictures, read within its estimate."""
+"""Reads a request's pictures, after adding the cost of that to the request's estimate."""
 
 from tokmap.chat import pictures
 from tokmap.chat.pictures.containers import MOST_METADATA

@@ -1,6 +1,8 @@
-"""For a live engine that lacks a caller's route: the request in its terms, and its ids in the caller's.
+"""Translates for a live engine that lacks the route that a caller asked for.
 
-They are tasks, not routes. The caller's path is in `Headers.path_parameter`.
+One step rewrites the request for a route that the engine has, and another puts the engine's ids into the
+reply that the caller expects. Both run like operations, but have no URL of their own. The path that the
+caller asked for is in `Headers.path_parameter`.
 """
 
 import contextlib

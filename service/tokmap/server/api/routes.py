@@ -1,4 +1,4 @@
-"""Every route that an operation answers, and every task that a worker can be given."""
+"""The table of routes, and the table of all the functions that a worker can be asked to run."""
 
 from tokmap.server.api import conversations, relay
 from tokmap.server.api.call import ErrorFormat, Operation, Route, error_reply

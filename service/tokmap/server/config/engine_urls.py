@@ -1,4 +1,4 @@
-"""The URL of a live engine, as an operator writes it."""
+"""Checks and normalizes the URL that an operator gives as --engine-url."""
 
 from urllib.parse import urlsplit
 

@@ -1,1 +1,1 @@
-"""Where a request runs, and whether it is admitted."""
+"""Decides whether there is room for a request, and which process runs it."""

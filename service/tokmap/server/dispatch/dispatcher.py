@@ -1,4 +1,7 @@
-"""Takes a request's bytes to its operation, in this process or in the pool, if there is room."""
+"""Runs a request's operation in the front process if it is quick, and otherwise queues it for a worker.
+
+When the queue or the memory is full, the request is refused.
+"""
 
 from time import monotonic
 

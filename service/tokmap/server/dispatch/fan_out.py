@@ -1,10 +1,10 @@
 """Spreads a large batch over the workers, without the front process parsing it.
 
-A body is usually `{options, "texts": [item, item, ...], options}`. The front finds the array's two ends,
-and cuts between them where the bytes look like the gap between two items. The workers prove the guess: if
-every piece parses as a list, the cuts were right. If not, or with pairs or padding, a worker reads the body
-and cuts it. A batch with an error in it runs whole in the end, so that the message is the usual one, and so
-does one whose reply is too long to hold.
+A body is usually `{options, "texts": [item, item, ...], options}`. The front finds the array's two ends, and
+cuts between them where the bytes look like the gap between two items. That is a guess, which the workers
+confirm: if every piece parses as a list, the cuts were right. If not, or with pairs or padding, a worker
+parses the body and cuts it. A batch with an error in it is finally run in one piece, so that the message is
+the usual one, and so is a batch whose reply is too long to hold.
 """
 
 import asyncio

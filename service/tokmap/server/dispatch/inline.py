@@ -1,6 +1,6 @@
 """Runs quick operations in the front process, a few for each turn of the event loop.
 
-Short turns keep the probes quick and the workers fed, however many small requests arrive together.
+Short turns let health checks be answered and workers get jobs, however many small requests arrive together.
 """
 
 import asyncio

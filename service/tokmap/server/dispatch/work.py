@@ -1,4 +1,4 @@
-"""A request as the dispatcher sees it."""
+"""What the dispatcher needs to know of a request."""
 
 from time import monotonic
 

@@ -1,4 +1,4 @@
-"""Puts a caller's request to the engine: by the same route if the engine has it, else by one that it has."""
+"""Sends a caller's request to the engine: to the same route if the engine has it, else to one that it has."""
 
 import codecs
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,7 @@
-"""Which replies the front process must see before they are sent. Every process that answers asks this."""
+"""Tells any process whether a reply must go through the front, which alone talks to the live engine.
+
+That is so when the engine must answer in tokmap's place, or when the front wants a real request to compare.
+"""
 
 from tokmap.server.api import relay
 from tokmap.server.api.call import Reply

@@ -1,4 +1,4 @@
-"""The followers of all the models that have an engine's URL, and their part in a request's life.
+"""Keeps a `Follower` for each model that has an engine's URL, and samples or forwards that model's requests.
 
 It is imported, with its HTTP client, only once a server that has such a URL is listening.
 """

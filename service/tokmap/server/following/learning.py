@@ -1,4 +1,4 @@
-"""Reads what an engine publishes, and weighs that against the flags that the operator gave."""
+"""Reads the settings that an engine publishes, and compares them with the flags that the operator gave."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Requests to one engine's URL, and to nowhere else. Every reply is bounded in time and in size."""
+"""The HTTP client for one engine. It asks only that engine's URL, and bounds each reply's time and size."""
 
 import asyncio
 from collections.abc import Callable

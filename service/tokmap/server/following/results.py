@@ -1,4 +1,4 @@
-"""The ids in a reply of any route that gives some, and where two such replies part."""
+"""Extracts the ids from the reply of any route that gives some, and finds where two such replies differ."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""The FastAPI application, the short cut before it, listening and shutting down."""
+"""The HTTP layer: the FastAPI application, the faster `shortcut` around it, listening and shutting down."""

@@ -1,4 +1,4 @@
-"""The one life of a request: authorize, admit, run, record, reply."""
+"""The steps that every request takes, in whichever process: authorize, admit, run, record, reply."""
 
 from abc import ABC, abstractmethod
 from time import monotonic

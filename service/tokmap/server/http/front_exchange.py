@@ -1,4 +1,7 @@
-"""A request's life in the front process, where it may wait: for its body, for its turn, for its client."""
+"""The further steps of a request in the front process, the only one in which it may wait.
+
+It may wait for its body to arrive, for a worker, or for its client to read the reply.
+"""
 
 import contextlib
 from time import monotonic

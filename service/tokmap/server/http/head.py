@@ -1,4 +1,4 @@
-"""What the server needs to know of a request's line and headers."""
+"""What the server needs to know of a request's head, that is, its request line and its headers."""
 
 import functools
 import re

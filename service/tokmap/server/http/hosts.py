@@ -1,4 +1,7 @@
-"""Where the application finds its service: on its own event loop, or on a thread that it starts."""
+"""Two ways to run the service behind the FastAPI application.
+
+Under `tokmap serve` it shares the application's event loop. Under `create_app` it has a thread of its own.
+"""
 
 import asyncio
 import threading

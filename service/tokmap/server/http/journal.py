@@ -1,4 +1,7 @@
-"""Requests' ids, and their lines in the log. No line holds a client's text, but for its ids."""
+"""Gives each request an id, and writes its line in the log.
+
+Of what a client sends, only its request id and its trace id appear there.
+"""
 
 import itertools
 import logging

@@ -1,4 +1,4 @@
-"""Runs the front process on uvicorn, from listening to draining."""
+"""Runs the front process on uvicorn, from listening until the last request is answered at shutdown."""
 
 import asyncio
 import functools

@@ -1,4 +1,4 @@
-"""Starts `tokmap serve`, as far as it can be done without an event loop."""
+"""The first steps of `tokmap serve`, which come before there is an event loop."""
 
 import contextlib
 import gc

@@ -1,4 +1,4 @@
-"""Finds or compiles a source in a process of its own, which can neither stall the server nor bloat it."""
+"""Finds or compiles a source in a process of its own, so that it cannot stall or bloat the server."""
 
 import contextlib
 import logging

@@ -1,4 +1,4 @@
-"""Makes the snapshot that follows the one being served. It blocks, so it runs on a thread."""
+"""Loads the settings and models for a reload, as a new `Snapshot`. It blocks, so it runs on a thread."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""The one owner of what is being served: it loads the first snapshot, and decides when to load the next."""
+"""Owns the current `Snapshot` of models and settings: it loads the first, and decides when to reload."""
 
 import asyncio
 import contextlib

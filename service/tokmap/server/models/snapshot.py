@@ -1,4 +1,7 @@
-"""One version of what is served. A reload makes a new one, and a request sees exactly one."""
+"""A snapshot is one version of the models and the settings.
+
+A reload makes a new one, and a request sees exactly one.
+"""
 
 import contextlib
 import gc

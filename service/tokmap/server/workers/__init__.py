@@ -1,1 +1,1 @@
-"""The pool of worker processes, its wire, and the zygote that forks them."""
+"""The pool of worker processes, the messages sent to them, and the process that forks them (the zygote)."""

@@ -1,4 +1,4 @@
-"""The front's end of one worker's socket."""
+"""The front process's end of the socket to one worker."""
 
 import asyncio
 import contextlib

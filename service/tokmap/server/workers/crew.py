@@ -1,4 +1,4 @@
-"""Keeps the wanted number of workers started, from the current zygote."""
+"""Starts and replaces workers, so that the wanted number are running with the current models."""
 
 import asyncio
 import logging

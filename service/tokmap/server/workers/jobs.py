@@ -1,4 +1,4 @@
-"""A job for a worker, the lines that jobs wait in, and a job's answer."""
+"""A job for a worker, its answer, and the queues (lines) in which jobs wait."""
 
 import asyncio
 from collections import OrderedDict

@@ -1,4 +1,4 @@
-"""The memory that requests hold, as bytes in the front process and as grants to large jobs."""
+"""Counts the memory that requests use: bytes held in the front, and room granted to large jobs."""
 
 from tokmap.server.models.snapshot import Snapshot
 

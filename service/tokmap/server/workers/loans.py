@@ -1,9 +1,9 @@
-"""What the front process and a deputy tell each other of the connections that the deputy has on loan.
+"""The messages between the front process and a deputy about the connections that the deputy has borrowed.
 
 A deputy only peeks at a request until the reply is ready, so whatever it has not answered is still in the
-socket. Then it takes the request out and sends the reply through a `_kernels.Receipt`, in which the kernel
-itself notes how far each of those two steps got. So the front can finish the work of a deputy that was killed
-at any instant, and neither loses a request nor answers one twice.
+socket. Then it reads the request and sends the reply through a `_kernels.Receipt`, a piece of shared memory
+in which the operating system itself notes how far each of those two steps got. So the front can finish the
+work of a deputy that was killed at any instant, and neither loses a request nor answers one twice.
 """
 
 import enum

@@ -1,4 +1,4 @@
-"""Messages between the front process and a forked one: two lengths, a MessagePack head, then a body."""
+"""How a message between the front and a forked process is framed: two lengths, a MessagePack head, a body."""
 
 import enum
 import struct

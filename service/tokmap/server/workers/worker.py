@@ -1,4 +1,4 @@
-"""A worker: answers the orders on its socket, one at a time, until the socket closes."""
+"""A worker process, which runs the jobs that arrive on its socket, one at a time, until the socket closes."""
 
 import contextlib
 import os

@@ -1,8 +1,8 @@
-"""The small process that workers and deputies are forked from.
+"""The zygote: the small process that workers and deputies are forked from.
 
-It is forked once the models are mapped and before the front has a listening socket or a request in memory.
-So every worker, however late it starts, has the same mappings, shares most pages, and holds nothing else.
-A reload forks a new one; the old one ends with its last child.
+It is forked once the models are mapped and before the front has a listening socket or a request in memory. So
+every worker, however late it starts, has the same mappings, shares most pages, and holds nothing else. A
+reload forks a new one; the old one ends with its last child.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""How each family of models spends tokens on a picture of a given size. A module is imported when used."""
+"""How many tokens each family of models gives a picture. A family's module is imported when used."""
 
 import importlib
 from collections.abc import Mapping

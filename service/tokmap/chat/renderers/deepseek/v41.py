@@ -1,4 +1,4 @@
-"""DeepSeek V4.1's format. It keeps typed tokens as text."""
+"""DeepSeek V4.1's format. A control token that a user types in a message stays text."""
 
 import itertools
 from typing import Any

@@ -1,4 +1,4 @@
-"""What becomes of a schema on its way through serde_json, which the Harmony library reads it with."""
+"""Changes a JSON Schema as Rust's serde_json does, since the Harmony library reads schemas with it."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Functions and their JSON Schemas as the TypeScript that Harmony's developer message declares."""
+"""Writes tools and their JSON Schemas as the TypeScript declarations of Harmony's developer message."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""How much a chat template may make. A template is a program, and often a stranger's."""
+"""Limits on the size of a chat template and its output. A template is a program, and often a stranger's."""
 
 # The longest published templates are a tenth of this.
 MAX_TEMPLATE_CHARACTERS = 256 * 1024

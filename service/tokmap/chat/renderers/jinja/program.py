@@ -1,4 +1,4 @@
-"""A template's syntax tree, ready to run: as compiled Python where that can be, and otherwise in Jinja."""
+"""Runs a template's syntax tree: as compiled Python where that is possible, and otherwise in Jinja."""
 
 import contextlib
 import math

@@ -1,4 +1,4 @@
-"""Conversations through the Jinja template that the engine chose for them."""
+"""Renders a conversation with the Jinja template that the engine chose for it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

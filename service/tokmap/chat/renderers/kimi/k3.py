@@ -1,6 +1,6 @@
-"""Kimi K3's format: tags like XML's, whose brackets are control ids.
+"""Kimi K3's format, which has XML-like tags whose brackets are control tokens.
 
-Its messages have their content as parts, and their calls' arguments parsed.
+It expects each message's content as a list of parts, and tool calls' arguments already parsed.
 """
 
 from typing import Any

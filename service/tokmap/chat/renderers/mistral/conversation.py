@@ -1,4 +1,4 @@
-"""A chat's messages as Mistral's turns: read, checked, and merged where a role repeats."""
+"""Checks a chat's messages by Mistral's rules, and merges neighbours of one role into one turn."""
 
 import itertools
 import re

@@ -1,4 +1,4 @@
-"""Mistral's turns as the spans of a prompt."""
+"""Writes Mistral's turns as a prompt of control ids and texts."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A whole request of one of the three APIs, sent as a field of another request."""
+"""Reads a chat, Messages or Responses request that was sent as a field of another, as on /fit and /diff."""
 
 import contextlib
 from collections.abc import Iterator

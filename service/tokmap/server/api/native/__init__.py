@@ -1,1 +1,1 @@
-"""tokmap's own protocol."""
+"""tokmap's own routes, such as /encode, as opposed to those that copy another server's."""

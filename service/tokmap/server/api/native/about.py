@@ -1,4 +1,4 @@
-"""What is running: the build, and the models."""
+"""GET /version and GET /models, which describe the build and the served models."""
 
 import functools
 

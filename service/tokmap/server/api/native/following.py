@@ -1,4 +1,7 @@
-"""GET /engine. The front process, which follows the engine, puts what it knows in place of this reply."""
+"""GET /engine, and the fields of its reply.
+
+Only the front process knows how a model stands with its live engine, so it replaces the reply made here.
+"""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""A request's chat, traced: which message each token belongs to, and which are the assistant's own."""
+"""Finds which message each token of a request's chat belongs to, and which tokens the assistant wrote."""
 
 from collections.abc import Sequence
 from time import perf_counter

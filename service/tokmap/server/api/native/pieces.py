@@ -1,4 +1,4 @@
-"""The workers' side of spreading a batch; `dispatch.fan_out` is the front's.
+"""Runs one piece of a large batch in a worker. `dispatch.fan_out` cuts the batch and joins the results.
 
 A piece is the JSON array `[request, [item, ...], pairs, width]`, whose request holds only the options.
 """

@@ -1,6 +1,6 @@
-"""The short way for /encode, for a text with no options. The reply is that of `encoding.encode_one`.
+"""A fast path for /encode, for a text with no options. Its reply equals that of `encoding.encode_one`.
 
-The kernels read the text where it stands in the body, so no string is made of it.
+The kernels read the text straight from the body's bytes, so no Python string is made of it.
 """
 
 import msgspec

@@ -1,4 +1,4 @@
-"""Other servers' protocols, so that their clients can call tokmap unchanged."""
+"""Lists the routes of other servers. Where several share a path, the body tells which one is meant."""
 
 import itertools
 from typing import Any

@@ -1,1 +1,4 @@
-"""The short cut: HTTP/1.1 straight to the dispatcher, with no task or ASGI message for a quick request."""
+"""The short cut: tokmap's own HTTP/1.1 protocol class for uvicorn, which bypasses the FastAPI application.
+
+For a quick request, an asyncio task and ASGI's messages would cost more than tokenizing does.
+"""

@@ -1,8 +1,8 @@
-"""Accepts connections in bulk, and passes them straight to the deputies while those are at work.
+"""Accepts connections in bulk, and passes them straight to the deputies while any are running.
 
-libuv accepts one for each turn of the event loop. Under load, when turns are long and callers open more
-connections, a new one would wait for seconds, and Kubernetes opens a new one for every probe.
-A storm of connections that bring a POST is started a few at a time, and a probe goes past them.
+libuv accepts one connection for each turn of the event loop. Under load, when turns are long and callers open
+more connections, a new one would wait for seconds, and Kubernetes opens a new one for every health check. So
+when many connections arrive with a POST, they are started a few at a time, and a health check goes first.
 """
 
 import asyncio

@@ -1,8 +1,8 @@
 """A deputy: a process that answers quick requests on connections that the front process has lent it.
 
-It has no queue and no timeouts. Whatever is not a whole, usual, quick request goes back to the front, unread,
-with its connection, as does a reply that the client does not take at once. `workers/loans.py` says why its
-death loses nothing.
+It has no queue and no timeouts. A request that is incomplete, unusual or slow goes back to the front unread,
+with its connection, and so does a reply that the client does not read at once. `workers/loans.py` explains
+why no request is lost when a deputy dies.
 """
 
 import contextlib

@@ -1,6 +1,7 @@
-"""HTTP/1.1 as bytes: requests' heads and bodies in, and a reply's head out.
+"""Finds the head (request line and headers) and body of each request in its bytes, and writes replies' heads.
 
-httptools reads every head that has not been seen before, and every chunked body.
+Clients mostly repeat the same head, so parsed heads are remembered. httptools parses every head that has not
+been seen before, and every chunked body.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""The front process's connections together: their timeouts, and the limit on open files."""
+"""Times out the front process's connections, and keeps their number within the limit on open files."""
 
 import asyncio
 import logging

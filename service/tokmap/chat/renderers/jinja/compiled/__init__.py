@@ -1,13 +1,14 @@
-"""A template as one Python function, which is several times faster than Jinja's and runs under a budget.
+"""Compiles a template to one Python function, which is several times faster than Jinja and counts its cost.
 
-The function gives Jinja's text or the template's own refusal. It may also raise anything else for any
-reason: Jinja then renders the chat, or explains the failure. So it needs no error messages, one undefined
-value serves for all, and an operation that is rare or hard to bound is simply left out.
+The function runs under a budget of time and bytes, and stops when that is spent. It gives Jinja's text, or
+the error that the template raises on purpose. It may also raise anything else for any reason: Jinja then
+renders the chat, or explains the failure. So it needs no error messages, one undefined value serves for all,
+and an operation that is rare or hard to bound is simply left out.
 
-Between two readings of the clock lies work that is about linear in the budget's bytes and the chat's size:
+Three rules keep the work between two checks of the clock about linear in the budget and the chat's size:
 
 - Every loop, macro and lazy filter reads the clock for each item or call.
-- An operation that can make more than a small multiple of its operands is charged before it runs. Any other
-  that makes something is charged after.
-- A value that may hold another many times is weighed before it is compared, hashed or written.
+- An operation whose result can be many times larger than its operands is charged to the budget before it
+  runs. Any other that makes a value is charged after.
+- A value that may contain another many times over is measured before it is compared, hashed or written.
 """

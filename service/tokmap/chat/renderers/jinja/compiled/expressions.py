@@ -1,4 +1,4 @@
-"""Jinja's expressions as Python source. In that source `m` is the Meter."""
+"""Translates Jinja's expressions to Python source. There `m` is the `Meter`, which counts the cost."""
 
 import enum
 import itertools

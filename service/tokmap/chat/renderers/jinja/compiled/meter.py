@@ -1,4 +1,4 @@
-"""What a rendering has spent, and the operators that spend it."""
+"""Counts the time and bytes that a rendering uses, with versions of Jinja's operators that add to them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from time import monotonic

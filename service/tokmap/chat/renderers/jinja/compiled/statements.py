@@ -1,4 +1,4 @@
-"""Jinja's statements as Python source. Jinja's own analysis decides which variable a name means."""
+"""Translates Jinja's statements to Python source. Jinja's own analysis resolves the variables' names."""
 
 import operator
 import warnings

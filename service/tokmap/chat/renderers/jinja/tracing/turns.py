@@ -1,4 +1,7 @@
-"""From where a template's loops were to where its turns are, and which parts of them are the model's."""
+"""Works out the borders of a prompt's turns, and the parts that the model would have written.
+
+It starts from the message that the template's loops were at, and corrects that with the template's markers.
+"""
 
 import bisect
 import re

@@ -1,4 +1,4 @@
-"""The sandbox, with every way to make a string from another passing the mask on."""
+"""A Jinja sandbox whose string operations keep track of which characters came from the request."""
 
 import functools
 import operator

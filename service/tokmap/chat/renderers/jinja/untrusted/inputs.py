@@ -1,4 +1,4 @@
-"""Which of a request's strings count as typed."""
+"""Decides which of a request's strings count as typed by its sender, and so may not spell a special token."""
 
 import secrets
 from typing import Any

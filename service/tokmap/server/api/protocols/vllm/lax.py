@@ -1,4 +1,4 @@
-"""Bodies read as vLLM reads them: by Python's own JSON parser, and then by pydantic's lax rules.
+"""Reads a body as leniently as vLLM does: with Python's own JSON parser, and then by pydantic's lax rules.
 
 Both are only tried on a body that the strict parser has refused.
 """

@@ -1,4 +1,4 @@
-"""vLLM's render routes: a whole OpenAI request in, the ids that the engine would run out."""
+"""vLLM's render routes, which take a whole OpenAI request and give the ids that the engine would run."""
 
 from random import getrandbits
 from typing import TYPE_CHECKING, Annotated, Any, Literal

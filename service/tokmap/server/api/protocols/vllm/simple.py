@@ -1,7 +1,8 @@
-"""The chat render route's short way, for messages that are only a role and a string, with no options.
+"""A fast path for the chat render route, for messages that are only a role and a string, with no options.
 
-Most of a router's chats are such. The parser checks that, so they need no walking or rewriting, and a
-process that has just been woken pays for each function that it enters. The reply is that of `render.chat`.
+Most of a router's chats are like that. The parser has already checked their shape, so they need no walking or
+rewriting. Calling few functions also matters, since a process that has just woken has cold CPU caches. The
+reply equals that of `render.chat`.
 """
 
 import math
