@@ -84,7 +84,7 @@ def section_name(pipeline: str, name: str) -> str:
 class TokFile:
     """A file whose header, checksum and section table are sound, and whose bytes no later write changes.
 
-    It is mapped under a lease (ext/binding/leases.pxi). Where none can be had, as on another user's file or
+    It is mapped under a lease (ext/system/leases.pxi). Where none can be had, as on another user's file or
     a network file system, it is read into memory.
     """
 

@@ -7,6 +7,7 @@ import pytest
 
 import support
 from serving import serve
+from tokmap.server.models import tenants
 
 NUMBERS = itertools.count()
 BODIES = {
@@ -60,3 +61,21 @@ def test_a_right_guess_counts_as_a_wrong_one(server, path):
 def test_a_size_of_zero_turns_the_cache_off():
     with serve(support.compiled("smollm2"), "--passage-cache-bytes", 0) as server:
         assert [counts(server, "/tokenize", "Hello", "any", None) for _ in range(2)] == [[0, 0]] * 2
+
+
+def test_the_counters_of_words_do_not_show_another_tenants(server):
+    def words():
+        return [server.metric(f"tokmap_cache_{name}_total") for name in ("hits", "misses")]
+
+    counts(server, "/tokenize", "xkqzvbn", "one", "a")
+    counts(server, "/tokenize", "Another tenant", "two", "a")
+    before = words()
+    counts(server, "/tokenize", "xkqzvbn qqjzwv", "two", "a")
+    assert words() == before
+
+
+def test_blurred_counts_keep_their_sum_and_their_ratio(monkeypatch):
+    monkeypatch.setattr(tenants, "_seen", {b"one", b"two"})
+    reports = [tenants.disclosed(1_900_000, 100_000) for _ in range(20)]
+    assert len(set(reports)) > 10
+    assert all(hits + misses == 2_000_000 and 60_000 < misses < 140_000 for hits, misses in reports)

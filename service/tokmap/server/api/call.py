@@ -25,6 +25,7 @@ from tokmap.server.api import rates
 from tokmap.server.api.bodies import TOO_DEEP, parse
 from tokmap.server.config.settings import Settings
 from tokmap.server.failure import Failure
+from tokmap.server.models import tenants
 from tokmap.server.models.catalog import Catalog, Model
 
 log = logging.getLogger("tokmap")
@@ -188,6 +189,7 @@ class Call(msgspec.Struct, eq=False):
         tenant = self.headers.tenant
         if salt is not None:
             tenant = blake2b(ascii((tenant, salt)).encode(), digest_size=16).digest()
+        tenants.note(tenant)
         passage_tenant.set(tenant if self.settings.passage_cache_bytes else None)
 
     def model(self, name: str | None) -> Model:

@@ -2,6 +2,7 @@
 
 import logging
 import mmap
+import operator
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from tokmap.runtime.model import CompiledModel
 from tokmap.server.config.configuration import NAMED_SOURCE
 from tokmap.server.config.settings import ModelSettings, Settings
 from tokmap.server.failure import Failure
+from tokmap.server.models import tenants
 
 log = logging.getLogger("tokmap")
 
@@ -46,7 +48,7 @@ class Model:
     loaded_from: tuple[str, object] = ("", None)
     # The engine that it follows unless the operator named one.
     usual_engine: str = "vllm"
-    _cache_counted: tuple[int, int] = (0, 0)
+    cache_reported: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
         self.max_length = self.settings.max_model_len or self.compiled.info.max_length
@@ -122,12 +124,17 @@ class Model:
         return xxh3_64_hexdigest(msgspec.json.encode([own, changed], order="sorted"))[: len(own)]
 
     def take_cache_counts(self) -> tuple[int, int]:
-        """This process's hits and misses since the last call."""
-        before = self._cache_counted
+        """This process's hits and misses that have not been reported, as far as they may be."""
+        totals = self.cache_totals()
+        counts = tenants.disclosed(*map(operator.sub, totals, self.cache_reported))
+        if counts:
+            self.cache_reported = totals
+        return counts or (0, 0)
+
+    def cache_totals(self) -> tuple[int, int]:
         kernels = {self.for_file.kernels, vars(self).get("for_engine", self.for_file).kernels}
         hits, misses = map(sum, zip(*(each.cache_stats() for each in kernels), strict=True))
-        self._cache_counted = hits, misses
-        return hits - before[0], misses - before[1]
+        return hits, misses
 
 
 class Entry(NamedTuple):

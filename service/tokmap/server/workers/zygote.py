@@ -105,7 +105,7 @@ class Zygote:
         allocator.release_free()
         for model in models:
             # What was counted before the fork is the front's to report.
-            model.take_cache_counts()
+            model.cache_reported = model.cache_totals()
         while (received := socket.recv_fds(control, 1, 1))[1]:
             role = list(self._roles)[received[0][0]]
             with socket.socket(fileno=received[1][0]) as channel:
