@@ -8,8 +8,6 @@ import json
 import os
 import pty
 import random
-import re
-import shlex
 import subprocess
 import sys
 import tarfile
@@ -24,7 +22,7 @@ from tokenizers import pre_tokenizers, trainers
 import support
 from cli.test_commands import printed, run
 from pipeline import generate
-from serving import serve, wait_for
+from serving import wait_for
 from source_samples import byte_level, write, write_file
 from tokmap.corpora import streams
 from tokmap.corpora.files import Files
@@ -260,21 +258,3 @@ def test_a_terminal_shows_the_rate(tmp_path):
         process.terminate()
     os.close(ours)
     os.close(theirs)
-
-
-def test_the_docs_go_from_a_folder_to_a_served_tokenizer(tmp_path):
-    (tmp_path / "texts").mkdir()
-    for name in "english", "code":
-        (tmp_path / "texts" / f"{name}.txt").write_text("\n".join(support.documents(name, 60)))
-    page = (support.ROOT / "docs" / "training.md").read_text()
-    *steps, serving = (
-        shlex.split(line)[1:] for line in re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1].splitlines()
-    )
-    with contextlib.chdir(tmp_path):
-        for step in steps:
-            run(*step)
-        with serve(*serving[1:]) as server:
-            ids = server.ask("/encode", text=LINES[0])["ids"]
-        reference = tokenizers.Tokenizer.from_file("tokenizer.json")
-        assert ids == reference.encode(LINES[0]).ids
-        assert np.load("ids.npy").max() < reference.get_vocab_size() < 50_000

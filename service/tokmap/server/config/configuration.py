@@ -70,6 +70,8 @@ def resolve(flags: Flags, watch: Watch | None = None) -> Configuration:
         )
         for name, table in tables.items()
     }
+    if lacking := [name for name, model in models.items() if not model.source and not model.engine_url]:
+        raise InputError(f"`source` is missing in models.{lacking[0]}, which has no `engine_url` either")
     settings = _convert(shared | {"sources": sources}, Settings, watch)
     if settings.ssl_keyfile and not settings.ssl_certfile:
         raise InputError("--ssl-keyfile needs --ssl-certfile")
@@ -82,8 +84,6 @@ def _given_by_url(settings: Settings, holders: Iterable[tuple[ModelSettings, Fla
     given: dict[str, set[str]] = {}
     for model, flags in holders:
         if (url := model.engine_url) is None:
-            if isinstance(model, ConfiguredModel) and not model.source:
-                raise InputError("a model's table needs a `source`, or an `engine_url` whose model is served")
             continue
         if url in given:
             raise InputError(

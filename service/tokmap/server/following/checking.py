@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from tokmap.server.api.call import Headers
-from tokmap.server.api.native.following import Difference
+from tokmap.server.api.native.following import Disagreement
 from tokmap.server.following import results
 from tokmap.server.following.asking import Asker, CannotAsk, RunHere, with_fields
 from tokmap.server.following.link import CHECK_SECONDS, NoAnswer, at_most
@@ -54,7 +54,7 @@ def few(probes: list[Check], turn: int) -> list[Check]:
     return [*fixed, *(rest[(2 * turn + place) % len(rest)] for place in (0, 1))]
 
 
-async def run(check: Check, name: str, asker: Asker, run_here: RunHere) -> Outcome | Difference:
+async def run(check: Check, name: str, asker: Asker, run_here: RunHere) -> Outcome | Disagreement:
     """`name` is that of tokmap's model. Raises NoAnswer, or Failure if tokmap has no room for it."""
     first = await _once(check, name, asker, run_here)
     if isinstance(first, Outcome):
@@ -67,7 +67,7 @@ async def run(check: Check, name: str, asker: Asker, run_here: RunHere) -> Outco
 
 async def _once(
     check: Check, name: str, asker: Asker, run_here: RunHere
-) -> Outcome | tuple[Difference, object]:
+) -> Outcome | tuple[Disagreement, object]:
     """A difference comes with both answers."""
     body = with_fields(check.body, model=name) if check.is_probe else check.body
     has_room = at_most(_LONGEST_REPLY + _REPLY_PER_BYTE * len(body))
@@ -88,7 +88,7 @@ async def _once(
         if reply.status != 200:
             if reply.is_unsupported or reply.reason == "too_long" or not check.is_probe:
                 return Outcome.SKIPPED
-            return Difference(request=check.name, route=path, kind="refusal"), theirs
+            return Disagreement(request=check.name, route=path, kind="refusal"), theirs
         ours = results.read(path, reply.body)
         if difference := results.compare(check.name, path, ours, theirs):
             return difference, (ours, theirs)

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 
 from tokmap import engines
-from tokmap.server.api.native.following import Difference, EngineReport, State
+from tokmap.server.api.native.following import Disagreement, EngineReport, State
 from tokmap.server.failure import Failure
 from tokmap.server.following import attention, checking, learning
 from tokmap.server.following.asking import Asker, RunHere
@@ -167,10 +167,10 @@ class Follower:
         any_equal = False
         for check in checks:
             outcome = await checking.run(check, model.name, self.asker, self._run_here)
-            self._count("different" if isinstance(outcome, Difference) else outcome.value)
+            self._count("different" if isinstance(outcome, Disagreement) else outcome.value)
             if outcome is not Outcome.SKIPPED:
                 self.report.checked_at = time.time()
-            if isinstance(outcome, Difference):
+            if isinstance(outcome, Disagreement):
                 # A probe is sent again anyway, and must not take the place of a sample.
                 self._differed = self._differed if check.is_probe else check
                 self.report.difference = outcome

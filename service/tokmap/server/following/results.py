@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from tokmap.server.api.native.following import Difference
+from tokmap.server.api.native.following import Disagreement
 from tokmap.server.following.link import NoAnswer
 
 
@@ -49,8 +49,8 @@ def read(path: str, body: bytes) -> list[Result]:
     raise NoAnswer(f"its reply to {path} holds no ids")
 
 
-def compare(request: str, route: str, ours: list[Result], theirs: list[Result]) -> Difference | None:
-    found = Difference(request=request, route=route, kind="count")
+def compare(request: str, route: str, ours: list[Result], theirs: list[Result]) -> Disagreement | None:
+    found = Disagreement(request=request, route=route, kind="count")
     if len(ours) != len(theirs):
         return found
     for our, their in zip(ours, theirs, strict=True):

@@ -13,7 +13,7 @@ from tokmap.server.api.call import Call, Reply
 State = Literal["unchecked", "agrees", "differs"]
 
 
-class Difference(msgspec.Struct, kw_only=True):
+class Disagreement(msgspec.Struct, kw_only=True):
     """Where tokmap's answer and the engine's part. It holds none of a user's text."""
 
     request: Annotated[str, Meta(description="A probe's name, or `a sampled request`.")]
@@ -55,7 +55,7 @@ class EngineReport(msgspec.Struct, kw_only=True):
     version: str | None = None
     reachable: Annotated[bool, Meta(description="Whether the last check got its answers.")] = False
     checked_at: Annotated[float | None, Meta(description="The last comparison, in Unix time.")] = None
-    difference: Difference | None = None
+    difference: Disagreement | None = None
     adopted: Annotated[dict[str, Any], Meta(description="The settings taken from the engine.")] = {}
     conflicts: list[Conflict] = []
     problem: Annotated[str | None, Meta(description="What keeps tokmap from following the engine.")] = None

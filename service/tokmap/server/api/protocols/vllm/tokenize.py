@@ -75,7 +75,9 @@ class OneModelCard(ModelCard, kw_only=True):
 
     type: str = "model"
     display_name: str
-    created_at: str = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(_STARTED))
+    created_at: str = msgspec.field(
+        default_factory=lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(_STARTED))
+    )
     max_input_tokens: int | None
 
 
