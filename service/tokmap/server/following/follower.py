@@ -57,7 +57,7 @@ class Follower:
 
     def offer(self, sample: Check) -> None:
         """A request that tokmap has answered. It is compared later, if one is due."""
-        if self._wants_sample and len(sample.body) <= checking.LONGEST_SAMPLE:
+        if self._wants_sample:
             if len(self._samples) < _MOST_WAITING_SAMPLES:
                 self._samples.append(sample)
                 self._woken.set()
