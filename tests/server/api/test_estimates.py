@@ -2,36 +2,24 @@
 
 import itertools
 import json
+import multiprocessing
 import random
 import sys
-import time
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
+from typing import get_args
 
 import pytest
 
+import measuring
 import support
-from serving import SPINNING_TEMPLATE
-from tokmap.server import allocator
-from tokmap.server.api.call import Call, Headers, run
+from tokmap.server.api.native.schemas import Detail
 from tokmap.server.api.routes import ROUTES
-from tokmap.server.config.settings import Settings
-from tokmap.server.models.catalog import Catalog
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
-MODELS = ["gpt2", "bert", "t5"]
 UNITS = ["a", " ", "2 ", "\x01", "語", "\ufdfa", "🙂", "a\u0301", "word ", ".\n\n", "<|endoftext|>"]
 ANSWER = {"role": "assistant", "content": "Yes"}
-DETAILS = [
-    "tokens",
-    "offsets",
-    "type_ids",
-    "attention_mask",
-    "special_tokens_mask",
-    "overflowing",
-    "kinds",
-    "prompt",
-]
+DETAILS = get_args(Detail)
 
 
 def texts(draw):
@@ -54,7 +42,7 @@ def messages(draw):
 
 def options(draw):
     return {
-        "return": draw.sample(DETAILS, draw.choice([0, 0, 2, 8])),
+        "return": draw.sample(DETAILS, draw.choice([0, 0, 2, len(DETAILS)])),
         "truncate": draw.choice([None, None, 9]),
     }
 
@@ -72,7 +60,11 @@ def content(draw):
 
 BODIES = {
     "/encode": lambda draw: draw.choice(
-        [either(draw) | options(draw)] * 3 + [{"messages": messages(draw), "return": ["message_indices"]}]
+        [either(draw) | options(draw)] * 3
+        + [
+            {"messages": messages(draw), "return": ["message_indices"]},
+            {"words": texts(draw), "return": ["word_ids"]},
+        ]
     ),
     "/encode/batch": lambda draw: (
         {"texts": texts(draw), "pad": draw.choice([None, True, 60])} | options(draw)
@@ -112,25 +104,10 @@ BODIES = {
 
 
 @pytest.fixture(scope="module")
-def served():
-    sources = tuple(f"{name}={support.compiled(name)}" for name in MODELS)
-    settings = Settings(sources=sources, chat_template=SPINNING_TEMPLATE, max_model_len=1 << 30)
-    return settings, Catalog(settings)
-
-
-def status():
-    lines = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
-    return {words[0][:-1]: int(words[1]) * 1024 for words in lines if words[-1] == "kB"}
-
-
-def growth(route, call):
-    """The most memory that the operation held."""
-    allocator.release_free()
-    Path("/proc/self/clear_refs").write_text("5")
-    before = status()
-    run(route.operation, route.error, call)
-    after = status()
-    return after["VmHWM"] - before["VmRSS"] - (after["RssFile"] - before["RssFile"])
+def measure():
+    """In a new process, as a worker is one. Here, earlier tests leave threads, and huge pages in the heap."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        yield lambda *arguments: process.submit(measuring.measure, *arguments).result()
 
 
 def bodies(route):
@@ -138,42 +115,29 @@ def bodies(route):
         draw = random.Random(f"{route.path} {seed}")
         fields = BODIES[route.path](draw) if route.method == "POST" else {}
         yield json.dumps(
-            {"model": draw.choice(MODELS), **fields}, ensure_ascii=False, separators=(",", ":")
+            {"model": draw.choice(measuring.MODELS), **fields}, ensure_ascii=False, separators=(",", ":")
         ).encode()
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.path)
-def test_the_estimate_is_a_bound(served, route):
+def test_the_estimate_is_a_bound(measure, route):
     answered = 0
     for seed, body in enumerate(bodies(route)):
-        call, again = (
-            Call(body, Headers(query=b"model=gpt2", path_parameter="gpt2"), *served) for _ in range(2)
-        )
-        reply = run(route.operation, route.error, call)
-        answered += reply.status == 200
-        assert len(reply.body) <= call.reply, seed
-        # The first run has filled the caches, which have a budget of their own.
-        assert growth(route, again) <= call.memory, seed
+        status, estimate, cost = measure(route.path, body)
+        answered += status == 200
+        assert cost.reply <= estimate.reply, seed
+        assert cost.memory <= estimate.memory, seed
     assert answered > seed / 2
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.path)
-def test_the_estimated_seconds_are_a_bound(served, route):
-    """In the thread's own CPU time, at its best of three, so that a busy machine cannot fail it."""
+def test_the_estimated_seconds_are_a_bound(measure, route):
     for seed, body in enumerate(itertools.islice(bodies(route), 30)):
-        laps = []
-        for _ in range(3):
-            call, started = (
-                Call(body, Headers(query=b"model=gpt2", path_parameter="gpt2"), *served),
-                time.thread_time(),
-            )
-            run(route.operation, route.error, call)
-            laps.append(time.thread_time() - started)
-        assert min(laps) <= call.seconds + 1e-3, seed
+        _, estimate, cost = measure(route.path, body, 3)
+        assert cost.seconds <= estimate.seconds + 1e-3, seed
 
 
-def test_the_measure_sees_memory(served):
-    (route,) = (each for each in ROUTES if each.path == "/encode")
+def test_the_measure_sees_memory(measure):
     body = json.dumps({"model": "gpt2", "text": "2 " * 100_000, "return": DETAILS}).encode()
-    assert growth(route, Call(body, Headers(), *served)) > 4 << 20
+    assert measure("/encode", body)[2].memory > 4 << 20
