@@ -87,6 +87,7 @@ cdef class JsonReader:
     cdef const u8* end
     cdef size_t values_left
     cdef JsonBuffers buffers
+    cdef str unread, undecoded
 
     def __cinit__(self):
         self.buffers = take_buffers()
@@ -112,7 +113,7 @@ cdef class JsonReader:
         if self.takes(c'"'):
             return self.string()
         if self.takes(c"{"):
-            return self.members(depth + 1, None)
+            return self.members(depth + 1)
         if self.takes(c"["):
             return self.items(depth + 1)
         if first == c"-" or c"0" <= first <= c"9":
@@ -125,7 +126,7 @@ cdef class JsonReader:
         self.at += 4
         return True if first == c"t" else None
 
-    cdef dict members(self, int depth, str unread):
+    cdef dict members(self, int depth):
         cdef dict members = {}
         if self.takes(c"}"):
             return members
@@ -133,11 +134,14 @@ cdef class JsonReader:
             key = self.string()
             if not self.takes(c":"):
                 break
-            if unread is not None and key == unread:
-                # An earlier list of this name would never be checked.
-                if key in members:
-                    break
-                members[key] = self.unread_list() if self.next_byte() == c"[" else self.value(depth)
+            if depth == 1 and key in members:
+                # An earlier value that stays bytes would never be checked.
+                break
+            if depth == 1 and self.next_byte() == c"[" and key == self.unread:
+                members[key] = self.unread_list()
+            elif depth == 1 and key == self.undecoded and self.takes(c'"'):
+                text = self.unescaped(simd.find_in_set(self.at, self.end - self.at, NEEDS_ESCAPE))
+                members[key] = PyBytes_FromStringAndSize(<const char*>text.data, text.size)
             else:
                 members[key] = self.value(depth)
             if self.takes(c"}"):
@@ -206,15 +210,21 @@ cdef class JsonReader:
     cdef str string(self):
         """From after the opening quote."""
         cdef const u8* at = self.at
-        cdef size_t size = 0, run = simd.find_in_set(at, self.end - at, NEEDS_ESCAPE)
-        cdef u32 char = 0
-        cdef u8* out
+        cdef size_t run = simd.find_in_set(at, self.end - at, NEEDS_ESCAPE)
         if run < SHORT_STRING and at[run] == c'"':
             self.at = at + run + 1
             word = <str>usual_words[word_slot(at, run)] if run else ""
             if word is not None and <size_t>len(word) == run and memcmp(chars_of(word).data, at, run) == 0:
                 return word
             return decode_utf8(Text(at, run, NULL), NULL)
+        return to_str(self.unescaped(run), NULL, &self.buffers.chars)
+
+    cdef Text unescaped(self, size_t run) except *:
+        """The rest of a string, whose first `run` bytes stand for themselves."""
+        cdef const u8* at = self.at
+        cdef size_t size = 0
+        cdef u32 char = 0
+        cdef u8* out
         while True:
             out = <u8*>reserve(&self.buffers.text, size + run + 4)
             copy_chunks(out + size, at, run)
@@ -231,13 +241,17 @@ cdef class JsonReader:
         if at[0] != c'"':
             raise Unusual
         self.at = at + 1
-        return to_str(Text(out, size, NULL), NULL, &self.buffers.chars)
+        return Text(out, size, NULL)
 
 
-def read_json_object(source, size_t most_values, str unread=None):
-    """A dict from bytes or a str. If its member `unread` is a list, that stays bytes, and is not checked."""
+def read_json_object(source, size_t most_values, str unread=None, str undecoded=None):
+    """A dict from bytes or a str. Two of its members may stay bytes, which are not checked.
+
+    Those are the list that is named `unread`, as JSON, and the string that is named `undecoded`, as UTF-8.
+    """
     cdef JsonReader reader = JsonReader.__new__(JsonReader)
     cdef Text text
+    reader.unread, reader.undecoded = unread, undecoded
     try:
         if type(source) is str:
             to_utf8(chars_of(source), &reader.buffers.source, &text)
@@ -249,7 +263,7 @@ def read_json_object(source, size_t most_values, str unread=None):
         reader.buffers.source.data[text.size] = 0
         if not reader.takes(c"{"):
             return None
-        members = reader.members(1, unread)
+        members = reader.members(1)
     except ValueError:
         return None
     reader.next_byte()

@@ -76,20 +76,10 @@ def spans_size(list spans not None):
 
 
 @cython.final
-cdef class JsonText:
-    """A text as the bytes of a JSON string, quotes included. Only its escapes and its UTF-8 are checked."""
-
-    cdef readonly object literal
-
-    def __cinit__(self, literal):
-        self.literal = literal
-
-
-@cython.final
 cdef class Kernels:
     """A tokenizer over a mapped file. Safe to call from many threads.
 
-    A text is a str, a list of spans, a tuple of words, a JsonText or a buffer of UTF-8.
+    A text is a str, a list of spans, a tuple of words or a buffer of UTF-8.
     `limit` keeps only a text's first tokens, or with `keep_last` its last.
     """
 
@@ -238,10 +228,8 @@ cdef class Kernels:
                 encode_spans(&job, tuple(<list>text))
             elif type(text) is tuple:
                 encode_split(&job, tuple([exact_string(word) for word in <tuple>text]))
-            elif type(text) is JsonText:
-                encode_bytes(&job, (<JsonText>text).literal, True)
             else:
-                encode_bytes(&job, text, False)
+                encode_bytes(&job, text)
             self.close_template(&job.output, template)
             return self.result(&job.output, wanted)
         finally:

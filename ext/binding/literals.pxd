@@ -1,6 +1,6 @@
-# Texts that arrive as bytes: UTF-8, or a JSON string as it stands in a request.
+# Texts that arrive as bytes: UTF-8, and the escapes of JSON's strings.
 
-from libc.string cimport memchr, memcpy
+from libc.string cimport memcpy
 
 from core.buffers cimport MAX_TEXT_BYTES, Buffer, reserve
 from core.errors cimport refuse_text
@@ -8,7 +8,7 @@ from core.tables cimport HIGH_BITS
 from core.text cimport Text, check_char, is_continuation
 from core.types cimport u8, u32
 from decode.steps cimport hex_digit
-from simd.simd cimport load64, lowest_bit, write_char
+from simd.simd cimport load64, lowest_bit
 
 
 cdef inline int check_utf8(Text text) except -1 nogil:
@@ -62,30 +62,10 @@ cdef inline size_t read_escape(const u8* escape, const u8* end, u32* char) excep
     return 12
 
 
-cdef inline u8* unescape(Text literal, u8* out) except NULL nogil:
-    if literal.size < 2 or literal.data[0] != c'"' or literal.data[literal.size - 1] != c'"':
-        refuse_text("the text is not a JSON string")
-    cdef const u8* at = literal.data + 1
-    cdef const u8* end = literal.data + literal.size - 1
-    cdef const u8* escape
-    cdef u32 char = 0
-    while at < end:
-        if at[0] == c"\\":
-            at += read_escape(at, end, &char)
-            out += write_char(out, char)
-        else:
-            escape = <const u8*>memchr(at, c"\\", end - at)
-            escape = end if escape == NULL else escape
-            memcpy(out, at, escape - at)
-            out, at = out + (escape - at), escape
-    return out
-
-
-cdef inline int read_bytes(Text source, bint is_json, Buffer* buffer, Text* text) except -1 nogil:
+cdef inline int read_bytes(Text source, Buffer* buffer, Text* text) except -1 nogil:
     if source.size >= MAX_TEXT_BYTES:
         refuse_text("the text is longer than 2 GiB")
-    cdef u8* start = <u8*>reserve(buffer, source.size)
-    cdef u8* end = unescape(source, start) if is_json else <u8*>memcpy(start, source.data, source.size) + source.size
-    end[0] = 0
-    text[0] = Text(start, end - start, NULL)
+    cdef u8* start = <u8*>memcpy(reserve(buffer, source.size), source.data, source.size)
+    start[source.size] = 0
+    text[0] = Text(start, source.size, NULL)
     return check_utf8(text[0])

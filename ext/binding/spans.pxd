@@ -28,13 +28,13 @@ cdef inline int encode_string(Job* job, str text) except -1:
     return 0
 
 
-cdef inline int encode_bytes(Job* job, source, bint is_json) except -1:
+cdef inline int encode_bytes(Job* job, source) except -1:
     cdef Py_buffer view
     cdef Text input
     PyObject_GetBuffer(source, &view, PyBUF_SIMPLE)
     try:
         with nogil:
-            read_bytes(Text(<const u8*>view.buf, view.len, NULL), is_json, &job.buffers.input.data, &input)
+            read_bytes(Text(<const u8*>view.buf, view.len, NULL), &job.buffers.input.data, &input)
             encode_input(job, input, 0, count_chars(input) if job.output.wants_offsets else 0)
     finally:
         PyBuffer_Release(&view)

@@ -48,6 +48,8 @@ def test_any_usual_document_is_read_and_written(value, escapes, indent):
     assert repr(read_json_object(text, PLENTY)) == repr(json.loads(text))
     fields = read_json_object(text.encode(), PLENTY, "tools")
     assert repr([fields["a"]]) == repr(json.loads(fields["tools"])) == repr([value])
+    undecoded = read_json_object(text, PLENTY, None, "a")["a"]
+    assert repr(undecoded) == repr(value.encode() if type(value) is str else value)
     assert write_json(value, PLENTY) == json.dumps(value, ensure_ascii=False)
 
 

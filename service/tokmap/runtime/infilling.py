@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import orjson
-
 from tokmap import _kernels
 from tokmap.chat.renderer import Prompt, Text
 from tokmap.errors import InputError, UnsupportedError
@@ -50,9 +48,6 @@ def _as_string(text: Any) -> str | None:
     if isinstance(text, list):
         return "".join(text) if all(isinstance(span, str) for span in text) else None
     try:
-        if isinstance(text, _kernels.JsonText):
-            value = orjson.loads(memoryview(text.literal))
-            return value if isinstance(value, str) else None
         return str(text, "utf-8")
     except (TypeError, ValueError):
         return None

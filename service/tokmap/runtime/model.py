@@ -140,7 +140,7 @@ class CompiledModel:
 
     def encode(
         self,
-        text: "str | Prompt | _kernels.JsonText",
+        text: "str | bytes | Prompt",
         add_special_tokens: bool = True,
         parse_special_tokens: bool = True,
     ) -> Ids:

@@ -1,14 +1,11 @@
 """CodeLlama's <FILL_ME>, against its class in transformers."""
 
-import json
-
 import pytest
 from transformers import AutoTokenizer
 
 import support
 import tokmap
 from source_samples import opened, write
-from tokmap import _kernels
 
 TEXTS = [
     "def f(x):\n    <FILL_ME>\n    return x",
@@ -54,9 +51,7 @@ def test_the_engine_fills_in_and_the_file_does_not(adds, model, fresh_reference)
     for text, ids in zip(TEXTS, expected, strict=True):
         assert engine.encode(text, adds).tolist() == engine.encode_full(text, adds).ids.tolist() == ids
         assert engine.count(text, adds) == len(engine.encode_full(text, adds).offsets) == len(ids)
-        assert (
-            model.engine_pipeline.encode(_kernels.JsonText(json.dumps(text).encode()), adds).tolist() == ids
-        )
+        assert model.engine_pipeline.encode(text.encode(), adds).tolist() == ids
         assert (
             model.encode(text, adds).tolist()
             == support.reference("mistral_v1").encode(text, None, False, adds).ids

@@ -5,7 +5,7 @@ The kernels read the text straight from the body's bytes, so no Python string is
 
 import msgspec
 
-from tokmap._kernels import JsonText, ids_to_json
+from tokmap._kernels import ids_to_json, read_json_object
 from tokmap.errors import InputError
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import encoding
@@ -16,13 +16,10 @@ _LONGEST_BODY = 128 << 10
 
 
 class _SimpleText(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    text: msgspec.Raw
+    text: bytes
     model: str | None = None
     add_special_tokens: bool = True
     parse_special_tokens: bool = True
-
-
-_read = msgspec.json.Decoder(_SimpleText).decode
 
 
 def encode(call: Call) -> Reply:
@@ -30,14 +27,12 @@ def encode(call: Call) -> Reply:
     if len(body) > _LONGEST_BODY or headers.plain_text or headers.wants_binary:
         return encoding.encode_one(call)
     try:
-        request = _read(body)
+        request = msgspec.convert(read_json_object(body, 4, None, "text"), _SimpleText)
         compiled = call.model(request.model).for_file
         call.expect_encoding(compiled, len(body))
-        ids = compiled.encode(
-            JsonText(request.text), request.add_special_tokens, request.parse_special_tokens
-        )
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError, Failure):
+        ids = compiled.encode(request.text, request.add_special_tokens, request.parse_special_tokens)
+    except (msgspec.ValidationError, InputError, Failure):
         # The general way finds the first fault, and words it.
         call.model_name = ""
         return encoding.encode_one(call)
-    return Reply(b'{"ids":%b,"count":%d}' % (ids_to_json(ids), len(ids)), len(ids))
+    return Reply(ids_to_json(ids, b'{"ids":', b',"count":%d}' % len(ids)), len(ids))
