@@ -1,6 +1,6 @@
 """Sends ever-new text while children are killed, checks every answer, and watches the server's memory.
 
-    python -m loadtests.soak DATA [--minutes 10] [--seconds-between-kills 5]
+    python -m loadtests.soak DATA [--minutes 10] [--seconds-between-kills 5] [--tls]
 
 For the first half of the run, workers, deputies and the zygote are killed in turn. In the second they live
 on, so that a leak in them shows. Meanwhile wrk keeps the deputies busy, over connections that are kept and
@@ -109,12 +109,14 @@ class Soak:
         return json.loads(servers.post(self._caller.connection, path, servers.json_body(**fields)))
 
 
-def main(data: Path, minutes: float, seconds_between_kills: float) -> bool:
+def main(data: Path, minutes: float, seconds_between_kills: float, tls: bool) -> bool:
     source = data / "tokenizers" / "llama3.json"
     words = " ".join(servers.documents(data, "english")[:500]).split()
     with contextlib.ExitStack() as stack:
         model = stack.enter_context(servers.compiled(source))
-        server = stack.enter_context(servers.running(servers.tokmap_serve(model, "--workers", 2)))
+        flag, trust = stack.enter_context(servers.certificate()) if tls else ("--host=127.0.0.1", None)
+        command = servers.tokmap_serve(model, "--workers", 2, flag)
+        server = stack.enter_context(servers.running(command, trust=trust))
         soak = Soak(server, tokenizers.Tokenizer.from_file(str(source)), words)
         threads = stack.enter_context(ThreadPoolExecutor(CALLERS + 2))
         stack.callback(soak.stop.set)
@@ -150,4 +152,5 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--seconds-between-kills", type=float, default=5)
+    parser.add_argument("--tls", action="store_true")
     sys.exit(0 if main(**vars(parser.parse_args())) else "Memory grew.")

@@ -7,6 +7,7 @@ import os
 import random
 import re
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 COMMAND = [sys.executable, "-m", "tokmap", "serve"]
@@ -33,6 +35,7 @@ class Server:
     def __init__(self, process, log_path, **client_options):
         self.process = process
         self._log_path = log_path
+        self.trust = client_options.get("verify")
         self.url = wait_for(self._address, 180)
         self._uds = self.url.partition("unix:")[2]
         if self._uds:
@@ -65,13 +68,17 @@ class Server:
             if sample.name == name and labels.items() <= sample.labels.items()
         )
 
-    def send(self, data=b""):
-        """A raw connection on which `data` has been sent."""
+    def send(self, data=b"", *, plain=False):
+        """A raw connection on which `data` has been sent. It has TLS if the server has, unless `plain`."""
         if self._uds:
             (connection := socket.socket(socket.AF_UNIX)).connect(self._uds)
             connection.settimeout(60)
         else:
             connection = socket.create_connection(("127.0.0.1", self.client.base_url.port), timeout=60)
+        if self.trust and not plain:
+            connection = self.trust.wrap_socket(
+                connection, server_hostname="127.0.0.1", suppress_ragged_eofs=False
+            )
         connection.sendall(data)
         return connection
 
@@ -115,6 +122,16 @@ def serve(*arguments, env=None, preexec_fn=None, prefix=(), **client_options):
         finally:
             process.kill()
             process.wait()
+
+
+def certificate(folder):
+    """The flags that turn TLS on, and the options for a client that trusts the server."""
+    authority, trust = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trust)
+    issued = authority.issue_cert("127.0.0.1")
+    issued.cert_chain_pems[0].write_to_path(folder / "cert")
+    issued.private_key_pem.write_to_path(folder / "key")
+    return ["--ssl-certfile", folder / "cert", "--ssl-keyfile", folder / "key"], {"verify": trust}
 
 
 # A chat whose first message is "spin" never ends.

@@ -9,10 +9,9 @@ import subprocess
 import httpx
 import psutil
 import pytest
-import trustme
 
 import support
-from serving import COMMAND, read_reply, request_bytes, serve, text
+from serving import COMMAND, certificate, read_reply, request_bytes, serve, text
 
 HI = request_bytes("/count", {"text": "Hi"})
 
@@ -70,15 +69,8 @@ def test_a_live_servers_unix_socket_is_not_taken(gpt2, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def secure(gpt2, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tls")
-    authority, trust = trustme.CA(), ssl.create_default_context()
-    authority.configure_trust(trust)
-    certificate = authority.issue_cert("127.0.0.1")
-    certificate.cert_chain_pems[0].write_to_path(folder / "cert")
-    certificate.private_key_pem.write_to_path(folder / "key")
-    flags = ["--ssl-certfile", folder / "cert", "--ssl-keyfile", folder / "key"]
-    with serve(gpt2, *flags, verify=trust) as server:
-        server.trust = trust
+    flags, options = certificate(tmp_path_factory.mktemp("tls"))
+    with serve(gpt2, *flags, **options) as server:
         yield server
         assert "Traceback" not in server.log()
 
@@ -92,17 +84,15 @@ def test_tls(secure, ids_of, size):
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 def test_tls_takes_a_pipeline_and_ends_cleanly(secure, version):
     secure.trust.maximum_version = version
-    with secure.trust.wrap_socket(
-        secure.send(), server_hostname="127.0.0.1", suppress_ragged_eofs=False
-    ) as client:
+    with secure.send() as client:
         client.sendall(HI * 500 + request_bytes("/count", {"text": "Hi"}, "Connection: close"))
         assert client.makefile("rb").read().count(b'{"count":1}') == 501
 
 
 def test_a_failed_handshake_harms_no_one(secure):
-    with secure.send(HI) as plain, contextlib.suppress(ConnectionResetError):
+    with secure.send(HI, plain=True) as plain, contextlib.suppress(ConnectionResetError):
         assert b"HTTP" not in plain.makefile("rb").read()
-    with secure.send(b"\x16\x03\x01\x02") as unfinished:
+    with secure.send(b"\x16\x03\x01\x02", plain=True) as unfinished:
         unfinished.shutdown(socket.SHUT_WR)
         assert unfinished.recv(1) == b""
     with pytest.raises(httpx.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):

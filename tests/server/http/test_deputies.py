@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -15,7 +16,7 @@ import psutil
 import pytest
 
 import support
-from serving import SPINNING_TEMPLATE, read_reply, request_bytes, serve, text, wait_for
+from serving import SPINNING_TEMPLATE, certificate, read_reply, request_bytes, serve, text, wait_for
 from tokmap._kernels import Receipt
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="deputies need Linux")
@@ -31,10 +32,14 @@ def busy(gpt2, tmp_path, tmp_path_factory, request):
     )
     env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     flags = ["--workers", 2, "--api-key", "k", "--chat-template", SPINNING_TEMPLATE, "--drain-delay", 0]
-    if getattr(request, "param", "") == "unix":
+    kind, options = getattr(request, "param", "tcp"), {}
+    if kind == "unix":
         flags += ["--uds", tmp_path_factory.mktemp("s") / "s"]
+    elif kind == "tls":
+        more, options = certificate(tmp_path)
+        flags += [*more, "--access-log"]
     with (
-        serve(shutil.copy(gpt2, tmp_path / "m.tok"), *flags, env=env) as server,
+        serve(shutil.copy(gpt2, tmp_path / "m.tok"), *flags, env=env, **options) as server,
         contextlib.ExitStack() as stack,
     ):
         server.connections = [stack.enter_context(server.send()) for _ in range(4)]
@@ -48,9 +53,9 @@ def deputies(server):
 
 
 def holders(server):
-    """The deputies that have a client's connection. Only their sockets have an address."""
+    """The deputies that have a client's connection, besides their socket to the front."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        return [each for each in deputies(server) if any(held.laddr for held in each.net_connections("all"))]
+        return [each for each in deputies(server) if len(each.net_connections("all")) > 1]
     return []
 
 
@@ -62,6 +67,7 @@ def ask_all(server, expected=1):
     return True
 
 
+@pytest.mark.parametrize("busy", ["tcp", "tls"], indirect=True)
 def test_any_request_on_a_lent_connection_is_answered_and_counted_once(busy, ids_of):
     rng = random.Random(0)
     for _ in range(60):
@@ -99,7 +105,7 @@ def test_any_request_on_a_lent_connection_is_answered_and_counted_once(busy, ids
     assert busy.metric("tokmap_lanes") == 2
 
 
-@pytest.mark.parametrize("busy", ["tcp", "unix"], indirect=True)
+@pytest.mark.parametrize("busy", ["tcp", "unix", "tls"], indirect=True)
 def test_no_request_is_lost_or_answered_twice_when_a_child_dies(busy):
     stop = threading.Event()
 
@@ -190,6 +196,51 @@ def test_a_client_that_does_not_read_or_sends_odd_heads_harms_no_deputy(busy):
     assert pids <= {deputy.pid for deputy in deputies(busy)}
 
 
+@pytest.mark.parametrize("busy", ["tls"], indirect=True)
+def test_a_lent_tls_connection_keeps_its_order_its_peer_and_no_files(busy):
+    def tunnels():
+        """Both ends of each. The front has one more Unix socket for each child."""
+        front = psutil.Process(busy.process.pid)
+        return len(front.net_connections("unix")) - len(front.children(recursive=True))
+
+    def lent_connection():
+        def is_lent():
+            connection.sendall(request_bytes("/count", {"text": "Hi"}, KEY))
+            return read_reply(connection)[0] == 200 and holders(busy)
+
+        wait_for(lambda: not holders(busy))
+        connection = busy.send()
+        wait_for(is_lent)
+        return connection
+
+    lent = tunnels()
+    for connection in busy.connections:
+        connection.close()
+    for _ in range(12):
+        lent_connection().close()
+    with lent_connection() as refused:
+        refused.sendall(request_bytes("/count", {"text": 1}, KEY))
+        assert read_reply(refused)[0] == 400
+    assert "peer=127.0.0.1" in wait_for(lambda: busy.log().partition("status=400")[2]).splitlines()[0]
+    assert busy.metric("tokmap_requests_total", status="400") == 1
+    # Each request is sent once the last has been counted, and no reply is read until all have been sent.
+    with lent_connection() as slow:
+        counts = range(60_000, 60_012)
+        for sent, count in enumerate(counts, 1):
+            slow.sendall(request_bytes("/encode", {"text": " a" * count}, KEY))
+            with contextlib.suppress(AssertionError):
+                wait_for(lambda sent=sent: busy.log().count("route=/encode") == sent, 0.2)
+        slow.sendall(request_bytes("/count", {"text": "Hi"}, KEY, "Connection: close"))
+        replies = slow.makefile("rb").read()
+    assert re.findall(rb'"count":(\d+)', replies) == [b"%d" % count for count in [*counts, 1]]
+    assert replies.count(b"257,") + replies.count(b"257]") == sum(counts)
+    with lent_connection() as gone:
+        gone.sendall(request_bytes("/count", {"text": "Hi"}, KEY)[:-3])
+    wait_for(lambda: tunnels() <= lent)
+    assert "Traceback" not in busy.log()
+
+
+@pytest.mark.parametrize("busy", ["tcp", "tls"], indirect=True)
 def test_a_reload_and_a_shutdown_reach_the_deputies(busy, tmp_path):
     shutil.copy(support.compiled("bert"), tmp_path / "new").rename(tmp_path / "m.tok")
     old = deputies(busy)

@@ -16,7 +16,7 @@ import signal
 import socket
 import sys
 from time import monotonic, process_time
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 import msgspec
 
@@ -26,7 +26,7 @@ from tokmap.server.dispatch.dispatcher import INLINE_SHARE
 from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.workers import wire
-from tokmap.server.workers.loans import ORDER, RECEIPT_BYTES, Ending, Note
+from tokmap.server.workers.loans import FILES_PER_LOAN, ORDER, RECEIPT_BYTES, Ending, Note
 from tokmap.server.workers.pool import Pool
 from tokmap.server.workers.zygote import Zygote
 
@@ -56,7 +56,7 @@ class _Deputy:
             self.receipt = Receipt(mmap.mmap(file.fileno(), 0))
             self.channel = zygote.fork("deputy")
             self.channel.setblocking(False)
-            self.order(0, file.fileno())
+            self.order(0, file)
         self.frames = wire.Frames()
         # Zero until it has started.
         self.pid = 0
@@ -70,9 +70,9 @@ class _Deputy:
         # What a request has lately cost it. Until that is known, it is taken to be much.
         self.request_seconds = _FIRST_REQUEST_SECONDS
 
-    def order(self, number: int, *descriptors: int) -> bool:
+    def order(self, number: int, *files: Lendable | BinaryIO) -> bool:
         try:
-            socket.send_fds(self.channel, [ORDER.pack(number)], descriptors)
+            socket.send_fds(self.channel, [ORDER.pack(number)], [each.fileno() for each in files])
         except OSError:
             return False
         return True
@@ -93,9 +93,8 @@ class Deputies:
         self._zygote, self._pool, self._tally = zygote, pool, tally
         self._loop = asyncio.get_running_loop()
         self._most = settings.workers if sys.platform == "linux" and settings.inline_below else 0
-        # A connection on loan cannot be shed, so most of the open files are left for those that can.
-        most_loans = min(settings.max_queue_requests * INLINE_SHARE, processes.most_descriptors() // 4)
-        self._most_loans = most_loans // settings.workers
+        by_files = processes.most_descriptors() // FILES_PER_LOAN
+        self._most_loans = min(settings.max_queue_requests * INLINE_SHARE, by_files) // settings.workers
         self._longest_wait = min(0.1, settings.max_queue_wait / 4)
         self._all: list[_Deputy] = []
         # Those that take connections now.
@@ -121,7 +120,7 @@ class Deputies:
         longest_wait = _PROBE_SECONDS if may_be_probe else self._longest_wait
         if len(chosen.loans) * chosen.request_seconds > longest_wait:
             return False
-        if len(chosen.loans) >= self._most_loans or not chosen.order(number, connection.fileno()):
+        if len(chosen.loans) >= self._most_loans or not chosen.order(number, connection):
             return False
         chosen.loans[number] = connection
         return True

@@ -102,10 +102,10 @@ class Exchange(ABC):
         # The probes and the pages are not counted.
         if route or 400 <= reply.status <= 500:
             path = route.path if route else UNMATCHED
-            self._tally.count_request(path, reply, self._received, sent, now - self._arrived)
             settings = self._served.settings
             if settings.access_log or reply.status in journal.FAULTS or settings.log_level == "debug":
                 self._log(path, reply, now)
+            self._tally.count_request(path, reply, self._received, sent, now - self._arrived)
 
     def _log(self, path: str, reply: Reply, now: float) -> None:
         head = self.head

@@ -15,6 +15,8 @@ from tokmap.server.metrics.tally import Tally
 from tokmap.server.workers.worker import SMALL_REPLY_BYTES
 
 MAX_BODY_BYTES = 1 << 20
+# A connection on loan cannot be shed, so there is one at most for this many of the front's files.
+FILES_PER_LOAN = 16
 # From the front. Above zero, the number of a loan, whose descriptor comes with it. Otherwise a call for a
 # report, and for that many connections back. The very first order brings the Receipt's file instead.
 ORDER = struct.Struct("=q")

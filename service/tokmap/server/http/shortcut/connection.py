@@ -46,8 +46,7 @@ IDLE, HEAD, BODY, RUNNING, SENDING, DROPPING, PIPELINED, LENT = State
 class Connection(asyncio.Protocol):
     """The short cut's `Client`, for each of its exchanges in turn."""
 
-    _may_be_lent = True
-    # Up to this many bytes may wait for the end of the loop's turn. A lent connection must have none.
+    # Up to this many bytes may wait for the end of the loop's turn. A socket that is lent must have none.
     _write_behind = 1
 
     def __init__(self, front: Front) -> None:
@@ -278,14 +277,9 @@ class Connection(asyncio.Protocol):
             # One request for each turn of the loop, so that a pipeline holds up no one.
             self._enter(PIPELINED, math.inf)
             self._front.loop.call_soon(self._start_request)
-        elif (
-            self._may_be_lent
-            and self._streak >= self._streak_needed
-            and self._front.service.deputies.lend(self)
-        ):
+        elif self._streak >= self._streak_needed and self._lend():
             self._streak = 0
             self._enter(LENT, math.inf)
-            self._pause()
         else:
             self._enter(IDLE, self._settings.keep_alive)
             self._resume()
@@ -321,7 +315,12 @@ class Connection(asyncio.Protocol):
         if self._wakes and not self._wakes.done():
             self._wakes.set_result(None)
 
-    # The transport. TLS replaces the first two.
+    # The transport. TLS replaces the first three.
+
+    def _lend(self) -> bool:
+        if is_lent := self._front.service.deputies.lend(self):
+            self._pause()
+        return is_lent
 
     def _write(self, chunks: Chunks) -> None:
         if not self._transport.is_closing():

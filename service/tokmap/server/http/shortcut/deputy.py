@@ -87,9 +87,10 @@ class _DeputyExchange(Exchange):
         self.content = answer.reply.body
 
     def _peer(self) -> object:
-        with contextlib.suppress(OSError):
-            return self.loan.socket.getpeername()
-        return None
+        """Only the front knows who is behind a tunnel."""
+        if self._served.settings.ssl_certfile:
+            raise Exceeded
+        return self.loan.socket.getpeername()
 
 
 def work(channel: socket.socket, served: Served) -> None:
@@ -102,7 +103,8 @@ class _Deputy:
         settings, shares = served.settings, served.snapshot.shares
         self._channel, self._served, self._tally = channel, served, Tally()
         self._receipt = Receipt(mmap.mmap(socket.recv_fds(channel, ORDER.size, 1)[1][0], 0))
-        self._longest = min(_UNIX_BYTES if settings.uds else MAX_BODY_BYTES, settings.max_body_bytes)
+        is_unix = settings.uds or settings.ssl_certfile
+        self._longest = min(_UNIX_BYTES if is_unix else MAX_BODY_BYTES, settings.max_body_bytes)
         self._peeked_bytes = self._longest + framing.MAX_HEAD_BYTES + 1
         # Past this, the rest of a turn's requests go to the front, which queues or refuses them.
         self._turn_seconds = min(0.25, settings.max_queue_wait / 4)

@@ -154,7 +154,7 @@ class _ChunkedBody:
 def reply_head(answer: Answer, request_id: bytes, closes: bool) -> bytes:
     """If the answer has a `rest`, one of its headers or the connection's end must say where that ends."""
     reply = answer.reply
-    start = _start(reply.status, reply.content_type, closes, time.time() // 1)
+    start = _start(reply.status, reply.content_type, closes, int(time.time()))
     for header in answer.headers:
         start += b"%b: %b\r\n" % header
     if answer.rest:
@@ -163,6 +163,6 @@ def reply_head(answer: Answer, request_id: bytes, closes: bool) -> bytes:
 
 
 @functools.lru_cache(32)
-def _start(status: int, content_type: bytes, closes: bool, now: float) -> bytes:
+def _start(status: int, content_type: bytes, closes: bool, now: int) -> bytes:
     lines = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ndate: {format_date_time(now)}\r\n".encode()
     return lines + b"content-type: %b\r\n" % content_type + b"connection: close\r\n" * closes

@@ -9,6 +9,7 @@ from typing import Protocol
 from tokmap.server.metrics import processes
 from tokmap.server.service import Service
 from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.loans import FILES_PER_LOAN
 
 log = logging.getLogger("tokmap")
 
@@ -43,6 +44,8 @@ class Front:
         self._limit = processes.most_descriptors()
         own = _OWN_FILES + _FILES_PER_WORKER * service.served.settings.workers
         own += _FILES_PER_MODEL * len(list(service.served.snapshot.models))
+        # A TLS connection on loan has a tunnel, with two ends.
+        own += 2 * self._limit // FILES_PER_LOAN if service.served.settings.ssl_certfile else 0
         self._most = max(self._limit - own - _SLACK, self._limit // 2)
         self._warns_at = 0.0
 

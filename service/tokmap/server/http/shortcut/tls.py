@@ -1,7 +1,7 @@
 """A connection with TLS.
 
-A session would die with the process that holds it, so it stays in the front and is never lent. The other
-cores do its handshake, on threads, and its tokenizing, in the workers.
+A session would die with the process that holds it, so it stays in the front, which encrypts and decrypts. Its
+handshake runs on a thread, and under load a deputy answers its requests through a `Tunnel`.
 """
 
 import asyncio
@@ -12,6 +12,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from tokmap.server.config.settings import Settings
 from tokmap.server.http.shortcut.connection import Connection
 from tokmap.server.http.shortcut.front import Front
+from tokmap.server.http.shortcut.tunnel import Tunnel
+from tokmap.server.workers.loans import Ending
 from tokmap.server.workers.wire import Chunks
 
 _RECORD_BYTES = 16 << 10
@@ -36,7 +38,6 @@ def threads(settings: Settings) -> Executor:
 
 
 class TlsConnection(Connection):
-    _may_be_lent = False
     # Small replies go out together, so the CPU's caches hold the interpreter for a run of requests.
     _write_behind = _RECORD_BYTES
 
@@ -45,6 +46,27 @@ class TlsConnection(Connection):
         self._handshakes, self._is_secure = handshakes, False
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
+        self._tunnel: Tunnel | None = None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self._tunnel:
+            self._tunnel.end_input()
+
+    def eof_received(self) -> bool:
+        if self._tunnel and not self._reader.unread:
+            self._tunnel.end_input()
+        return super().eof_received()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        if self._tunnel:
+            self._tunnel.pause_replies()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._tunnel:
+            self._tunnel.resume_replies()
 
     def data_received(self, data: bytes) -> None:
         if self._is_secure:
@@ -89,13 +111,29 @@ class TlsConnection(Connection):
             except ssl.SSLError:
                 self.abort()
                 return
-        if plain := b"".join(records):
+        passes = self._tunnel and not self._reader.unread
+        if plain := self._tunnel.send(records) if self._tunnel and passes else b"".join(records):
             super().data_received(plain)
         if has_ended:
             self.eof_received()
 
+    def _lend(self) -> bool:
+        tunnel = Tunnel(self._encrypt, self._end_loan)
+        if not self._front.service.deputies.lend(tunnel):
+            return False
+        self._tunnel = tunnel
+        tunnel.resume_replies()
+        self._resume()
+        return True
+
+    def _end_loan(self, ending: Ending, unsent: bytes, unread: bytes) -> None:
+        self._tunnel, self._reader.unread = None, unread + self._reader.unread
+        self.take_back(ending, unsent)
+
     def _write(self, chunks: Chunks) -> None:
-        plain = memoryview(b"".join(chunks))
+        self._encrypt(memoryview(b"".join(chunks)))
+
+    def _encrypt(self, plain: memoryview) -> None:
         encrypted: Chunks = []
         try:
             while plain:
