@@ -59,11 +59,10 @@ def test_a_runaway_template_is_stopped_and_delays_no_one(gpt2, ids_of):
         assert server.ask("/encode", text="Hi")["ids"] == ids_of("Hi")
 
 
-def test_jobs_sent_behind_a_runaway_do_not_share_its_fate(gpt2, ids_of):
+def test_jobs_queued_behind_a_runaway_do_not_share_its_fate(gpt2, ids_of):
     texts = [text(50, seed) for seed in range(200)]
     requests = [request_bytes("/encode", {"text": each}) for each in texts]
     with serve(gpt2, "--inline-below", 0, "--chat-template", SPINNING_TEMPLATE) as server:
-        # Behind a long queue, a worker is sent many jobs at once.
         server.process.send_signal(signal.SIGSTOP)
         before = [server.send(request) for request in requests[:5]]
         spinning = server.send(request_bytes("/encode", SPIN))

@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 from time import monotonic
 
 from tokmap.server.failure import Failure, Overdue, Rejected
@@ -22,8 +20,8 @@ log = logging.getLogger("tokmap")
 
 # A small job that has run this long is treated as a large one.
 _SLOW_SECONDS = 0.1
-# Behind a queue a worker is sent up to this much work ahead, so that it need not wait for a busy front.
-_BUNDLE_SECONDS = 0.025
+# A job that ran for less could have been a deputy's.
+_SHORT_SECONDS = 0.025
 _REST_SECONDS = 0.5
 
 
@@ -43,8 +41,6 @@ class Pool:
         self._crew = Crew(served, zygote, self._on_report, self._on_close)
         self._idle: list[Channel] = []
         self._running: dict[Channel, Job] = {}
-        # Jobs already sent to a worker, behind its running one.
-        self._following: dict[Channel, deque[Job]] = {}
         self._streaming: set[int] = set()
         self._small, self._large = Line(), Line()
         # A retry waits for a new worker: whatever killed one of the old may be killing the rest.
@@ -65,8 +61,7 @@ class Pool:
         return [*(channel.pid for channel in self._crew.channels if channel.pid), *self._streaming]
 
     def waiting(self) -> int:
-        sent = sum(not job.answer.done() for jobs in self._following.values() for job in jobs)
-        return sent + len(self._small) + len(self._large) + len(self._retries)
+        return len(self._small) + len(self._large) + len(self._retries)
 
     def has_free_worker(self) -> bool:
         return bool(self._idle) and len(self._running) < self._settings.workers
@@ -116,8 +111,6 @@ class Pool:
                 self._remove(channel)
                 channel.kill()
                 job.fail(Overdue(deadline))
-            elif job.since < monotonic() - _SLOW_SECONDS:
-                self._recall(channel)
         for line in self._small, self._large, self._retries:
             while line and line.first().since < overdue:
                 line.take().fail(Rejected(503, f"No worker was free for {deadline:g} s", "queue_timeout"))
@@ -174,47 +167,16 @@ class Pool:
         return ledger.has_room_for_reply(large=True) and ledger.usual_grant() >= ledger.least_grant
 
     def _assign(self, channel: Channel, line: Line) -> None:
-        self._send(channel, line)
-        self._start_next(channel)
-        if line is self._small:
-            self._send_ahead(channel)
-
-    def _send(self, channel: Channel, line: Line) -> None:
         job, ledger = line.take(), self._ledger
         if job.large:
             grant = ledger.largest_grant() if job.greedy else ledger.usual_grant()
             job.order.grant = max(grant, ledger.least_grant)
             job.grant.resize(job.order.grant)
-        self._following[channel].append(job)
         channel.send(job.order, job.chunks, job.size)
-
-    def _send_ahead(self, channel: Channel) -> None:
-        small = self._small
-        depth = len(small) // self._settings.workers
-        if depth > 1 and small.job_seconds and self._ledger.has_room_for_reply(large=True):
-            wanted = min(depth - 1, int(_BUNDLE_SECONDS / small.job_seconds))
-            for _ in range(wanted - len(self._following[channel])):
-                self._send(channel, small)
-
-    def _start_next(self, channel: Channel) -> None:
-        job = self._running[channel] = self._following[channel].popleft()
-        now = monotonic()
+        self._running[channel], now = job, monotonic()
         self._tally.count_wait(now - job.since)
         job.since = channel.worked_at = now
         job.on_start()
-
-    def _recall(self, channel: Channel) -> None:
-        """Queues again the jobs behind a slow or dead one. Should that worker answer, no one listens."""
-        following = self._following[channel]
-        for index, job in reversed(list(enumerate(following))):
-            if not job.answer.done():
-                self._small.put(job, first=True)
-                order, answer = wire.Order(job.order.task, job.order.headers), self._loop.create_future()
-                grant, held = Hold(self._ledger.grants), Hold(self._ledger.replies)
-                following[index] = replace(
-                    job, order=order, chunks=[], answer=answer, grant=grant, parts_held=held
-                )
-                following[index].answer.cancel()
 
     def _on_report(self, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
         if channel not in self._crew.channels:
@@ -225,20 +187,10 @@ class Pool:
         job = self._running.pop(channel, None)
         if job is None:
             channel.pid = report.pid
-            self._following[channel] = deque()
             self._crew.on_started()
         else:
             self._finish(job, channel, report, chunks)
-        if self._following[channel]:
-            self._start_next(channel)
-            # A worker that is always fed never turns to the large jobs, nor stands down if it is the spare.
-            if (
-                not self._large
-                and len(self._running) <= self._settings.workers
-                and self._crew.is_current(channel)
-            ):
-                self._send_ahead(channel)
-        elif not self._crew.is_current(channel):
+        if not self._crew.is_current(channel):
             self._remove(channel)
             channel.close()
         elif job is None and self._retries:
@@ -256,7 +208,7 @@ class Pool:
             return
         if report.outcome is Outcome.DONE:
             (self._large if job.large else self._small).record(report.seconds)
-            self.short_job_seconds += report.seconds * (report.seconds < _BUNDLE_SECONDS)
+            self.short_job_seconds += report.seconds * (report.seconds < _SHORT_SECONDS)
             body = parts + chunks if report.reply.status == 200 else chunks
             job.answer.set_result(Answer(report.reply, body, sum(map(len, body)), None, channel.version))
         elif not job.greedy:
@@ -321,8 +273,6 @@ class Pool:
 
     def _remove(self, channel: Channel) -> Job | None:
         self._crew.channels.remove(channel)
-        self._recall(channel)
-        del self._following[channel]
         if channel in self._idle:
             self._idle.remove(channel)
         if job := self._running.pop(channel, None):
