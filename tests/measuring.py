@@ -47,7 +47,7 @@ def _served():
 def _run(path, body):
     call = Call(body, Headers(query=b"model=gpt2", path_parameter="gpt2"), *_served())
     started = time.thread_time()
-    reply = run(*TASKS[path], call)
+    reply = run(TASKS[path], call)
     return time.thread_time() - started, call, reply
 
 

@@ -169,4 +169,4 @@ def answerer(file, **flags):
     """A function from a path and a body to the reply, made by the route's operation in this process."""
     settings = Settings(sources=(f"{MODEL}={file}",), **flags)
     models = Catalog(settings)
-    return lambda path, body: run(*TASKS[path], Call(body, Headers(), settings, models))
+    return lambda path, body: run(TASKS[path], Call(body, Headers(), settings, models))

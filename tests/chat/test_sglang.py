@@ -61,7 +61,7 @@ def test_most_requests_can_be_put_to_a_live_engine_as_chats(name):
     models = Catalog(settings)
 
     def answer(task, body, path=""):
-        return run(*TASKS[task], Call(body, Headers(path_parameter=path), settings, models))
+        return run(TASKS[task], Call(body, Headers(path_parameter=path), settings, models))
 
     answered = [(path, body, answer(path, body)) for path, body in suite.requests(80) if "render" in path]
     answered = [each for each in answered if each[2].status == 200]

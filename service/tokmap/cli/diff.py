@@ -34,7 +34,7 @@ def diff(source: str, a: BinaryIO, b: BinaryIO, api: str | None, as_json: bool, 
     show_warnings()
     body = msgspec.json.encode({"a": _request(a), "b": _request(b), "api": api})
     settings = resolve({"sources": f"model={source}", "alias": ANY_NAME, **flags}).settings
-    reply = run(*TASKS["/diff"], Call(body, Headers(), settings, Catalog(settings)))
+    reply = run(TASKS["/diff"], Call(body, Headers(), settings, Catalog(settings)))
     names = {"a": click.format_filename(a.name), "b": click.format_filename(b.name)}
     if reply.status != 200:
         error = msgspec.json.decode(reply.body, type=ErrorReply).error

@@ -31,10 +31,11 @@ class Malformed(Failure):
 
 
 class Rejected(Failure):
-    """The server cannot take the request now, and the client should try again. `reason` labels the metric."""
+    """The server cannot take the request now, and the client should try again. `cause` labels a metric."""
 
-    def __init__(self, status: int, message: str, reason: str) -> None:
-        super().__init__(status, message, reason=reason)
+    def __init__(self, status: int, message: str, cause: str) -> None:
+        super().__init__(status, message)
+        self.cause = cause
 
 
 class Overdue(Failure):

@@ -8,11 +8,11 @@ import pytest
 import support
 from chat import agent_requests, generate, recording
 from chat.samples import said
-from tokmap.server.api.call import Call, Headers, error_reply, run
+from tokmap.server.api.call import Call, Headers, Route, run
 from tokmap.server.api.native import encoding
 from tokmap.server.api.native import simple as native_simple
-from tokmap.server.api.protocols import anthropic
 from tokmap.server.api.protocols.vllm import render, simple
+from tokmap.server.api.routes import TASKS
 from tokmap.server.config.settings import Settings
 from tokmap.server.models.catalog import Catalog
 
@@ -45,6 +45,10 @@ OTHER_MESSAGES = [
 ]
 
 
+def reply_of(operation, body, served):
+    return run(Route("POST", "/", operation), Call(body, *served))
+
+
 @pytest.mark.parametrize(
     "flags",
     [
@@ -73,9 +77,7 @@ def test_the_same_bytes(flags, monkeypatch):
         if draw.random() < 0.15:
             request["messages"].append(draw.choice(OTHER_MESSAGES))
         body = json.dumps(request).encode() + b" " * draw.choice([0, 0, 5000])
-        assert run(simple.chat, error_reply, Call(body, *served)) == run(
-            general, error_reply, Call(body, *served)
-        )
+        assert reply_of(simple.chat, body, served) == reply_of(general, body, served)
     assert len(handed_on) < 150 or flags.get("tokenizer_mode") == "cohere"
 
 
@@ -108,16 +110,14 @@ def test_a_text_gets_the_same_bytes(served):
             text if seed % 50 else draw.choice([b"1", b"null", b'["a"]']),
             draw.choice(endings),
         )
-        short, general = (
-            run(way, error_reply, Call(body, *served)) for way in (native_simple.encode, encoding.encode_one)
-        )
+        short, general = (reply_of(way, body, served) for way in (native_simple.encode, encoding.encode_one))
         assert short == general, body
         statuses.add(short.status)
     assert statuses == {200, 400, 404}
 
 
 def test_messages_get_the_same_bytes(served, monkeypatch):
-    (route,), taken = (each for each in anthropic.ROUTES if each.path == "/v1/messages/render"), []
+    route, taken = TASKS["/v1/messages/render"], []
     bodies = [agent_requests.messages(random.Random(seed))[1] for seed in range(400)]
     bodies += [
         {name: body[name] for name in ("model", "max_tokens", "messages", "system") if name in body}
@@ -125,9 +125,7 @@ def test_messages_get_the_same_bytes(served, monkeypatch):
     ]
 
     def replies():
-        return [
-            run(route.operation, route.error, Call(json.dumps(body).encode(), *served)) for body in bodies
-        ]
+        return [run(route, Call(json.dumps(body).encode(), *served)) for body in bodies]
 
     short = replies()
     monkeypatch.setattr(simple, "answer", lambda *_: taken.append(1))

@@ -81,7 +81,7 @@ class _Comparison:
         click.echo(f"Same ids as the engine: {compared:,} requests, {ids:,} ids{remark}")
 
     async def _run_here(self, task: str, headers: Headers, body: bytes) -> Reply:
-        return run(*TASKS[task], Call(body, headers, self._settings, self._models))
+        return run(TASKS[task], Call(body, headers, self._settings, self._models))
 
     async def _ask(self, path: str, body: bytes) -> list[Asked]:
         try:

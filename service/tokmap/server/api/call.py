@@ -18,7 +18,7 @@ import msgspec
 import orjson
 
 from tokmap._kernels import passage_tenant
-from tokmap.errors import InputError, TokmapError, UnsupportedError
+from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import costs
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api import rates
@@ -117,6 +117,8 @@ class Call(msgspec.Struct, eq=False):
     parts: list[bytes] = []
     model_name: str = ""
     as_engine: bool | None = None
+    # In place of the route's, where several protocols share a path.
+    error: "ErrorFormat | None" = None
     seconds: float = 0.0
     memory: int = _LEAST_MEMORY
     reply: int = _LEAST_REPLY
@@ -212,7 +214,7 @@ class Call(msgspec.Struct, eq=False):
 
 
 Operation = Callable[[Call], Reply]
-ErrorFormat = Callable[[Failure, bytes], Reply]
+ErrorFormat = Callable[[Failure], msgspec.Struct]
 
 
 class ErrorDetail(msgspec.Struct):
@@ -226,9 +228,13 @@ class ErrorReply(msgspec.Struct):
     error: ErrorDetail
 
 
-def error_reply(failure: Failure, _body: bytes = b"") -> Reply:
-    detail = ErrorDetail(failure.message, failure.type, failure.param, failure.status)
-    return Reply(msgspec.json.encode(ErrorReply(detail)), status=failure.status)
+def usual_error(failure: Failure) -> ErrorReply:
+    return ErrorReply(ErrorDetail(failure.message, failure.type, failure.param, failure.status))
+
+
+def refusal(error: ErrorFormat, failure: Failure) -> Reply:
+    body = msgspec.json.encode(error(failure))
+    return Reply(body, status=failure.status, model=failure.model, reason=failure.reason, param=failure.param)
 
 
 @dataclass(frozen=True)
@@ -236,37 +242,32 @@ class Route:
     method: str
     path: str
     operation: Operation
-    summary: str
-    # Types that msgspec can describe, or tuples of alternatives. Only the OpenAPI document reads them.
-    request: Any = None
+    summary: str = ""
+    # Types that msgspec can describe, or tuples of alternatives, for the OpenAPI document.
     reply: Any = None
-    error_schema: Any = ErrorReply
-    # Words every failure, the front's too (401, 413, 429...), whose request body may be empty or huge.
-    error: ErrorFormat = error_reply
+    request: Any = None
+    other_errors: tuple[type, ...] = ()
+    # Words every failure, the front's too (401, 413, 429...).
+    error: ErrorFormat = usual_error
 
 
-def json_reply(value: object, tokens: int = 0, status: int = 200) -> Reply:
-    """Serializes plain values and NumPy arrays. Wrap ready JSON in `orjson.Fragment`."""
-    return Reply(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), tokens, status)
+def json_reply(value: object, tokens: int) -> Reply:
+    """Serializes plain values and NumPy arrays."""
+    return Reply(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), tokens)
 
 
-def run(operation: Operation, error: ErrorFormat, call: Call) -> Reply:
+def run(route: Route, call: Call) -> Reply:
     """Answers the call whatever goes wrong; only Exceeded gets out."""
     try:
         call.keep_apart()
-        reply = operation(call)
+        reply = route.operation(call)
         if call.parts and reply.status == 200:
             reply.body = b"".join([*call.parts, reply.body])
     except Exception as exception:
         if isinstance(exception, MemoryError):
             # Without its traceback, which holds whatever filled the memory.
             raise Exceeded from exception.with_traceback(None)
-        failure = as_failure(exception)
-        reply = error(failure, call.body)
-        reply.param = failure.param
-        reply.reason = (
-            getattr(exception, "reason", "") if isinstance(exception, Failure | TokmapError) else ""
-        )
+        reply = refusal(call.error or route.error, as_failure(exception))
         reply.is_unsupported = isinstance(exception, UnsupportedError) or reply.reason == "unsupported_part"
     reply.model, reply.as_engine = call.model_name, call.as_engine
     return reply
@@ -276,17 +277,12 @@ def as_failure(exception: Exception) -> Failure:
     match exception:
         case Failure():
             return exception
-        case InputError():
-            return Failure(400, _printable(exception), exception.param)
-        case UnsupportedError():
-            return Failure(400, _printable(exception))
+        case InputError() | UnsupportedError():
+            message = str(exception).encode(errors="backslashreplace").decode()
+            return Failure(400, message, getattr(exception, "param", None), getattr(exception, "reason", ""))
         case RecursionError():
             return Failure(400, TOO_DEEP)
     # An exception's message may quote the prompt, so the log gets only its type and place.
     frames = "".join(traceback.format_tb(exception.__traceback__))
     log.error("Unexpected %s\n%s", type(exception).__name__, frames)
     return Failure(500, f"Unexpected {type(exception).__name__}; the server's log says where")
-
-
-def _printable(exception: Exception) -> str:
-    return str(exception).encode(errors="backslashreplace").decode()

@@ -12,7 +12,7 @@ from tokmap.server.dispatch.work import Work
 from tokmap.server.failure import Rejected
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
-from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.jobs import Answer, whole
 from tokmap.server.workers.ledger import LARGE_SHARE, Ledger
 from tokmap.server.workers.pool import Pool
 from tokmap.server.workers.wire import Order
@@ -71,7 +71,7 @@ class Dispatcher:
                     self._check_wait(self._inline.expected_wait())
                     reply = await self._inline.run_later(work)
             if reply:
-                return Answer(reply, [reply.body], len(reply.body))
+                return whole(reply)
         self.admit(route, size, size)
         self._pooled += 1
         try:

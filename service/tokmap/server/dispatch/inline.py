@@ -40,7 +40,7 @@ class Inline:
             return None
         snapshot = self._served.snapshot
         call = Call(b"".join(work.body), work.headers, snapshot.settings, snapshot.models, _FRONT)
-        return run(work.route.operation, work.route.error, call)
+        return run(work.route, call)
 
     def run_later(self, work: Work) -> asyncio.Future[Reply | None]:
         """A result of None means that it needs a worker after all. Cancelling drops it."""

@@ -8,7 +8,7 @@ import contextlib
 
 import msgspec
 
-from tokmap.server.api.call import Headers, Reply, Route
+from tokmap.server.api.call import Headers, Reply
 from tokmap.server.api.native.following import State
 from tokmap.server.api.routes import TASKS
 from tokmap.server.dispatch.dispatcher import Dispatcher
@@ -23,7 +23,7 @@ from tokmap.server.following.learning import Mirror
 from tokmap.server.following.link import NoAnswer
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
-from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.jobs import Answer, whole
 
 
 class Followers:
@@ -93,7 +93,7 @@ class Followers:
                 raise Failure(503, message, reason="engine_differs", model=model) from None
         self._tally.count("engine_forwarded", model, reason)
         reply.model = model
-        return Answer(reply, [reply.body], len(reply.body), headers=marked)
+        return whole(reply, marked)
 
     def _report(self, answer: Answer) -> Answer:
         follower = self._of(answer.reply.model)
@@ -103,8 +103,7 @@ class Followers:
         if follower is None:
             return answer
         follower.report.model = answer.reply.model or None
-        reply = Reply(msgspec.json.encode(follower.report), model=answer.reply.model)
-        return Answer(reply, [reply.body], len(reply.body))
+        return whole(Reply(msgspec.json.encode(follower.report), model=answer.reply.model))
 
     def _of(self, name: str) -> Follower | None:
         return next(
@@ -112,9 +111,7 @@ class Followers:
         )
 
     async def _run_here(self, task: str, headers: Headers, body: bytes) -> Reply:
-        operation, error = TASKS[task]
-        route = Route("POST", task, operation, "", error=error)
-        answer = await self._dispatcher.answer(Work(route, headers, [body], len(body)))
+        answer = await self._dispatcher.answer(Work(TASKS[task], headers, [body], len(body)))
         chunks = answer.chunks
         if stream := answer.rest:
             with contextlib.closing(stream):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 from msgspec import Raw
 
-from tokmap.server.api.call import Reply
+from tokmap.server.api.call import Reply, refusal
 from tokmap.server.config.settings import Settings
 from tokmap.server.dispatch.work import Work
 from tokmap.server.failure import Failure, Rejected
@@ -85,7 +85,9 @@ class Forwarding:
             if status != 200:
                 if is_same and answer.startswith(b"{"):
                     return Reply(answer, status=status)
-                return route.error(Failure(400, f"The engine refuses the request: {message_of(answer)}"), b"")
+                return refusal(
+                    route.error, Failure(400, f"The engine refuses the request: {message_of(answer)}")
+                )
             results = _results(asked.path, answer)
             lists += [
                 result.tokens if result.token_ids == _ABSENT else result.token_ids for result in results
@@ -98,7 +100,7 @@ class Forwarding:
         if reply.is_unsupported:
             raise CannotAsk(message_of(reply.body))
         if reply.status != 200:
-            return route.error(Failure(reply.status, message_of(reply.body), reply.param), b"")
+            return refusal(route.error, Failure(reply.status, message_of(reply.body), reply.param))
         return reply
 
 

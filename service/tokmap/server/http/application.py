@@ -18,7 +18,7 @@ from tokmap.server.http.front_exchange import FrontExchange
 from tokmap.server.http.head import PROBES, Head
 from tokmap.server.http.hosts import OwnThread, SameLoop
 from tokmap.server.http.pages import files, openapi
-from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.jobs import Answer, whole
 from tokmap.server.workers.wire import Chunks
 
 T = TypeVar("T")
@@ -69,8 +69,8 @@ class Application(FastAPI):
         response = await endpoint(Request({"type": "http"})) if endpoint else JSONResponse(self.openapi())
         headers = dict(response.raw_headers)
         del headers[b"content-length"]
-        reply = Reply(b"", content_type=headers.pop(b"content-type"))
-        return Answer(reply, [response.body], len(response.body), headers=(*headers.items(),))
+        reply = Reply(bytes(response.body), content_type=headers.pop(b"content-type"))
+        return whole(reply, (*headers.items(),))
 
     @contextlib.asynccontextmanager
     async def _live(self, _application: FastAPI) -> AsyncIterator[None]:

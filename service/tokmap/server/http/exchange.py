@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from time import monotonic
 
-from tokmap.server.api.call import Reply, as_failure, error_reply
+from tokmap.server.api.call import Reply, as_failure, refusal, usual_error
 from tokmap.server.failure import Failure, Rejected
 from tokmap.server.http import journal
 from tokmap.server.http.head import Head
 from tokmap.server.metrics.tally import Tally, reason_of
 from tokmap.server.models.served import Served
-from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.jobs import Answer, whole
 
 # In place of the path of a request that has no route, since no label may hold a client's text.
 UNMATCHED = "unmatched"
@@ -86,16 +86,12 @@ class Exchange(ABC):
 
     def _refuse(self, failure: Failure) -> Answer:
         head = self.head
-        reply = (head.route.error if head.route else error_reply)(failure, b"")
-        reply.param, reply.model = failure.param, failure.model
         if isinstance(failure, Rejected):
-            self._tally.count("rejections", failure.reason)
-        else:
-            reply.reason = failure.reason
+            self._tally.count("rejections", failure.cause)
         headers = _HEADERS_BY_STATUS.get(failure.status, ())
         if failure.status == 405:
             headers = ((b"allow", head.allowed.encode()),)
-        return Answer(reply, [reply.body], len(reply.body), headers=headers)
+        return whole(refusal(head.route.error if head.route else usual_error, failure), headers)
 
     def _record(self, reply: Reply, sent: int) -> None:
         route, now = self.head.route, monotonic()

@@ -13,7 +13,7 @@ from tokmap.server.failure import Failure, Rejected
 from tokmap.server.http.exchange import Exchange
 from tokmap.server.http.head import Head
 from tokmap.server.service import Service
-from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.jobs import Answer, whole
 from tokmap.server.workers.ledger import Hold
 from tokmap.server.workers.wire import Chunks
 
@@ -106,8 +106,7 @@ class FrontExchange(Exchange):
         if head.allowed:
             raise Failure(405, f"This route takes {head.allowed}")
         if own := service.own_routes.get(head.path):
-            reply = await own(head.headers)
-            return Answer(reply, [reply.body], len(reply.body))
+            return whole(await own(head.headers))
         if self._work:
             answer = await service.dispatcher.answer(self._work)
             return await service.followers.review(self._work, answer) if service.followers else answer

@@ -14,6 +14,7 @@ from tokmap.server.workers.channel import Stream
 from tokmap.server.workers.ledger import Hold
 
 _AVERAGED_JOBS = 32
+HeaderLines = tuple[tuple[bytes, bytes], ...]
 
 
 class Answer(msgspec.Struct):
@@ -27,7 +28,11 @@ class Answer(msgspec.Struct):
     # The number of the snapshot that gave it.
     version: int = 0
     # Besides those that every reply has.
-    headers: tuple[tuple[bytes, bytes], ...] = ()
+    headers: HeaderLines = ()
+
+
+def whole(reply: Reply, headers: HeaderLines = ()) -> Answer:
+    return Answer(reply, [reply.body], len(reply.body), None, 0, headers)
 
 
 @dataclass(slots=True, eq=False)

@@ -64,7 +64,7 @@ class _Worker:
         )
         report = wire.Report(Reply(b""), self._pid)
         try:
-            report.reply = run(*TASKS[order.task], call)
+            report.reply = run(TASKS[order.task], call)
         except Exceeded as exceeded:
             out_of_memory = isinstance(exceeded.__cause__, MemoryError)
             report.outcome = Outcome.OUT_OF_MEMORY if out_of_memory else Outcome.NOT_SMALL

@@ -11,7 +11,7 @@ from tokmap.errors import InputError
 from tokmap.runtime.jobs.chunks import Chunking, TextFormat
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api import parts, rates
-from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import limits
 from tokmap.server.api.native.schemas import Length, _TextOptions
 from tokmap.server.failure import Failure
@@ -143,18 +143,3 @@ class _Job:
                 "lower `overlap`, raise `max_tokens` or send less text"
             )
             raise Failure(413, message, "overlap")
-
-
-ROUTES = [
-    Route(
-        "POST",
-        "/chunk",
-        chunk,
-        "Cut a text into chunks of a bounded number of tokens",
-        ChunkRequest,
-        ChunkReply,
-    ),
-    Route(
-        "POST", "/chunk/batch", chunk_batch, "Cut many texts into chunks", ChunkBatchRequest, ChunkBatchReply
-    ),
-]

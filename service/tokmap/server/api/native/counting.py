@@ -1,11 +1,9 @@
 """tokmap's own operations that count."""
 
 import itertools
-from typing import Annotated
 
 import msgspec
 import numpy as np
-from msgspec import Meta
 
 from tokmap.runtime import encode
 from tokmap.server.api import rates
@@ -13,22 +11,9 @@ from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_count, check_unparsed
 from tokmap.server.api.native import labels, limits, schemas
 from tokmap.server.api.native.encoding import chat_of, text_of
+from tokmap.server.api.native.schemas import CountReply, CountRequest
 from tokmap.server.failure import Malformed
 from tokmap.server.models.catalog import Model
-
-
-class CountRequest(schemas.CountRequest, kw_only=True):
-    """Give either `text` or `messages`."""
-
-    by_message: Annotated[bool, Meta(description="Counts each of `messages` too.")] = False
-
-
-class CountReply(msgspec.Struct):
-    """`by_message` and `other` are present when `by_message` was asked for."""
-
-    count: int
-    by_message: list[int] = []
-    other: Annotated[int, Meta(description="The tokens of no message, such as the generation prompt.")] = 0
 
 
 def count(call: Call) -> Reply:

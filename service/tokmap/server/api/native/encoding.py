@@ -128,7 +128,7 @@ def encode_ids(
     return encode.batch_ids(model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **cutting)
 
 
-def text_of(call: Call, request: schemas.CountRequest) -> str | bytes:
+def text_of(call: Call, request: schemas.TextOrChat) -> str | bytes:
     if call.headers.plain_text:
         if call.headers.charset not in ("", "utf-8"):
             call.expect_each(len(call.body), rates.TEXT_BYTE)

@@ -55,14 +55,18 @@ class ChatFields(_TextOptions, kw_only=True):
     response_format: dict[str, Any] | None = None
 
 
-class CountRequest(ChatFields, kw_only=True):
-    """Give either `text` or `messages`."""
-
+class TextOrChat(ChatFields, kw_only=True):
     text: str | None = None
     pair: str | None = None
 
 
-class EncodeRequest(CountRequest, kw_only=True):
+class CountRequest(TextOrChat, kw_only=True):
+    """Give either `text` or `messages`."""
+
+    by_message: Annotated[bool, Meta(description="Counts each of `messages` too.")] = False
+
+
+class EncodeRequest(TextOrChat, kw_only=True):
     """Give one of `text`, `words` and `messages`."""
 
     words: Annotated[list[str] | None, Meta(description="A text that is already split into words.")] = None
@@ -142,6 +146,14 @@ class EncodeReply(Struct):
 
 class EncodeBatchReply(Struct):
     results: list[EncodeReply]
+
+
+class CountReply(Struct):
+    """`by_message` and `other` are present when `by_message` was asked for."""
+
+    count: int
+    by_message: list[int] = []
+    other: Annotated[int, Meta(description="The tokens of no message, such as the generation prompt.")] = 0
 
 
 class CountBatchReply(Struct):

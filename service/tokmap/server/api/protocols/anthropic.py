@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from tokmap.engines.requests.messages import MessagesRequest
-from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.protocols.vllm import lax, render, simple, tokenize
+from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.protocols.vllm import lax, render, simple
 from tokmap.server.failure import Failure, Malformed
 
 _ERROR_TYPES = {
@@ -49,7 +49,7 @@ class AnthropicErrorReply(msgspec.Struct):
     error: AnthropicError
 
 
-def _render(call: Call) -> Reply:
+def render_messages(call: Call) -> Reply:
     request = lax.parse(call, RenderMessages)
     thinking, transfer = request.thinking, request.kv_transfer_params
     # A prefill pod is sent max_tokens=1 with the client's budget.
@@ -70,40 +70,18 @@ def _render(call: Call) -> Reply:
     return reply or render.render_chat(call, model, "messages", request, options)
 
 
-def _count(call: Call) -> Reply:
+def count(call: Call) -> Reply:
     request = lax.parse(call, MessagesRequest)
-    count = render.count_chat(call, call.model(request.model), "tokenize", request, render.RenderOptions())
-    return count_reply(count)
+    model = call.model(request.model)
+    return count_reply(render.count_chat(call, model, "tokenize", request, render.RenderOptions()))
 
 
 def count_reply(count: int) -> Reply:
     return Reply(msgspec.json.encode(MessagesCount(count, ContextManagement(count))), count)
 
 
-def _error(failure: Failure, _body: bytes) -> Reply:
+def error(failure: Failure) -> AnthropicErrorReply:
     usual = "api_error" if failure.status >= 500 else "invalid_request_error"
-    error = AnthropicError(_ERROR_TYPES.get(failure.status, usual), failure.message)
-    return Reply(msgspec.json.encode(AnthropicErrorReply("error", error)), status=failure.status)
-
-
-ROUTES = [
-    Route(
-        "POST",
-        "/v1/messages/render",
-        _render,
-        "The ids that a vLLM engine would run for an Anthropic Messages request",
-        request=RenderMessages,
-        reply=render.Rendered,
-        error=tokenize.error,
-    ),
-    Route(
-        "POST",
-        "/v1/messages/count_tokens",
-        _count,
-        "Count the tokens of an Anthropic Messages request",
-        request=MessagesRequest,
-        reply=MessagesCount,
-        error_schema=AnthropicErrorReply,
-        error=_error,
-    ),
-]
+    return AnthropicErrorReply(
+        "error", AnthropicError(_ERROR_TYPES.get(failure.status, usual), failure.message)
+    )

@@ -10,19 +10,23 @@ import numpy as np
 import orjson
 
 from tokmap.engines.requests.chat import Chat
-from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import prompts
 from tokmap.runtime.decoding.pieces import Pieces
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api import parts, rates
-from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_prompt, check_unparsed
 from tokmap.server.api.native.decoding import expect_decoding
 from tokmap.server.api.native.limits import check_batch, check_details
 from tokmap.server.failure import Failure
 from tokmap.spec import Ids
 
-_ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "unavailable_error"}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    404: "not_found_error",
+    429: "unavailable_error",
+    503: "unavailable_error",
+}
 
 
 class LlamaCppTokenize(msgspec.Struct):
@@ -62,26 +66,15 @@ class LlamaCppError(msgspec.Struct):
     error: LlamaCppErrorDetail
 
 
-def error(failure: Failure, _body: bytes = b"") -> Reply:
-    status = failure.status
-    usual = (
-        "invalid_request_error" if status < 500 else "unavailable_error" if status == 503 else "server_error"
+def error(failure: Failure) -> LlamaCppError:
+    usual = "invalid_request_error" if failure.status < 500 else "server_error"
+    return LlamaCppError(
+        LlamaCppErrorDetail(failure.status, failure.message, _ERROR_TYPES.get(failure.status, usual))
     )
-    detail = LlamaCppErrorDetail(status, failure.message, _ERROR_TYPES.get(status, usual))
-    return Reply(msgspec.json.encode(LlamaCppError(detail)), status=status, reason=failure.reason)
 
 
 def tokenize(call: Call) -> Reply:
-    """The route's own errors are vLLM's."""
-    try:
-        return _tokenize(call)
-    except Failure as failure:
-        return error(failure)
-    except (InputError, UnsupportedError) as refusal:
-        return error(Failure(400, str(refusal)))
-
-
-def _tokenize(call: Call) -> Reply:
+    call.error = error
     request = call.parse(LlamaCppTokenize)
     compiled = call.model(request.model).for_engine
     adds, parses = request.add_special is True, request.parse_special is not False
@@ -151,17 +144,3 @@ def apply_template(call: Call) -> Reply:
             text = cut(text, compiled.info.roles[role])
     call.expect_each(prompts.size([text]), rates.TEXT_BYTE, rates.TEXT_JSON)
     return Reply(msgspec.json.encode(AppliedTemplate(text)))
-
-
-ROUTES = [
-    Route(
-        "POST",
-        "/apply-template",
-        apply_template,
-        "A chat's prompt as text, as llama.cpp gives it",
-        request=ApplyTemplate,
-        reply=AppliedTemplate,
-        error_schema=LlamaCppError,
-        error=error,
-    )
-]

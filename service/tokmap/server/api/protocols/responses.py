@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from tokmap.engines.requests.responses import Object, ResponsesRequest
-from tokmap.server.api.call import Call, Reply, Route
-from tokmap.server.api.protocols.vllm import lax, render, tokenize
+from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.protocols.vllm import lax, render
 from tokmap.server.failure import Failure
 
 _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
@@ -60,7 +60,7 @@ def _options(request: RenderResponses) -> render.RenderOptions:
     )
 
 
-def _render(call: Call) -> Reply:
+def render_responses(call: Call) -> Reply:
     request = lax.parse(call, RenderResponses)
     request_id = request.request_id or f"resp_{os.urandom(8).hex()}"
     return render.render_chat(
@@ -68,7 +68,7 @@ def _render(call: Call) -> Reply:
     )
 
 
-def _count(call: Call) -> Reply:
+def count(call: Call) -> Reply:
     request = lax.parse(call, CountResponses)
     request.tool_choice = request.tool_choice or "auto"
     if request.input is None:
@@ -78,7 +78,7 @@ def _count(call: Call) -> Reply:
     return count_reply(render.count_chat(call, model, "responses", request, _options(request)))
 
 
-def _count_chat(call: Call) -> Reply:
+def count_chat(call: Call) -> Reply:
     request = lax.parse(call, render.RenderChat)
     return count_reply(render.count_chat(call, call.model(request.model), "chat", request, request))
 
@@ -87,36 +87,8 @@ def count_reply(count: int) -> Reply:
     return Reply(msgspec.json.encode(InputTokens("response.input_tokens", count)), count)
 
 
-def _error(failure: Failure, _body: bytes) -> Reply:
+def error(failure: Failure) -> OpenAiErrorReply:
     kind = "server_error" if failure.status >= 500 else "invalid_request_error"
-    error = OpenAiError(failure.message, kind, failure.param, _ERROR_CODES.get(failure.status))
-    return Reply(msgspec.json.encode(OpenAiErrorReply(error)), status=failure.status)
-
-
-ROUTES = [
-    Route(
-        "POST",
-        "/v1/responses/render",
-        _render,
-        "The ids that a vLLM engine would run for an OpenAI Responses request",
-        request=RenderResponses,
-        reply=render.Rendered,
-        error=tokenize.error,
-    ),
-    *(
-        Route(
-            "POST",
-            f"/v1/{api}/input_tokens",
-            operation,
-            f"Count the tokens of an OpenAI {name} request",
-            request=request,
-            reply=InputTokens,
-            error_schema=OpenAiErrorReply,
-            error=_error,
-        )
-        for api, name, operation, request in (
-            ("responses", "Responses", _count, CountResponses),
-            ("chat/completions", "chat", _count_chat, render.RenderChat),
-        )
-    ),
-]
+    return OpenAiErrorReply(
+        OpenAiError(failure.message, kind, failure.param, _ERROR_CODES.get(failure.status))
+    )

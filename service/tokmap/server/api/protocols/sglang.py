@@ -10,7 +10,7 @@ import msgspec
 from tokmap.engines.sglang.chats import TokenizeChat
 from tokmap.runtime import prompts
 from tokmap.server.api import bodies, parts, rates
-from tokmap.server.api.call import Call, Reply, Route
+from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_ids
 from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native import limits
@@ -64,10 +64,9 @@ class SglangError(msgspec.Struct, kw_only=True):
     code: int
 
 
-def error(failure: Failure, _body: bytes) -> Reply:
+def error(failure: Failure) -> SglangError:
     kind = "Bad Request" if isinstance(failure, Malformed) else failure.type
-    body = SglangError(message=failure.message, type=kind, param=failure.param, code=failure.status)
-    return Reply(msgspec.json.encode(body), status=failure.status)
+    return SglangError(message=failure.message, type=kind, param=failure.param, code=failure.status)
 
 
 def tokenize(call: Call) -> Reply:
@@ -135,27 +134,3 @@ def _chat_ids(call: Call, model: Model, request: SglangTokenize) -> Ids:
     if model.engine.name != "sglang":
         request.add_generation_prompt = request.add_generation_prompt is not False
     return chat_ids(call, model, request, api="tokenize")
-
-
-ROUTES = [
-    Route(
-        "POST",
-        "/v1/tokenize",
-        tokenize,
-        "Encode prompts or a chat as SGLang does",
-        request=SglangTokenize,
-        reply=SglangTokens,
-        error_schema=SglangError,
-        error=error,
-    ),
-    Route(
-        "POST",
-        "/v1/detokenize",
-        detokenize,
-        "Decode ids as SGLang does",
-        request=(SglangDetokenize, SglangDetokenizeBatch),
-        reply=SglangText,
-        error_schema=SglangError,
-        error=error,
-    ),
-]

@@ -1,6 +1,6 @@
 """The OpenAPI document, from the routes' own schemas."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 
@@ -90,7 +90,7 @@ class _Document:
         return document
 
     def _route(self, route: Route) -> dict[str, Any]:
-        errors = self._json((ErrorReply, route.error_schema))
+        errors = self._json((ErrorReply, get_type_hints(route.error)["return"], route.other_errors))
         responses = {status: {"description": text, "content": errors} for status, text in _ERRORS.items()}
         operation = _operation(route.path, route.summary, self._json(route.reply), responses)
         if route.request is not None:

@@ -19,7 +19,7 @@ from tokmap.server.http.head import Head
 from tokmap.server.http.shortcut import eager, framing
 from tokmap.server.http.shortcut.framing import NotHttp
 from tokmap.server.http.shortcut.front import Front
-from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.jobs import Answer, whole
 from tokmap.server.workers.ledger import Hold
 from tokmap.server.workers.loans import MAX_BODY_BYTES, Ending
 from tokmap.server.workers.wire import Chunks
@@ -288,9 +288,7 @@ class Connection(asyncio.Protocol):
         """What is not HTTP has no head, and so no exchange."""
         reply = Reply(error.message.encode(), status=400, content_type=b"text/plain; charset=utf-8")
         self._front.service.tally.count_request(UNMATCHED, reply, 0, len(reply.body), 0)
-        self._write(
-            [framing.reply_head(Answer(reply, [], len(reply.body)), journal.new_id(), True), reply.body]
-        )
+        self._write([framing.reply_head(whole(reply), journal.new_id(), True), reply.body])
         self._enter(SENDING, self._settings.client_timeout)
         self._close()
 

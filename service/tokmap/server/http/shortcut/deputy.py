@@ -75,7 +75,7 @@ class _DeputyExchange(Exchange):
         snapshot, route = self._served.snapshot, self.head.route
         assert route
         call = Call(self.body, self.head.headers, snapshot.settings, snapshot.models, _ALLOWANCE)
-        reply = run(route.operation, route.error, call)
+        reply = run(route, call)
         if (size := len(reply.body)) > SMALL_REPLY_BYTES:
             raise Exceeded
         if snapshot.models.attention and (why := attention.needed(snapshot.models, route.path, reply)):

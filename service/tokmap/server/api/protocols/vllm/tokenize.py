@@ -14,7 +14,7 @@ from tokmap.errors import InputError
 from tokmap.runtime import prompts
 from tokmap.runtime.model import CompiledModel
 from tokmap.server.api import parts, rates
-from tokmap.server.api.call import Call, ErrorDetail, ErrorReply, Reply
+from tokmap.server.api.call import Call, ErrorReply, Reply, usual_error
 from tokmap.server.api.chats import chat_ids
 from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native.decoding import expect_decoding
@@ -86,16 +86,12 @@ class ModelCards(msgspec.Struct, kw_only=True):
     data: list[ModelCard]
 
 
-def error(failure: Failure, _body: bytes) -> Reply:
-    detail = ErrorDetail(failure.message, failure.type, failure.param, failure.status)
+def error(failure: Failure) -> ErrorReply:
+    reply = usual_error(failure)
     if isinstance(failure, Malformed):
-        detail.type, detail.param = "Bad Request", f"body.{failure.param}" if failure.param else "body"
-    return Reply(msgspec.json.encode(ErrorReply(detail)), status=failure.status)
-
-
-def json_ids(ids: NDArray[np.uint32]) -> Any:
-    """Takes the place of a list[int] in a reply, without making one."""
-    return msgspec.Raw(_kernels.ids_to_json(ids))
+        reply.error.type = "Bad Request"
+        reply.error.param = f"body.{failure.param}" if failure.param else "body"
+    return reply
 
 
 def tokenize_prompt(call: Call) -> Reply:
@@ -127,7 +123,8 @@ def _tokenized(call: Call, model: Model, ids: NDArray[np.uint32], spelled: bool 
         call.expect_each(len(ids) + 50, rates.VALUE)
         spellings = _spellings(model.for_engine, ids)
         call.expect(reply=6 * sum(map(len, spellings)) + 3 * len(ids))
-    reply = TokenizeReply(len(ids), model.max_length or NO_MAXIMUM, json_ids(ids), spellings)
+    listed: Any = msgspec.Raw(_kernels.ids_to_json(ids))
+    reply = TokenizeReply(len(ids), model.max_length or NO_MAXIMUM, listed, spellings)
     return Reply(msgspec.json.encode(reply), len(ids))
 
 
