@@ -100,7 +100,7 @@ SANITIZED_PYTEST = PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:quarantine_si
 	$(BIN)/python -S -m pytest --capture=sys
 FUZZERS := tests/fuzz/test_fuzz_kernels.py tests/fuzz/test_fuzz_loader.py
 KERNEL_TESTS := $(FUZZERS) 'tests/pipeline/test_random_tokenizers.py::test_random_tokenizers[0]' \
-	tests/kernels/test_words.py \
+	tests/kernels/test_words.py tests/kernels/test_json_values.py \
 	tests/kernels/test_splits.py::test_splits_equal_the_references tests/kernels/test_splits.py::test_random_sequences
 
 test-full: $(VENV)/.test build/ray/ray build/litellm/bin/litellm build/routers/bin/envoy data

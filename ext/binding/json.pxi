@@ -6,7 +6,7 @@ from libc.stdio cimport sprintf
 from libc.string cimport memcpy
 
 from core.types cimport u8, u32
-from simd.simd cimport store32
+from simd.simd cimport simd, store32
 
 cdef extern from "Python.h":
     PyObject* new_bytes "PyBytes_FromStringAndSize"(const char* data, Py_ssize_t size) except NULL
@@ -46,7 +46,7 @@ cdef u8* write_ids(const u32* ids, size_t count, u8* out) noexcept nogil:
     """Each id and a comma; NULL if one has more than seven digits."""
     cdef size_t index, id, thousands
     cdef Digits first, last
-    for index in range(count):
+    for index in range(simd.write_ids(ids, count, &out), count):
         id = ids[index]
         if id > 9999999:
             return NULL
@@ -78,7 +78,7 @@ def ids_to_json(ids, bytes before=b"", bytes after=b""):
     PyObject_GetBuffer(ids, &view, PyBUF_SIMPLE)
     try:
         count = view.len // sizeof(u32)
-        written = new_bytes(NULL, start + 8 * count + len(after) + 8)
+        written = new_bytes(NULL, start + 8 * count + len(after) + 32)
         out = <u8*>bytes_of(written)
         end = write_ids(<const u32*>view.buf, count, out + start)
         if end == NULL:

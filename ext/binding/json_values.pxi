@@ -140,7 +140,7 @@ cdef class JsonReader:
             if depth == 1 and self.next_byte() == c"[" and key == self.unread:
                 members[key] = self.unread_list()
             elif depth == 1 and key == self.undecoded and self.takes(c'"'):
-                text = self.unescaped(simd.find_in_set(self.at, self.end - self.at, NEEDS_ESCAPE))
+                text = self.unescaped()
                 members[key] = PyBytes_FromStringAndSize(<const char*>text.data, text.size)
             else:
                 members[key] = self.value(depth)
@@ -210,38 +210,41 @@ cdef class JsonReader:
     cdef str string(self):
         """From after the opening quote."""
         cdef const u8* at = self.at
-        cdef size_t run = simd.find_in_set(at, self.end - at, NEEDS_ESCAPE)
+        cdef size_t run = simd.find_in_set(at, min(self.end - at, SHORT_STRING), NEEDS_ESCAPE)
         if run < SHORT_STRING and at[run] == c'"':
             self.at = at + run + 1
             word = <str>usual_words[word_slot(at, run)] if run else ""
             if word is not None and <size_t>len(word) == run and memcmp(chars_of(word).data, at, run) == 0:
                 return word
             return decode_utf8(Text(at, run, NULL), NULL)
-        return to_str(self.unescaped(run), NULL, &self.buffers.chars)
+        return to_str(self.unescaped(), NULL, &self.buffers.chars)
 
-    cdef Text unescaped(self, size_t run) except *:
-        """The rest of a string, whose first `run` bytes stand for themselves."""
+    cdef Text unescaped(self) except *:
+        """From after the opening quote."""
         cdef const u8* at = self.at
-        cdef size_t size = 0
+        cdef size_t run
         cdef u32 char = 0
-        cdef u8* out
+        cdef u8* start = <u8*>reserve(&self.buffers.text, self.end - at + OVERREAD)
+        cdef u8* out = start
         while True:
-            out = <u8*>reserve(&self.buffers.text, size + run + 4)
-            copy_chunks(out + size, at, run)
-            at, size = at + run, size + run
+            at += simd.unescape(at, &out)
+            if at[0] >= 32 and at[0] not in b'"\\':
+                run = simd.find_in_set(at, self.end - at, NEEDS_ESCAPE)
+                copy_chunks(out, at, run)
+                at, out = at + run, out + run
             if at[0] != c"\\":
                 break
-            if at[1] == c"n" or at[1] == c'"' or at[1] == c"\\":
-                out[size] = c"\n" if at[1] == c"n" else at[1]
-                at, size = at + 2, size + 1
-            else:
-                at += read_escape(at, self.end, &char)
-                size += write_char(out + size, char)
-            run = simd.find_in_set(at, self.end - at, NEEDS_ESCAPE)
+            while at[0] == c"\\":
+                if at[1] == c"n" or at[1] == c'"' or at[1] == c"\\":
+                    out[0] = c"\n" if at[1] == c"n" else at[1]
+                    at, out = at + 2, out + 1
+                else:
+                    at += read_escape(at, self.end, &char)
+                    out += write_char(out, char)
         if at[0] != c'"':
             raise Unusual
         self.at = at + 1
-        return Text(out, size, NULL)
+        return Text(start, out - start, NULL)
 
 
 def read_json_object(source, size_t most_values, str unread=None, str undecoded=None):

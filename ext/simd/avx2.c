@@ -161,7 +161,76 @@ AVX2 static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
     return high_bits(broken) ? TM_NOT_BMP : (size_t)(next - out) - (at - size);
 }
 
+AVX2 static inline __m256i equal(__m256i bytes, char byte) { return _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte)); }
+
+AVX2 static inline uint8_t *keep_bytes(__m128i bytes, size_t kept, uint8_t *out) {
+    _mm_storel_epi64((void *)out, _mm_shuffle_epi8(bytes, _mm_loadl_epi64((const void *)&tm_set_bits[kept])));
+    return out + __builtin_popcountll(kept);
+}
+
+/* Puts the meaning of \n, \t or \" in its backslash's place, and drops the byte after. No branch depends on them. */
+AVX2 static size_t unescape(const uint8_t *text, uint8_t **out) {
+    /* By a letter's low four bits. */
+    __m256i letters = load_twice("\1\0\"\0t\0\0\0\0\0\0\0\0\0n"), meanings = load_twice("\0\0\"\0\t\0\0\0\0\0\0\0\0\0\n");
+    uint8_t *next = *out;
+    uint64_t dropped = 0;
+    for (size_t at = 0;; at += 32) {
+        __m256i bytes = load(text + at), after = load(text + at + 1), slashes = equal(bytes, '\\');
+        __m256i known = _mm256_cmpeq_epi8(_mm256_shuffle_epi8(letters, after), after);
+        __m256i controls = equal(bytes & _mm256_set1_epi8(~31), 0);
+        dropped = (uint64_t)high_bits(slashes) << 1 | dropped >> 32;
+        uint32_t stops = high_bits(controls | (slashes & ~known)) | (high_bits(equal(bytes, '"')) & ~(uint32_t)dropped);
+        uint32_t kept = ~(uint32_t)dropped & (stops - 1) & ~stops;
+        bytes = _mm256_blendv_epi8(bytes, _mm256_shuffle_epi8(meanings, after), slashes);
+        __m128i low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
+        next = keep_bytes(_mm_srli_si128(low, 8), kept >> 8 & 255, keep_bytes(low, kept & 255, next));
+        next = keep_bytes(_mm_srli_si128(high, 8), kept >> 24, keep_bytes(high, kept >> 16 & 255, next));
+        if (stops) return *out = next, at + _tzcnt_u32(stops);
+    }
+}
+
+/* From pairs of digits in 16 bits, the text of four ids without their leading zeros, and how many those were. */
+AVX2 static inline void spell_four(__m256i pairs, uint64_t *texts, uint64_t *zeros) {
+    __m256i tens = _mm256_mulhi_epu16(pairs, halves(6554));
+    __m256i digits = _mm256_sub_epi16(_mm256_slli_epi16(pairs, 8), _mm256_mullo_epi16(tens, halves(2559)));
+    /* Subtracting one borrows through the leading zeros, but never through the last digit. */
+    __m256i borrowed = _mm256_sub_epi64(digits | _mm256_set1_epi64x(1LL << 48), _mm256_set1_epi64x(1));
+    __m256i count = _mm256_sad_epu8(_mm256_srli_epi16(borrowed, 7) & _mm256_set1_epi8(1), _mm256_setzero_si256());
+    __m256i text = digits | _mm256_set1_epi64x(0x2C30303030303030);
+    _mm256_storeu_si256((void *)texts, _mm256_srlv_epi64(text, _mm256_slli_epi64(count, 3)));
+    _mm256_storeu_si256((void *)zeros, count);
+}
+
+/* An id times ten has eight digits, and the last becomes its comma. */
+AVX2 static size_t write_ids(const uint32_t *ids, size_t count, uint8_t **out) {
+    uint8_t *next = *out;
+    size_t at = 0;
+    for (; at + 32 <= count; at += 32) {
+        uint64_t texts[32], zeros[32];
+        __m256i any = load(ids + at) | load(ids + at + 8) | load(ids + at + 16) | load(ids + at + 24);
+        /* Below this, a float divides exactly. */
+        if (!_mm256_testz_si256(any, lanes(-(1 << 21)))) break;
+        for (int i = 0; i < 32; i += 8) {
+            __m256i id = _mm256_permute4x64_epi64(load(ids + at + i), 0xD8);
+            __m256i high = _mm256_cvttps_epi32((_mm256_cvtepi32_ps(id) + 0.5f) * 0.001f);
+            __m256i low = _mm256_sub_epi32(id, _mm256_madd_epi16(high, lanes(1000)));
+            __m256i fours = high | _mm256_slli_epi32(_mm256_mullo_epi16(low, lanes(10)), 16);
+            __m256i first = _mm256_srli_epi16(_mm256_mulhi_epu16(fours, halves(5243)), 3);
+            __m256i second = _mm256_sub_epi16(fours, _mm256_mullo_epi16(first, halves(100)));
+            spell_four(_mm256_unpacklo_epi16(first, second), texts + i, zeros + i);
+            spell_four(_mm256_unpackhi_epi16(first, second), texts + i + 4, zeros + i + 4);
+        }
+        /* Or the compiler would take each out of its register, which is slower. */
+        __asm__("" : "+m"(texts), "+m"(zeros));
+#pragma GCC unroll 32
+        for (int i = 0; i < 32; i++) tm_store64(next + 8 * i, texts[i]), next -= zeros[i];
+        next += 8 * 32;
+    }
+    return *out = next, at;
+}
+
 const tm_simd tm_avx2 = {
     "avx2", translate, bit_planes, bit_positions, find_in_set, &tm_avx2_words, encode_bmp, decode_bmp,
+    unescape, write_ids,
 };
 #endif

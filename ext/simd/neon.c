@@ -132,5 +132,6 @@ static size_t decode_bmp(const uint8_t *text, size_t size, uint16_t *out) {
 
 const tm_simd tm_neon = {
     "neon", translate, bit_planes, bit_positions, find_in_set, &tm_portable_words, encode_bmp, decode_bmp,
+    tm_unescape_none, tm_write_no_ids,
 };
 #endif

@@ -32,6 +32,12 @@ typedef struct {
     /* The way back. Returns the number of code points, or TM_NOT_BMP for broken UTF-8, a code point past
      * U+FFFF, or a tier that leaves this to the caller. The text must be followed by 32 zeros. */
     size_t (*decode_bmp)(const uint8_t *text, size_t size, uint16_t *out);
+    /* These two do as much of their job as suits the tier, which may be none, and move *out past what they wrote.
+     * Each returns how much it took, and may write 32 bytes more. */
+    /* Decodes a JSON string up to its end, a control character or a rarer escape. May read 33 bytes past that. */
+    size_t (*unescape)(const uint8_t *text, uint8_t **out);
+    /* Writes ids in decimal, each with a comma. */
+    size_t (*write_ids)(const uint32_t *ids, size_t count, uint8_t **out);
 } tm_simd;
 
 #define TM_NOT_BMP SIZE_MAX
@@ -53,6 +59,12 @@ extern uint8_t tm_pack_utf8[256][16];
 extern uint8_t tm_padding[32];
 /* The set of the bytes from 0xC0 up. */
 extern uint8_t tm_leads[32];
+
+static inline size_t tm_unescape_none(const uint8_t *text, uint8_t **out) { return (void)text, (void)out, 0; }
+
+static inline size_t tm_write_no_ids(const uint32_t *ids, size_t count, uint8_t **out) {
+    return (void)ids, (void)count, (void)out, 0;
+}
 
 static inline uint64_t tm_load64(const void *at) {
     uint64_t value;

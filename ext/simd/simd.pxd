@@ -13,6 +13,8 @@ cdef extern from "simd.h" nogil:
         const WordSimd* words
         u8* (*encode_bmp)(const u16*, size_t, u8*) noexcept nogil
         size_t (*decode_bmp)(const u8*, size_t, u16*) noexcept nogil
+        size_t (*unescape)(const u8*, u8**) noexcept nogil
+        size_t (*write_ids)(const u32*, size_t, u8**) noexcept nogil
 
     const size_t NOT_BMP "TM_NOT_BMP"
     const Simd* simd "tm_in_use"

@@ -20,6 +20,8 @@ _PIECES = [
     '"',
     "\\",
     "\n",
+    "\t",
+    "n",
     "\x00",
     "\x1f",
     "\x7f",
@@ -96,6 +98,23 @@ def test_both_stop_at_their_limits():
         shared = [shared, shared]
     for value in (shared, {1: 2}, (1,), float("nan"), 10**30, "\ud83d", "a" * PLENTY):
         assert write_json(value, PLENTY) is None
+
+
+def test_escapes_are_read_at_every_place_in_a_block():
+    draw = random.Random(0)
+    for _ in range(5000):
+        text = "".join(draw.choices('an\n\t"\\\r/é', [20, 5, 5, 2, 5, 1, 0.3, 1, 1], k=draw.randrange(130)))
+        body = json.dumps({"a": text, "b": '"'}, ensure_ascii=False)
+        assert read_json_object(body, PLENTY, None, "a") == {"a": text.encode(), "b": '"'}
+
+
+def test_every_id_is_written_as_python_writes_it():
+    ids = np.arange((1 << 21) + 100, dtype=np.uint32)
+    for some in (
+        ids,
+        np.random.default_rng(0).permutation(ids)[:9999] >> np.arange(9999, dtype=np.uint32) % 22,
+    ):
+        assert ids_to_json(some) == json.dumps(some.tolist(), separators=(",", ":")).encode()
 
 
 @pytest.mark.parametrize("ids", [[], [0], [7, 10, 999, 1000, 9999999, 7], [1, 10**7], [2**32 - 1] * 9])

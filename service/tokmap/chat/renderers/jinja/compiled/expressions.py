@@ -317,7 +317,10 @@ class Expressions:
             if needle is None or len(needle) > SHORT_NEEDLE:
                 return Code(f"({symbol[:-2]}m.contains({left.source}, {right.source}))", Kind.NUMBER)
             tick = "monotonic() > m.until and m.check()"
-            return Code(f"({tick} or {left.source} {symbol} {right.source})", Kind.NUMBER)
+            # Python finds one character ten times as fast as several, and most texts lack a marker's first.
+            whole = self.temporary()
+            may_hold = f"(type({whole} := {right.source}) is not str or {needle[:1]!r} in {whole})"
+            return Code(f"({tick} or {symbol[:-2]}({may_hold} and {left.source} in {whole}))", Kind.NUMBER)
         return Code(f"({left.source} {symbol} {right.source})", Kind.NUMBER)
 
     def _keywords(self, node: nodes.Call | nodes.Filter | nodes.Test, scope: Scope) -> dict[str, str]:
