@@ -37,7 +37,7 @@ class Application(FastAPI):
             lifespan=self._live,
         )
         self._host = host
-        self._described: openapi.Served | None = None
+        self._described: openapi.Facts | None = None
         self.add_exception_handler(HTTPException, self._explain)
         for path, endpoint in files.ENDPOINTS.items():
             self.add_route(path, endpoint, include_in_schema=False)
@@ -49,13 +49,13 @@ class Application(FastAPI):
 
     def openapi(self) -> dict[str, Any]:
         service = self._host.service
-        served = openapi.served(self._host.settings, service.served.snapshot if service else None)
-        if self._described not in (None, served):
+        facts = openapi.facts_of(self._host.settings, service.served.snapshot if service else None)
+        if self._described not in (None, facts):
             self.openapi_schema = None
-        self._described = served
+        self._described = facts
         if self.openapi_schema is None:
             # Whatever routes a user has added, and then tokmap's.
-            document, own = super().openapi(), openapi.describe(served)
+            document, own = super().openapi(), openapi.describe(facts)
             document["paths"] = own.pop("paths") | document["paths"]
             for kind, parts in own.pop("components").items():
                 document.setdefault("components", {}).setdefault(kind, {}).update(parts)

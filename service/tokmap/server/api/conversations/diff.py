@@ -9,7 +9,7 @@ from tokmap.runtime.jobs import diffing
 from tokmap.runtime.jobs.outlines import outline
 from tokmap.server.api import bodies, rates
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.conversations.whole import SCHEMAS, Api, Whole, api_of, within
+from tokmap.server.api.conversations.whole import SCHEMAS, Whole, WholeApi, api_of, within
 from tokmap.server.api.native import labels
 from tokmap.server.api.native.schemas import _Request
 from tokmap.server.api.protocols.vllm import lax
@@ -19,21 +19,23 @@ from tokmap.server.failure import Failure
 class DiffRequest(_Request, kw_only=True):
     a: Whole
     b: Whole
-    api: Annotated[Api | None, Meta(description="By default, the one whose fields each request has.")] = None
+    api: Annotated[
+        WholeApi | None, Meta(description="By default, the one whose fields each request has.")
+    ] = None
 
 
 def diff(call: Call) -> Reply:
     call.require_worker()
     fields = bodies.parse(call.body, DiffRequest)
     given = {"a": fields.a, "b": fields.b}
-    apis: dict[str, Api | None] = {}
+    apis: dict[str, WholeApi | None] = {}
     for name, body in given.items():
         with within(call, name, body):
             apis[name] = fields.api or api_of(call)
     sides, models = [], []
     for name, body in given.items():
         # Plain messages could be of either API, and are taken to be of the other request's.
-        api: Api = apis[name] or ("messages" if "messages" in apis.values() else "chat")
+        api: WholeApi = apis[name] or ("messages" if "messages" in apis.values() else "chat")
         with within(call, name, body):
             request = lax.parse(call, SCHEMAS[api])
             models.append(call.model(fields.model or request.model))

@@ -12,7 +12,7 @@ from tokmap.runtime.jobs import fitting
 from tokmap.server.api import rates
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.chats import chat_count, check_unparsed, conversation_of
-from tokmap.server.api.conversations.whole import SCHEMAS, Api, Whole, api_of, within
+from tokmap.server.api.conversations.whole import SCHEMAS, Whole, WholeApi, api_of, within
 from tokmap.server.api.native.encoding import chat_of
 from tokmap.server.api.native.schemas import ChatFields, Length
 from tokmap.server.api.protocols.vllm import lax, render
@@ -28,7 +28,9 @@ class FitRequest(ChatFields, kw_only=True):
     limit: Annotated[Length | None, Meta(description="The most tokens; by default the model's length.")] = (
         None
     )
-    api: Annotated[Api | None, Meta(description="By default, the one whose fields the request has.")] = None
+    api: Annotated[WholeApi | None, Meta(description="By default, the one whose fields the request has.")] = (
+        None
+    )
     request: Whole = msgspec.field(default_factory=Raw)
 
 
@@ -71,7 +73,7 @@ def fit(call: Call) -> Reply:
 
 
 def _fit(
-    call: Call, model: Model, api: Api, request: Request, limit: int | None, count: Callable[[Any], int]
+    call: Call, model: Model, api: WholeApi, request: Request, limit: int | None, count: Callable[[Any], int]
 ) -> Reply:
     limit = model.max_length if limit is None else limit
     if limit is None:

@@ -14,11 +14,11 @@ from tokmap.server.api.protocols.responses import RenderResponses
 from tokmap.server.api.protocols.vllm import render
 from tokmap.server.failure import Failure
 
-Api = Literal["chat", "messages", "responses"]
+WholeApi = Literal["chat", "messages", "responses"]
 
 Whole = Annotated[Raw, Meta(description="A whole request.", extra_json_schema={"type": "object"})]
 
-SCHEMAS: dict[Api, Any] = {
+SCHEMAS: dict[WholeApi, Any] = {
     "chat": render.RenderChat,
     "messages": MessagesRequest,
     "responses": RenderResponses,
@@ -52,7 +52,7 @@ def within(call: Call, name: str, body: Raw) -> Iterator[None]:
         call.body = outer
 
 
-def api_of(call: Call) -> Api | None:
+def api_of(call: Call) -> WholeApi | None:
     """None if the request could be OpenAI's or Anthropic's."""
     check_unparsed(call)
     before = call.memory

@@ -35,28 +35,28 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
 }
 
 
-class Served(NamedTuple):
+class Facts(NamedTuple):
     """What the document says of this server, all of which a reload can change."""
 
     needs_key: bool
     example_model: str | None
 
 
-def served(settings: Settings, snapshot: Snapshot | None) -> Served:
+def facts_of(settings: Settings, snapshot: Snapshot | None) -> Facts:
     if snapshot is None:
-        return Served(bool(settings.api_key), None)
+        return Facts(bool(settings.api_key), None)
     # The first that takes chats, so that every example works.
     model = min(snapshot.models, key=lambda each: each.engine.refusal is not None, default=None)
-    return Served(bool(snapshot.keys), model.name if model else None)
+    return Facts(bool(snapshot.keys), model.name if model else None)
 
 
-def describe(served: Served) -> dict[str, Any]:
-    return _Document(served).describe()
+def describe(facts: Facts) -> dict[str, Any]:
+    return _Document(facts).describe()
 
 
 class _Document:
-    def __init__(self, served: Served) -> None:
-        self._served = served
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
         self._types: list[Any] = []
         # Filled in at the end, when msgspec describes all the types together.
         self._schemas: list[dict[str, Any]] = []
@@ -84,7 +84,7 @@ class _Document:
         for schema, description in zip(self._schemas, described, strict=True):
             schema.update(description)
         document: dict[str, Any] = {"paths": paths, "components": {"schemas": components}}
-        if self._served.needs_key:
+        if self._facts.needs_key:
             document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
             document["security"] = [{"key": []}]
         return document
@@ -96,14 +96,14 @@ class _Document:
         if route.request is not None:
             content = self._json(route.request)
             example = _EXAMPLES.get(route.path) or _example(_flatten(route.request)[0])
-            model = self._served.example_model
+            model = self._facts.example_model
             content["application/json"]["example"] = example if model is None else {"model": model, **example}
             operation["requestBody"] = {"required": True, "content": content}
         return operation
 
     def _model_in_query(self, description: str) -> dict[str, Any]:
         parameter = {"name": "model", "in": "query", "description": description, "schema": {"type": "string"}}
-        model = self._served.example_model
+        model = self._facts.example_model
         return parameter if model is None else parameter | {"example": model}
 
     def _probes(self) -> dict[str, Any]:
