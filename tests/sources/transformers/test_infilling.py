@@ -1,5 +1,6 @@
 """CodeLlama's <FILL_ME>, against its class in transformers."""
 
+import pyarrow
 import pytest
 from transformers import AutoTokenizer
 
@@ -48,6 +49,7 @@ def test_the_engine_fills_in_and_the_file_does_not(adds, model, fresh_reference)
     engine = tokmap.Tokenizer(model, "engine")
     expected = [fresh_reference().encode(text, add_special_tokens=adds) for text in TEXTS]
     assert [ids.tolist() for ids in engine.encode_batch(TEXTS, adds)] == expected
+    assert engine.encode_arrow(pyarrow.array(TEXTS), add_special_tokens=adds).to_pylist() == expected
     for text, ids in zip(TEXTS, expected, strict=True):
         assert engine.encode(text, adds).tolist() == engine.encode_full(text, adds).ids.tolist() == ids
         assert engine.count(text, adds) == len(engine.encode_full(text, adds).offsets) == len(ids)
@@ -64,6 +66,12 @@ def test_a_chat_fills_in_too(model, fresh_reference):
         tokmap.Tokenizer(model).encode_chat(chat).tolist()
         == fresh_reference().apply_chat_template(chat)["input_ids"]
     )
+
+
+def test_a_text_to_fill_in_is_not_chunked(model):
+    with pytest.raises(tokmap.UnsupportedError, match="<FILL_ME>"):
+        tokmap.Tokenizer(model, "engine").chunk(TEXTS[0], 50)
+    assert [chunk.text for chunk in tokmap.Tokenizer(model).chunk(TEXTS[0], 50)] == TEXTS[:1]
 
 
 def test_what_the_engine_fails_on_or_cuts_otherwise_is_refused(model, fresh_reference):

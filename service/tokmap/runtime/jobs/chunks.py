@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokmap import _kernels
-from tokmap.errors import InputError
+from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime.arguments import integer
 from tokmap.runtime.model import CompiledModel
 
@@ -62,8 +62,11 @@ class Chunking:
         self._room = min(room // copies, _MOST_ROOM) if self._copies else _MOST_ROOM
         self._overlap = min(overlap // copies, self._room - 1)
         self._kernels, self._parse, self._format = model.kernels, parse_special_tokens, format
+        self._fill = model.info.roles["fill"] if model.kernels.rewrite and parse_special_tokens else None
 
     def chunks(self, text: str) -> Iterator[Chunk]:
+        if self._fill and self._fill in text:
+            raise UnsupportedError(f"a text with {self._fill} cannot be chunked with the engine's ids")
         added, copies, outline = self._added, self._copies, None
         if self._format == "markdown":
             from tokmap.runtime.jobs.markdown import Outline

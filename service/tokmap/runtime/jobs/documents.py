@@ -34,7 +34,7 @@ def encode_documents(
 ) -> Joined:
     """`end_id` goes after each document, beyond what `truncate` allows."""
     cut = lengths.truncation(model, False, add_special_tokens, truncate, truncate_side)
-    if model.kernels_add_specials:
+    if model.kernels_add_specials and model.kernels.rewrite is None:
         flags = add_special_tokens, parse_special_tokens
         return Joined(*documents.encode(model.kernels, *flags, cut.room, cut.keeps_last, end_id))
     each = encode.batch_ids(
