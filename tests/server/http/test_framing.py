@@ -89,6 +89,8 @@ def read_in_pieces(stream, rng):
                 if reader.in_body:
                     break
                 requests.append((head.method, body))
+                if head.closes:
+                    return requests, True
                 head, body = None, b""
     except NotHttp:
         return requests, True
@@ -103,10 +105,13 @@ def test_requests_are_cut_where_httptools_cuts_them(seed):
         if is_damaged := rng.random() < 0.6:
             at = rng.choice([rng.randrange(len(stream)), rng.randrange(60), len(stream) - rng.randrange(30)])
             stream = stream[:at] + rng.choice(ODD_BYTES) + stream[at + rng.randrange(2) :]
+        elif rng.random() < 0.1:
+            stream = stream[: -rng.randrange(1, 20)]
         expected = Reference(stream)
         requests, refuses = read_in_pieces(stream, rng)
         if is_damaged and refuses:
-            # tokmap also refuses a target that is no URL, which the parser leaves to its caller.
+            # tokmap also refuses a target that is no URL, which the parser leaves to its caller,
+            # and reads nothing after a request of a version before 1.1.
             assert requests == expected.requests[: len(requests)], stream
         else:
             assert (requests, refuses) == (expected.requests, expected.refuses), stream
