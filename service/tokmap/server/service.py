@@ -39,7 +39,7 @@ class Service:
         self.served, self._zygote = served, zygote
         self.tally = Tally()
         self.dispatcher = Dispatcher(served, zygote, self.tally)
-        self.deputies = Deputies(served.settings, zygote, self.dispatcher.pool, self.tally)
+        self.deputies = Deputies(served.settings, zygote, self.dispatcher, self.tally)
         # By path, what is answered from this process's state, and not by an operation.
         self.own_routes: dict[str, Callable[[Headers], Awaitable[Reply]]] = {
             "/health": self._health,

@@ -35,6 +35,8 @@ def busy(gpt2, tmp_path, tmp_path_factory, request):
     kind, options = getattr(request, "param", "tcp"), {}
     if kind == "unix":
         flags += ["--uds", tmp_path_factory.mktemp("s") / "s"]
+    elif kind == "little room":
+        flags += ["--max-queue-bytes", "4MB"]
     elif kind == "tls":
         more, options = certificate(tmp_path)
         flags += [*more, "--access-log"]
@@ -194,6 +196,21 @@ def test_a_client_that_does_not_read_or_sends_odd_heads_harms_no_deputy(busy):
         slow.recv(1, socket.MSG_PEEK)
         assert read_reply(slow) == (200, {"ids": [257] * 100_000, "count": 100_000})
     assert pids <= {deputy.pid for deputy in deputies(busy)}
+
+
+@pytest.mark.parametrize("busy", ["little room"], indirect=True)
+def test_deputies_stop_answering_when_unread_replies_fill_the_queue(busy):
+    request = request_bytes("/decode", {"ids": [10097] * 20_000}, KEY)
+    with contextlib.ExitStack() as stack:
+        for _ in range(60):
+            slow = stack.enter_context(socket.socket())
+            slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            slow.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+            slow.connect(("127.0.0.1", busy.client.base_url.port))
+            slow.sendall(request)
+            slow.recv(1, socket.MSG_PEEK)
+            assert busy.metric("tokmap_queue_bytes") < 16e6
+        assert busy.metric("tokmap_rejections_total", reason="queue_bytes") > 20
 
 
 @pytest.mark.parametrize("busy", ["tls"], indirect=True)

@@ -22,12 +22,11 @@ import msgspec
 
 from tokmap._kernels import Receipt
 from tokmap.server.config.settings import Settings
-from tokmap.server.dispatch.dispatcher import INLINE_SHARE
+from tokmap.server.dispatch.dispatcher import INLINE_SHARE, Dispatcher
 from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.workers import wire
 from tokmap.server.workers.loans import FILES_PER_LOAN, ORDER, RECEIPT_BYTES, Ending, Note
-from tokmap.server.workers.pool import Pool
 from tokmap.server.workers.zygote import Zygote
 
 log = logging.getLogger("tokmap")
@@ -89,8 +88,13 @@ class _Deputy:
 
 
 class Deputies:
-    def __init__(self, settings: Settings, zygote: Zygote, pool: Pool, tally: Tally) -> None:
-        self._zygote, self._pool, self._tally = zygote, pool, tally
+    def __init__(self, settings: Settings, zygote: Zygote, dispatcher: Dispatcher, tally: Tally) -> None:
+        self._zygote, self._pool, self._ledger, self._tally = (
+            zygote,
+            dispatcher.pool,
+            dispatcher.ledger,
+            tally,
+        )
         self._loop = asyncio.get_running_loop()
         self._most = settings.workers if sys.platform == "linux" and settings.inline_below else 0
         by_files = processes.most_descriptors() // FILES_PER_LOAN
@@ -134,6 +138,7 @@ class Deputies:
         self._offers = 0
         # While the pool is behind, what a deputy takes would only come back.
         are_wanted = is_busy and self._pool.expected_wait(large=False) <= self._longest_wait
+        are_wanted &= not self._ledger.is_full_of_replies()
         staying = [each for each in self._all if not each.is_leaving]
         if are_wanted:
             for _ in range(min(self._most, math.ceil(self._load / _LOAD_PER_DEPUTY)) - len(staying)):
@@ -201,6 +206,9 @@ class Deputies:
                     deputy.owed.pop(0).set_result(None)
             for place, (number, ending) in enumerate(note.ended, 1):
                 deputy.loans.pop(number).take_back(ending, b"".join(unsent) * (place == len(note.ended)))
+            # Only the front can refuse requests. Deputies start again once clients have read their replies.
+            if note.ended and self._ledger.is_full_of_replies():
+                self.dismiss()
 
     def _end(self, deputy: _Deputy) -> None:
         """Its socket has closed, so it will never touch a connection again."""

@@ -56,6 +56,9 @@ class Ledger:
         """For large requests."""
         return self.held > self._queue_bytes * _STARTING_SHARE
 
+    def is_full_of_replies(self) -> bool:
+        return self.replies.total > self._queue_bytes * LARGE_SHARE
+
     def admits(self, size: int, counted: int, large: bool) -> bool:
         """Whether there is room for a body, of which some bytes are counted already. Alone, any fits."""
         others = self.held - counted

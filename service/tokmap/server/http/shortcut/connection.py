@@ -219,7 +219,7 @@ class Connection(asyncio.Protocol):
 
     async def _send_rest(self, unsent: bytes) -> None:
         with Hold(self._front.service.dispatcher.ledger.replies) as held:
-            held.resize(len(unsent))
+            held.resize(len(unsent) + self._transport.get_write_buffer_size())
             self._write([unsent])
             while self._blocked:
                 await self._wait()
