@@ -6,7 +6,7 @@ import random
 import re
 
 import pytest
-from tokenizers import normalizers
+from tokenizers import Tokenizer, decoders, models, normalizers
 
 import support
 import tokmap
@@ -85,6 +85,15 @@ def test_random_tokenizers(first, tmp_path):
         counts.append(check_tokenizer(seed, tmp_path))
     # The generator must not drift to what the reference fails on, or to what is refused.
     assert sum(count > 20 for count in counts) > 0.7 * PER_TEST
+
+
+def test_a_last_token_that_later_repeats_the_one_before_is_not_streamed(tmp_path):
+    reference = Tokenizer(models.WordLevel({"a</w>": 0, "b": 1}, "b"))
+    reference.decoder = decoders.Sequence([decoders.BPEDecoder(), decoders.CTC()])
+    assert (reference.decode([0, 0]), reference.decode([0, 0, 1])) == ("a a", "a b")
+    reference.save(str(tmp_path / "t.json"))
+    with pytest.raises(tokmap.UnsupportedError, match="cannot stream"):
+        tokmap.load(tmp_path / "t.json").decode_stream()
 
 
 @pytest.mark.parametrize("words", REFUSALS.values())

@@ -139,7 +139,7 @@ def _table(steps: list[Plan], plan: Plan, flags: bytes, tables: Tables) -> Plan:
 def _stream_context(steps: list[Plan], tokens: list[str | None]) -> int:
     """How many earlier ids decide what a new one adds; 0 if later ids may change earlier text."""
     size = _STREAM_CONTEXT
-    joined = dropped = False
+    joined = dropped = may_grow = False
     for index, step in enumerate(steps):
         kind, pattern = step["kind"], step.get("pattern", {}).get("literal", "")
         placed = step.get("place", "everywhere") != "everywhere"
@@ -154,6 +154,10 @@ def _stream_context(steps: list[Plan], tokens: list[str | None]) -> int:
             index or any(pattern in token.removesuffix(pattern) for token in tokens if token)
         ):
             return 0
+        # With that space, a step that reads more than one character may read the token in another way.
+        if may_grow and kind not in ("join", "trim") and len(pattern) != 1:
+            return 0
+        may_grow = may_grow or step.get("place") == "last"
         if joined and kind == "trim":
             size += step["left"] + step["right"]
         joined = joined or kind in ("join", "join_bytes")

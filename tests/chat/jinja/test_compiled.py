@@ -20,13 +20,14 @@ from tokmap.errors import InputError
 BUDGET = Budget(60, 1 << 20)
 # It calls functions that transformers does not have.
 NOT_COMPILED = {"n4ze3m-tiny-voca-tts"}
+_INCIDENTAL = re.compile(r"^the chat template failed: |[\w.<>]*Namespace|(?<=recursion depth exceeded).*")
 
 
 def outcome(render):
     try:
         return "".join(render()), None
     except Exception as error:
-        return None, re.sub(r"^the chat template failed: |[\w.<>]*Namespace", "", str(error))
+        return None, _INCIDENTAL.sub("", str(error))
 
 
 def check(template, reference, conversation, variables):
