@@ -1,6 +1,7 @@
 """A trained tokenizer as a folder, a .tok file or a lone JSON file, against transformers."""
 
 import json
+import re
 
 import pytest
 import tokenizers
@@ -35,9 +36,11 @@ def opened(source, folder):
 @pytest.mark.parametrize("name", ["smollm2", *support.only_in_full(["gpt2", "roberta", "bert"])])
 def test_a_folder_keeps_what_transformers_keeps(name, tmp_path):
     source, folder = support.HUB_MODELS[name], tmp_path / "new"
-    tokmap.train(texts(), f"{folder}/", like=source, vocab_size=700, special_tokens=["<new>"])
+    # tokmap trains on the file's pipeline. SmolLM2's splits digits, and transformers' own does not.
+    corpus = [re.sub(r"\d", "", text) for text in texts()]
+    tokmap.train(corpus, f"{folder}/", like=source, vocab_size=700, special_tokens=["<new>"])
     AutoTokenizer.from_pretrained(source).train_new_from_iterator(
-        texts(), 700, new_special_tokens=["<new>"], show_progress=False
+        corpus, 700, new_special_tokens=["<new>"], show_progress=False
     ).save_pretrained(tmp_path / "theirs")
     ours, theirs = AutoTokenizer.from_pretrained(folder), AutoTokenizer.from_pretrained(tmp_path / "theirs")
     assert kept(ours) == kept(theirs)
