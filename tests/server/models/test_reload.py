@@ -146,7 +146,8 @@ def test_replaced_files_are_unmapped_and_memory_is_flat(config, gpt2):
         wait_for(lambda: len(psutil.Process(server.process.pid).children(recursive=True)) == 2)
         return [server.metric(f"tokmap_process_{name}") for name in ("resident_memory_bytes", "open_fds")]
 
-    with serve("--config", config) as server:
+    # Or the load of reloading may start a deputy, with files of its own.
+    with serve("--config", config, "--inline-below", 0) as server:
         for count in range(100 if support.FULL else 12):
             install(gpt2, config.with_name("a.tok"))
             reload(server)
