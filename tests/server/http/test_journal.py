@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import support
-from serving import read_reply, request_bytes, serve, text
+from serving import read_reply, request_bytes, serve, text, wait_for
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -66,12 +66,15 @@ def test_the_build_and_the_digests(server, gpt2):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_the_process_metrics_cover_the_workers(server):
-    server.ask("/count", model="bert", text=text(1_000_000))
-    family = [front := psutil.Process(server.process.pid), *front.children(recursive=True)]
-    spent = sum(sum(process.cpu_times()[:2]) for process in family)
-    assert server.metric("tokmap_process_cpu_seconds_total") >= spent - 0.001 > sum(front.cpu_times()[:2])
-    assert server.metric("tokmap_process_open_fds") > front.num_fds() + 8
+def test_the_process_metrics_cover_the_workers():
+    # Beside a deputy, an idle worker is replaced, and its time with it.
+    with serve(support.compiled("bert"), "--inline-below", 0) as server:
+        front, (worker,), long = psutil.Process(server.process.pid), server.workers(), text(1_000_000)
+        # Far more than a scrape adds to the front's time.
+        wait_for(lambda: server.ask("/count", text=long) and sum(worker.cpu_times()[:2]) > 0.3)
+        spent = sum(front.cpu_times()[:2]) + sum(worker.cpu_times()[:2])
+        assert server.metric("tokmap_process_cpu_seconds_total") >= spent - 0.001
+        assert server.metric("tokmap_process_open_fds") > front.num_fds() + 8
 
 
 def test_a_conversation_is_cached_for_every_worker():
