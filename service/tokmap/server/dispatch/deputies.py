@@ -89,12 +89,8 @@ class _Deputy:
 
 class Deputies:
     def __init__(self, settings: Settings, zygote: Zygote, dispatcher: Dispatcher, tally: Tally) -> None:
-        self._zygote, self._pool, self._ledger, self._tally = (
-            zygote,
-            dispatcher.pool,
-            dispatcher.ledger,
-            tally,
-        )
+        self._zygote, self._tally = zygote, tally
+        self._pool, self._ledger = dispatcher.pool, dispatcher.ledger
         self._loop = asyncio.get_running_loop()
         self._most = settings.workers if sys.platform == "linux" and settings.inline_below else 0
         by_files = processes.most_descriptors() // FILES_PER_LOAN

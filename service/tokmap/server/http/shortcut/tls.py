@@ -111,8 +111,9 @@ class TlsConnection(Connection):
             except ssl.SSLError:
                 self.abort()
                 return
-        passes = self._tunnel and not self._reader.unread
-        if plain := self._tunnel.send(records) if self._tunnel and passes else b"".join(records):
+        # Once the tunnel has had no room, later bytes wait behind those that it left.
+        plain = self._tunnel.send(records) if self._tunnel and not self._reader.unread else b"".join(records)
+        if plain:
             super().data_received(plain)
         if has_ended:
             self.eof_received()

@@ -318,8 +318,8 @@ class Expressions:
                 return Code(f"({symbol[:-2]}m.contains({left.source}, {right.source}))", Kind.NUMBER)
             tick = "monotonic() > m.until and m.check()"
             # Python finds one character ten times as fast as several, and most texts lack a marker's first.
-            whole = self.temporary()
-            may_hold = f"(type({whole} := {right.source}) is not str or {needle[:1]!r} in {whole})"
+            whole, first_use = self._held(right.source)
+            may_hold = f"(type({first_use}) is not str or {needle[:1]!r} in {whole})"
             return Code(f"({tick} or {symbol[:-2]}({may_hold} and {left.source} in {whole}))", Kind.NUMBER)
         return Code(f"({left.source} {symbol} {right.source})", Kind.NUMBER)
 

@@ -199,10 +199,7 @@ def _tojson(
     sort_keys: Any = False,
 ) -> Any:
     if indent is None and separators is None and not ensure_ascii and not sort_keys:
-        if text := write_json(value, meter.left):
-            meter.left -= len(text)
-            return text
-        return meter.made(_JSON(meter.operand(value)))
+        return meter.made(write_json(value, meter.left) or _JSON(meter.operand(value)))
     width = len(indent) if isinstance(indent, str) else max(indent or 0, 0)
     if separators is not None:
         width += sum(map(len, separators[:3]))
