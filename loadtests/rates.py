@@ -1,4 +1,4 @@
-"""Measures the units of work behind `tokmap.server.api.rates`, and fails if one costs more than is stated.
+"""Measures the units of work behind `tokmap.runtime.costs.rates`, and fails if one costs more than is stated.
 
 python -m loadtests.rates MODEL.tok
 """
@@ -13,7 +13,7 @@ import numpy as np
 from tokmap import _kernels, loading
 from tokmap.engines.vllm import messages
 from tokmap.runtime import encode
-from tokmap.server.api import rates
+from tokmap.runtime.costs import rates
 
 COUNT = 20_000
 

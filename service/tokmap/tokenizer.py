@@ -19,7 +19,7 @@ from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
 if TYPE_CHECKING:
-    from tokmap.runtime.chats import Chats
+    from tokmap.runtime.chats.from_python import Chats
     from tokmap.runtime.jobs.authors import ChatEncoding
 
 IdsOf = Literal["file", "engine"] | None
@@ -205,6 +205,6 @@ class Tokenizer:
 
     @cached_property
     def _chats(self) -> "Chats":
-        from tokmap.runtime.chats import Chats
+        from tokmap.runtime.chats.from_python import Chats
 
         return Chats(self._model)

@@ -27,9 +27,11 @@ def template(name):
 
 def render(source, request, **options):
     info = ModelInfo(roles=ROLES, chat_templates={"default": source})
-    return "".join(
-        choose(SimpleNamespace(info=info), ChatOptions(**options)).prompt("chat", as_chat(request))
-    )
+    return "".join(prompt_of(choose(SimpleNamespace(info=info), ChatOptions(**options)), as_chat(request)))
+
+
+def prompt_of(engine, chat, untrusted=False, budget=None):
+    return engine.renderer.render(engine.conversation("chat", chat, untrusted, budget), budget)
 
 
 def said(role, content, **more):

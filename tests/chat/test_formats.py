@@ -10,7 +10,7 @@ import pytest
 
 import tokmap
 from chat import oddities, recording
-from chat.samples import call, said
+from chat.samples import call, prompt_of, said
 from chat.suites import harmony, mistral
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.chat.renderers.harmony import typescript
@@ -146,8 +146,8 @@ def test_mistral_keeps_to_a_budget_where_it_parses_strings():
         Chat(messages=[*HELLO, calls, result]),
     ):
         with pytest.raises(OverBudget):
-            renderer.prompt("chat", chat, budget=Budget(0.005, 4 << 20))
-        assert renderer.prompt("chat", chat)
+            prompt_of(renderer, chat, budget=Budget(0.005, 4 << 20))
+        assert prompt_of(renderer, chat)
 
 
 @pytest.mark.parametrize("suite", ["harmony", "harmony_responses", "mistral_tekken_v3", "mistral_tekken_v15"])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from chat.samples import HELLO, REQUESTS, WEATHER, call, render, said, text
 from tokmap.errors import InputError, TokmapError, UnsupportedError
-from tokmap.runtime.chats import Chats
+from tokmap.runtime.chats.from_python import Chats
 from tokmap.spec import ModelInfo
 
 NAMED = ModelInfo(chat_templates={"default": "plain", "tool_use": "with tools", "rag": "with documents"})
@@ -60,25 +60,30 @@ def test_no_template_to_use(templates, cause):
 def test_a_template_in_a_request_needs_trust(fields):
     with pytest.raises(InputError, match="--trust-request-chat-template"):
         render("stored", {"messages": HELLO, **fields})
-    assert render("stored", {"messages": HELLO, **fields}, trust_request_template=True) == "1"
+    assert render("stored", {"messages": HELLO, **fields}, trust_request_chat_template=True) == "1"
 
 
 def test_a_request_overrides_default_kwargs_unless_it_leaves_them_unset():
     request = {"messages": HELLO, "chat_template_kwargs": {"a": "request", "b": None, "c": "auto"}}
     defaults = dict.fromkeys(["a", "b", "c", "bos_token"], "default")
-    rendered = render("{{ [a, b, c, bos_token, eos_token] | join(' ') }}", request, default_kwargs=defaults)
+    rendered = render(
+        "{{ [a, b, c, bos_token, eos_token] | join(' ') }}", request, default_chat_template_kwargs=defaults
+    )
     assert rendered == "request default default default </s>"
 
 
 def test_the_operator_can_set_the_content_format():
     assert (
-        render("{{ messages[0].content[0].text }}", {"messages": HELLO}, content_format="openai") == "Hello"
+        render(
+            "{{ messages[0].content[0].text }}", {"messages": HELLO}, chat_template_content_format="openai"
+        )
+        == "Hello"
     )
     assert (
         render(
             "{% for p in content %}{% endfor %}{{ messages[0].content }}",
             {"messages": HELLO},
-            content_format="string",
+            chat_template_content_format="string",
         )
         == "Hello"
     )

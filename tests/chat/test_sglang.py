@@ -12,11 +12,13 @@ from chat.samples import HELLO, said
 from chat.suites import deepseek, jinja
 from chat.suites.sglang import SUITES
 from source_samples import byte_level
+from tokmap import compiler
+from tokmap.loading import open_compiled
 from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.api.routes import TASKS
 from tokmap.server.config.settings import Settings
 from tokmap.server.models.catalog import Catalog
-from tokmap.verify.engine_requests import CHAT
+from tokmap.verify.engine.requests import CHAT
 
 NAMED = {suite.name: suite for suite in SUITES}
 NATIVE = {"messages", "tools", "chat_template_kwargs", "continue_final_message"}
@@ -119,6 +121,15 @@ def test_what_cannot_be_reproduced_is_refused_by_name(small, architecture, flags
     ask = asker(small(*architecture), **flags)
     assert named in ask(CHAT, **{"messages": HELLO} | body)["error"]["message"]
     assert ask("/v1/completions/render", prompt="Hi")[0]["token_ids"]
+
+
+def test_python_knows_a_model_by_its_hub_id_as_the_server_does(small, tmp_path):
+    spec = open_compiled(small()).read_spec()
+    spec.info.hub_id = "lmsys/vicuna-7b-v1.5"
+    compiler.write(spec, file := tmp_path / "hub.tok")
+    assert "built-in template" in asker(file)(CHAT, messages=HELLO)["error"]["message"]
+    with pytest.raises(tokmap.UnsupportedError, match="built-in template"):
+        tokmap.Tokenizer.open(file).encode_chat(HELLO, engine="sglang")
 
 
 def test_a_role_that_only_the_declared_class_fills_is_refused(small, tmp_path):

@@ -11,7 +11,8 @@ import pytest
 import support
 import tokmap
 from tokmap import _kernels
-from tokmap.runtime import costs, encode
+from tokmap.runtime import encode
+from tokmap.runtime.costs.worst_case import FIXED_SCRATCH
 
 END = "<|endoftext|>"
 
@@ -121,11 +122,9 @@ def encode_within(limit, work):
 def test_the_worst_texts_stay_within_their_costs(name, unit):
     model, size = opened(name)._model, 120_000
     worst, text = model.costs, unit * (size // len(unit.encode()))
-    encoding = encode_within(
-        costs.FIXED_SCRATCH + size * worst.scratch, lambda: encode.full(model, text, False)
-    )
+    encoding = encode_within(FIXED_SCRATCH + size * worst.scratch, lambda: encode.full(model, text, False))
     assert len(encoding) <= size * worst.ids
-    encode_within(costs.FIXED_SCRATCH + size * worst.scratch_with_offsets, lambda: encoding.offsets)
+    encode_within(FIXED_SCRATCH + size * worst.scratch_with_offsets, lambda: encoding.offsets)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "mistral_v1"])

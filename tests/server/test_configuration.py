@@ -3,11 +3,11 @@
 import pytest
 
 from tokmap import InputError
+from tokmap.engines.requests.errors import Failure
 from tokmap.server.config.configuration import resolve
 from tokmap.server.config.container import memory_limit
 from tokmap.server.config.settings import MIB, Settings
 from tokmap.server.config.shares import share_out
-from tokmap.server.failure import Failure
 from tokmap.server.models.catalog import Catalog
 
 CONFIG = """

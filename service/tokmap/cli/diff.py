@@ -8,8 +8,9 @@ import msgspec
 
 from tokmap.cli.common import show_warnings
 from tokmap.cli.flags import flags_of
+from tokmap.engines.requests.errors import ErrorReply
 from tokmap.runtime.jobs.diffing import Difference
-from tokmap.server.api.call import Call, ErrorReply, Headers, run
+from tokmap.server.api.call import Call, Headers, run
 from tokmap.server.api.routes import TASKS
 from tokmap.server.config.configuration import resolve
 from tokmap.server.config.settings import ModelSettings

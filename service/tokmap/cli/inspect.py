@@ -40,7 +40,7 @@ def inspect(source: str, as_json: bool, revision: str | None) -> None:
 
 def _facts(model: CompiledModel) -> dict[str, Any]:
     from tokmap.engines.options import ChatOptions
-    from tokmap.runtime.chats import engine_of
+    from tokmap.runtime.chats.setup import Setup
 
     spec, pipelines = model.read_spec(), [model]
     with suppress(UnsupportedError):
@@ -54,7 +54,7 @@ def _facts(model: CompiledModel) -> dict[str, Any]:
         "roles": spec.info.roles,
         "chat_templates": list(spec.info.chat_templates),
         "broken_templates": model.broken_templates(),
-        "chat_renderer": engine_of(model, ChatOptions()).describe(),
+        "chat_renderer": Setup(model, ChatOptions()).engine.describe(),
         "tokenizer_class": spec.info.engine.tokenizer_class,
         "engine_ids": engine_ids(model),
         "normalizers": _names(spec.normalizers),

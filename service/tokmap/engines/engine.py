@@ -1,6 +1,6 @@
 """What tokmap asks of an inference engine. One `Engine` serves one model, under one set of options."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -120,9 +120,6 @@ class Engine:
     def completion_prompt(self, text: str) -> Prompt:
         """What is encoded for a text that is no chat."""
         return [text]
-
-    def prompt(self, api: Api, request: Any, untrusted: bool = False, budget: Budget | None = None) -> Prompt:
-        return self.renderer.render(self.conversation(api, request, untrusted, budget), budget)
 
     def cut(self, api: Api | None, lengths: Lengths) -> Cut | None:
         """How the prompt is to be truncated, or None if nothing ever is. A completion has no `api`."""

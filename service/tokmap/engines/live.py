@@ -7,6 +7,18 @@ import msgspec
 
 from tokmap.engines.engine import Api, Engine, Request
 from tokmap.engines.requests.chat import Chat
+from tokmap.errors import UnsupportedError
+
+# The routes that can be answered from a list of ids, and the API of each one's requests.
+APIS: dict[str, Api | None] = {
+    "/v1/completions/render": None,
+    **dict.fromkeys(["/v1/chat/completions/render", "/v1/chat/completions/input_tokens"], "chat"),
+    **dict.fromkeys(["/encode", "/count"], "chat"),
+    **dict.fromkeys(["/v1/messages/render", "/v1/messages/count_tokens"], "messages"),
+    **dict.fromkeys(["/v1/responses/render", "/v1/responses/input_tokens"], "responses"),
+}
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking", "tool_reference")
+_MOST_PROMPTS = 64
 
 # Gives the JSON object at a path of the server, or an empty one if it has no such route.
 Get = Callable[[str], Awaitable[dict[str, Any]]]
@@ -53,3 +65,21 @@ class EngineServer:
         Raises UnsupportedError if there is none.
         """
         raise NotImplementedError
+
+    def restate_prompts(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
+        """For a completion, one body for each of its prompts that is not ids already."""
+        given = fields.get("prompt")
+        texts = [each for each in (given if isinstance(given, list) else [given]) if isinstance(each, str)]
+        if fields.get("suffix") is not None or fields.get("prompt_embeds") or len(texts) > _MOST_PROMPTS:
+            raise UnsupportedError(f"its /tokenize can stand in only for up to {_MOST_PROMPTS} bare prompts")
+        return [
+            {"prompt": text, "add_special_tokens": fields.get("add_special_tokens", True)} for text in texts
+        ]
+
+    def check_only_text(self, restated: dict[str, Any]) -> None:
+        for message in restated["messages"]:
+            parts = message.get("content")
+            if isinstance(parts, list) and any(
+                type(p) is dict and p.get("type") not in _TEXT_PARTS for p in parts
+            ):
+                raise UnsupportedError(f"its {self.tokenize} says nothing of media")

@@ -1,10 +1,10 @@
-"""The settings of an engine's server that change a chat's prompt, or its length."""
+"""The settings that change a model's ids. Each is a flag of `tokmap serve`, described only here."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from tokmap.errors import InputError
+from msgspec import Meta, Struct
+
+from tokmap.engines.requests.chat import ReasoningEffort
 
 EngineName = Literal["vllm", "sglang"]
 ENGINE_NAMES = get_args(EngineName)
@@ -18,31 +18,66 @@ TOKENIZER_MODES = get_args(TokenizerMode)
 DisabledEffort = Literal["auto", "none", "low", "medium", "high", "xhigh", "max"]
 
 
-@dataclass(frozen=True)
-class ChatOptions:
-    # Jinja source, or the name of one of the model's templates.
-    template: str | None = None
-    default_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    content_format: Literal["auto", "string", "openai"] = "auto"
-    trust_request_template: bool = False
-    exclude_tools_when_tool_choice_none: bool = False
-    reasoning_effort_map: Mapping[Any, str] = field(default_factory=dict)
-    anthropic_disabled_thinking_effort: DisabledEffort = "auto"
-    tokenizer_mode: str = "auto"
-    reasoning_parser: str | None = None
-    tool_call_parser: str | None = None
-    allow_auto_truncate: bool = False
-    # The engine's own --model argument.
-    engine_model: str = ""
-    # These two change only pictures: their numbers of tokens, and their hashes.
-    mm_processor_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    media_io_kwargs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    # The one that runs the model. Without it, each protocol follows its own.
-    engine: str | None = None
-    max_length: int | None = None
+def flag(description: str, **option: Any) -> Meta:
+    """Makes a field a flag of the command line. `option` goes to its parser."""
+    return Meta(description=description, extra=option)
 
-    def __post_init__(self) -> None:
-        if self.engine is not None and self.engine not in ENGINE_NAMES:
-            raise InputError(f"engine must be one of {', '.join(ENGINE_NAMES)}", "engine")
-        if self.tokenizer_mode not in TOKENIZER_MODES:
-            raise InputError(f"tokenizer_mode must be one of {', '.join(TOKENIZER_MODES)}", "tokenizer_mode")
+
+class ChatOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    max_model_len: Annotated[
+        Annotated[int, Meta(ge=1)] | None, flag("Maximum length in tokens, in place of the model's.")
+    ] = None
+    ids_of: Annotated[
+        Literal["file", "engine"] | None,
+        flag("Give every route the ids of tokenizer.json, or those of the engine's rebuilt pipeline."),
+    ] = None
+    engine: Annotated[
+        EngineName | None,
+        flag(
+            "The engine that runs the model, whose ids every chat route then gives.",
+            show_default="each route's own",
+        ),
+    ] = None
+    tokenizer_mode: Annotated[TokenizerMode, flag("The engine's --tokenizer-mode.")] = "auto"
+    engine_model: Annotated[
+        str | None, flag("The engine's --model, which enters a picture's hash.", show_default="the Hub id")
+    ] = None
+    # On the command line a path; from then on the template's source.
+    chat_template: Annotated[
+        str | None, flag("Use this template: a file, inline Jinja, or a stored template's name.")
+    ] = None
+    chat_template_content_format: Annotated[
+        Literal["auto", "string", "openai"],
+        flag("Give templates a message's content as a string or as parts."),
+    ] = "auto"
+    default_chat_template_kwargs: Annotated[
+        dict[str, Any], flag("Template variables that a request may override.", metavar="JSON")
+    ] = {}
+    mm_processor_kwargs: Annotated[
+        dict[str, Any],
+        flag("The engine's flag of this name, which changes pictures' sizes.", metavar="JSON"),
+    ] = {}
+    media_io_kwargs: Annotated[
+        dict[str, dict[str, Any]],
+        flag("The engine's flag of this name, which enters pictures' hashes.", metavar="JSON"),
+    ] = {}
+    trust_request_chat_template: Annotated[bool, flag("Let requests bring their own template.")] = False
+    reasoning_parser: Annotated[
+        str | None, flag("SGLang's flag, which decides how `thinking` is rendered.", metavar="NAME")
+    ] = None
+    tool_call_parser: Annotated[
+        str | None, flag("SGLang's flag, which can choose one of DeepSeek's formats.", metavar="NAME")
+    ] = None
+    allow_auto_truncate: Annotated[bool, flag("SGLang's flag: cut a prompt that is too long.")] = False
+    exclude_tools_when_tool_choice_none: Annotated[
+        bool, flag("Leave tools out of the prompt when tool_choice is none.")
+    ] = False
+    reasoning_effort_map: Annotated[
+        dict[ReasoningEffort, str], flag("What each of a request's efforts becomes.", metavar="JSON")
+    ] = {}
+    anthropic_disabled_thinking_effort: Annotated[
+        DisabledEffort, flag("The effort of a Messages request that turns thinking off.")
+    ] = "auto"
+    enable_prompt_token_ids: Annotated[
+        bool, flag("Take kv_transfer_params.prompt_token_ids for a chat's ids, as a decode pod does.")
+    ] = False

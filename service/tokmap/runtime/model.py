@@ -13,7 +13,8 @@ from tokmap.errors import InputError, UnsupportedError
 from tokmap.format import spec_sections
 from tokmap.format.container import TokFile, section_name
 from tokmap.lazy import cached_property
-from tokmap.runtime import costs, postprocess
+from tokmap.runtime import postprocess
+from tokmap.runtime.costs.worst_case import Costs, worst_case
 from tokmap.spec import ENGINE, MAX_IDS, MISTRAL, Ids, ModelInfo, Spec
 
 if TYPE_CHECKING:
@@ -112,8 +113,8 @@ class CompiledModel:
         return MappingProxyType({role: id for role, id in ids.items() if id is not None})
 
     @cached_property
-    def costs(self) -> costs.Costs:
-        return costs.worst_case(self.kernels, self.plan)
+    def costs(self) -> Costs:
+        return worst_case(self.kernels, self.plan)
 
     @cached_property
     def token_widths(self) -> Any:

@@ -1,16 +1,11 @@
-"""The ids, size and text of a renderer's prompt."""
+"""The size and text of a renderer's prompt."""
 
 from tokmap import _kernels
 from tokmap.chat.renderer import Prompt
 from tokmap.runtime.model import CompiledModel
-from tokmap.spec import Ids
 
 # At least a prompt's bytes in UTF-8.
 size = _kernels.spans_size
-
-
-def ids(model: CompiledModel, prompt: Prompt, add_special_tokens: bool = False) -> Ids:
-    return model.encode(prompt, add_special_tokens)
 
 
 def text(model: CompiledModel, prompt: Prompt) -> str:

@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable, Iterator, Sized
 from typing import TYPE_CHECKING, Protocol
 
 from tokmap import _kernels
+from tokmap.engines.requests.errors import Failure
 from tokmap.server import allocator, background
 from tokmap.server.api.call import Headers, Reply
 from tokmap.server.config import logs
 from tokmap.server.dispatch.deputies import Deputies
 from tokmap.server.dispatch.dispatcher import Dispatcher
-from tokmap.server.failure import Failure
 from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served

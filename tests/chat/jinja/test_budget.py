@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from chat import samples
+from chat.samples import prompt_of
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.chat.renderers.jinja.template import Template
 from tokmap.engines import choose
@@ -109,8 +110,6 @@ def test_a_real_template_that_is_quadratic():
 
 
 def test_a_requests_own_template_is_not_compiled_under_a_budget():
-    renderer = choose(SimpleNamespace(info=ModelInfo()), ChatOptions(trust_request_template=True))
+    renderer = choose(SimpleNamespace(info=ModelInfo()), ChatOptions(trust_request_chat_template=True))
     with pytest.raises(OverBudget):
-        renderer.prompt(
-            "chat", Chat(messages=samples.HELLO, chat_template="{% if %}"), budget=Budget(1, BYTES)
-        )
+        prompt_of(renderer, Chat(messages=samples.HELLO, chat_template="{% if %}"), budget=Budget(1, BYTES))

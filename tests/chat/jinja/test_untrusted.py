@@ -11,7 +11,7 @@ import support
 import tokmap
 from chat import generate, samples
 from chat.jinja import programs
-from chat.samples import said
+from chat.samples import prompt_of, said
 from support import FULL
 from tokmap.chat.renderer import Typed
 from tokmap.chat.renderers.jinja.template import Template
@@ -69,11 +69,12 @@ def test_what_counts_as_typed(expression, expected):
         "chat_template_kwargs": {"sent": "<s>", "eos_token": "<e>"},
     }
     jinja = renderer(
-        f"{{% set c = messages[0].content %}}{{{{ {expression} }}}}", default_kwargs={"served": "<s>"}
+        f"{{% set c = messages[0].content %}}{{{{ {expression} }}}}",
+        default_chat_template_kwargs={"served": "<s>"},
     )
-    prompt = jinja.prompt("chat", as_chat(request), untrusted=True)
+    prompt = prompt_of(jinja, as_chat(request), untrusted=True)
     assert own(prompt) == expected
-    assert text(prompt) == text(jinja.prompt("chat", as_chat(request)))
+    assert text(prompt) == text(prompt_of(jinja, as_chat(request)))
 
 
 def test_a_pictures_placeholder_is_the_templates_unless_it_was_typed():
@@ -81,7 +82,7 @@ def test_a_pictures_placeholder_is_the_templates_unless_it_was_typed():
     placeholder = pictures.placeholder(info)
     content = [{"type": "image_url", "image_url": {"url": "data:,"}}, samples.text(placeholder)]
     jinja = choose(SimpleNamespace(info=info), ChatOptions())
-    prompt = jinja.prompt("chat", as_chat({"messages": [said("user", content)]}), untrusted=True)
+    prompt = prompt_of(jinja, as_chat({"messages": [said("user", content)]}), untrusted=True)
     assert prompt == [placeholder, Typed("\n" + placeholder)]
 
 
@@ -94,10 +95,10 @@ def test_real_templates_keep_their_tokens_and_no_others():
         for seed in range(60 if FULL else 6):
             chat = as_chat(generate.chat(random.Random(f"{path.stem}{seed}"), ["<|typed|>"]))
             try:
-                trusted = text(jinja.prompt("chat", chat))
+                trusted = text(prompt_of(jinja, chat))
             except InputError:
                 continue
-            prompt = jinja.prompt("chat", chat, untrusted=True)
+            prompt = prompt_of(jinja, chat, untrusted=True)
             # Some templates write the time.
             assert text(prompt) == trusted or "%S" in path.read_text(encoding="utf-8"), (path.name, seed)
             expected = [token for token in tokens.findall(trusted) if token != "<|typed|>"]
@@ -134,7 +135,7 @@ def test_random_templates():
 )
 def test_what_cannot_be_followed_is_refused(source, error):
     with pytest.raises(error, match=r"bytes|autoescape"):
-        renderer(source).prompt("chat", as_chat({"messages": samples.HELLO}), untrusted=True)
+        prompt_of(renderer(source), as_chat({"messages": samples.HELLO}), untrusted=True)
 
 
 def test_ids():

@@ -14,7 +14,7 @@ from tokmap.chat.renderers.jinja.tracing import turns
 from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
 from tokmap.loading import open_compiled
-from tokmap.runtime.chats import engine_of
+from tokmap.runtime.chats.setup import Setup
 
 VARIABLES = {"bos_token": "<|endoftext|>", "eos_token": "<|im_end|>", "functions": "[]", "datetime": "today"}
 SEEDS = range(12 if support.FULL else 6)
@@ -65,7 +65,7 @@ def from_transformers(messages, options):
     """The ids and the mask, for the messages and variables as the engine gives them to a template."""
     fields = dict(options)
     source = fields.pop("chat_template")
-    engine = engine_of(open_compiled(qwen().path), ChatOptions(source, tokenizer_mode="hf"))
+    engine = Setup(open_compiled(qwen().path), ChatOptions(chat_template=source, tokenizer_mode="hf")).engine
     conversation = engine.conversation("chat", Chat(messages=messages, **fields))
     result = reference().apply_chat_template(
         conversation.messages,

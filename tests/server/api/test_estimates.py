@@ -141,3 +141,10 @@ def test_the_estimated_seconds_are_a_bound(measure, route):
 def test_the_measure_sees_memory(measure):
     body = json.dumps({"model": "gpt2", "text": "2 " * 100_000, "return": DETAILS}).encode()
     assert measure("/encode", body)[2].memory > 4 << 20
+
+
+@pytest.mark.parametrize(("path", "field"), [("/decode/batch", "ids"), ("/v1/detokenize", "tokens")])
+def test_too_many_lists_are_refused_before_any_is_built(measure, path, field):
+    body = b'{"model":"gpt2","%b":[%b[]]}' % (field.encode(), b"[]," * 2_000_000)
+    status, _, real = measure(path, body)
+    assert (status, real.memory < len(body)) == (413, True)

@@ -138,3 +138,17 @@ def test_an_input_that_is_a_string_is_one_item(answer):
 def test_refusals(answer, body, param):
     status, reply = answer("/fit", body)
     assert (status, reply["error"]["param"]) == (400, param), reply
+
+
+def test_a_request_with_only_an_output_config_is_anthropics(files):
+    answer = recording.answerer(
+        files["qwen"], chat_template="{{ reasoning_effort }} {{ messages[0].content }}"
+    )
+    request = {
+        "model": recording.MODEL,
+        "messages": [said("user", "Hi")],
+        "output_config": {"effort": "high"},
+    }
+    fitted = answer("/fit", json.dumps({"request": request, "limit": 99}).encode())
+    rendered = answer("/v1/messages/render", json.dumps(request | {"max_tokens": 1}).encode())
+    assert json.loads(fitted.body)["count"] == len(json.loads(rendered.body)["token_ids"]) == 2

@@ -8,7 +8,7 @@ import pytest
 import support
 from chat import agent_requests, generate, recording
 from chat.samples import HELLO, WEATHER, said
-from tokmap.server.api.protocols.vllm import long_bodies
+from tokmap.engines.requests import kept_tools
 
 SHOW = "{{ messages | tojson }}{{ tools | tojson }}{{ messages[-1].content }}"
 # Whitespace after the JSON makes any body long.
@@ -53,8 +53,8 @@ def test_kept_tools_are_apart_for_each_tenant_and_bounded():
         tool = {"function": WEATHER["function"] | {"description": description}}
         body = {"messages": HELLO, "tools": [tool], "cache_salt": salt}
         assert answer(recording.CHAT, json.dumps(body).encode() + PADDING).status == 200
-        return len(long_bodies._kept)
+        return len(kept_tools._kept)
 
-    long_bodies._kept.clear()
+    kept_tools._kept.clear()
     assert [send("one"), send("one"), send("two")] == [1, 1, 2]
     assert max(send("one", str(number) * 30_000) for number in range(40)) < 15

@@ -14,7 +14,7 @@ from chat.samples import HELLO, REQUESTS, said
 from server.following import stand_in
 from serving import serve
 from tokmap.cli import main
-from tokmap.verify.engine_requests import route_of
+from tokmap.verify.engine.requests import route_of
 
 BODIES = [{"model": "llama3", **request} for request in (REQUESTS["tool result"], {"prompt": ["a", "b é"]})]
 LINES = "".join(json.dumps(body, ensure_ascii=False) + "\n" for body in BODIES)

@@ -14,7 +14,7 @@ import pytest
 import support
 from server.following import stand_in
 from serving import COMMAND, serve, wait_for
-from tokmap.server.following.asking import with_fields
+from tokmap.verify.engine.asking import with_fields
 
 CHAT = "/v1/chat/completions/render"
 HELLO = {"messages": [{"role": "user", "content": "Hello"}]}

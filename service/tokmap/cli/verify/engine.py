@@ -17,14 +17,16 @@ from tokmap.runtime.model import CompiledModel
 from tokmap.server.api.call import Call, Headers, Reply, run
 from tokmap.server.api.routes import TASKS
 from tokmap.server.config.configuration import resolve
-from tokmap.server.following import results
-from tokmap.server.following.asking import Asked, Asker, CannotAsk
-from tokmap.server.following.link import Link, NoAnswer, Response, at_most
 from tokmap.server.models.catalog import ANY_NAME, Catalog
-from tokmap.verify.engine_requests import CHAT, COMPLETION, Body, built_in, route_of
+from tokmap.verify.engine import checking
+from tokmap.verify.engine.asking import Asker, CannotAsk, OwnReply, Question
+from tokmap.verify.engine.link import Link, Response
+from tokmap.verify.engine.requests import COMPLETION, Body, route_of
+from tokmap.verify.engine.results import NoAnswer
 
 _TIMEOUT_SECONDS = 120
-_HAS_ROOM = at_most(1 << 30)
+_MOST_BYTES = 1 << 30
+_NAME = "model"
 _CONTEXT_IDS = 12
 _NOT_BLANK = re.compile(r"\S")
 
@@ -36,7 +38,7 @@ def against_engine(
         link = Link(url.rstrip("/").removesuffix("/v1"), key and key.strip())
         async with contextlib.aclosing(link):
             server = await _server(link)
-            given = {"sources": f"model={file}", "alias": ANY_NAME, **flags}
+            given = {"sources": f"{_NAME}={file}", "alias": ANY_NAME, **flags}
             if not flags.get("engine") and server.name != "vllm":
                 say(f"Comparing as with --engine {server.name}, which is the engine at that URL")
                 given["engine"] = server.name
@@ -64,77 +66,63 @@ class _Comparison:
 
     async def run(self, requests_file: str | None) -> None:
         compared = left_out = ids = 0
-        requests = _built_in(self._model) if requests_file is None else _requests(requests_file)
-        for place, path, request in requests:
+        for question in (
+            checking.probes(self._model.info) if requests_file is None else _requests(requests_file)
+        ):
             try:
-                everything = await self._ask(path, json.dumps(request).encode())
+                async for each in checking.compare(
+                    question, _NAME, self._asker, _TIMEOUT_SECONDS, _MOST_BYTES
+                ):
+                    ids += self._judge(f"{question.name} ({each.asked.path})", each)
+                compared += 1
             except CannotAsk as error:
-                say(f"Not compared: the engine gives no ids for {place}: {error}")
+                say(f"Not compared: the engine gives no ids for {question.name}: {error}")
                 left_out += 1
-                continue
-            for asked in everything:
-                ids += await self._compare(f"{place} ({asked.path})", asked)
-            compared += 1
         if not compared:
             raise click.ClickException(f"nothing in {requests_file or 'the built-in requests'} was compared")
         remark = f"; the engine gave none for {left_out:,} more" if left_out else ""
         click.echo(f"Same ids as the engine: {compared:,} requests, {ids:,} ids{remark}")
 
-    async def _run_here(self, task: str, headers: Headers, body: bytes) -> Reply:
-        return run(TASKS[task], Call(body, headers, self._settings, self._models))
+    async def _run_here(self, task: str, body: bytes, question: Question) -> Reply:
+        return run(
+            TASKS[task], Call(body, Headers(path_parameter=question.path), self._settings, self._models)
+        )
 
-    async def _ask(self, path: str, body: bytes) -> list[Asked]:
-        try:
-            everything = await self._asker.ask(path, Headers(), body, _TIMEOUT_SECONDS, _HAS_ROOM)
-        except CannotAsk:
-            if path != CHAT:
-                raise
-            # The engine's route for counting reads this chat in its own way, which tokmap's follows too.
-            return await self._ask(self._asker.server.tokenize, body)
-        if not everything:
-            raise CannotAsk("it holds no text")
-        for asked in everything:
-            if asked.response.status == 400:
-                raise CannotAsk(_reason(asked.response))
-        return everything
-
-    async def _compare(self, place: str, asked: Asked) -> int:
-        if asked.response.status != 200:
-            raise click.ClickException(f"the engine answered {place} with {_reason(asked.response)}")
-        reply = await self._run_here(asked.path, Headers(), asked.body)
-        if reply.status != 200:
+    def _judge(self, place: str, compared: checking.Compared) -> int:
+        (_, _, response, _), reply, ours, theirs, difference = compared
+        if response.status == 400:
+            raise CannotAsk(_reason(response))
+        if not reply:
+            raise click.ClickException(f"the engine answered {place} with {_reason(response)}")
+        if not ours:
             raise click.ClickException(f"the engine answers {place}, but tokmap refuses it: {_reason(reply)}")
-        ours, theirs = (results.read(asked.path, each.body) for each in (reply, asked.response))
+        if not difference:
+            return sum(result.count for result in ours)
         if len(ours) != len(theirs):
             raise click.ClickException(f"{place} has {len(ours)} prompts, and the engine gave {len(theirs)}")
         for number, (our, their) in enumerate(zip(ours, theirs, strict=True), 1):
-            where = f"prompt {number} of {place}" if len(ours) > 1 else place
-            if our.ids != their.ids:
-                _show_difference(self._model, where, our.ids, their.ids)
+            if our.ids() != their.ids():
+                where = f"prompt {number} of {place}" if len(ours) > 1 else place
+                _show_difference(self._model, where, our.ids(), their.ids())
                 raise click.ClickException("the ids differ from the engine's")
-        if results.compare(place, asked.path, ours, theirs):
-            advice = "--engine-model must be the engine's own --model"
-            raise click.ClickException(f"the hashes of the pictures in {place} differ; {advice}")
-        return sum(result.count for result in ours)
+        advice = "--engine-model must be the engine's own --model"
+        raise click.ClickException(f"the hashes of the pictures in {place} differ; {advice}")
 
 
-def _reason(answer: Response | Reply) -> str:
+def _reason(answer: Response | OwnReply) -> str:
     text = answer.body[:300].decode(errors="replace")
     return f"{answer.status} {text if text.isprintable() else repr(text)}"
 
 
-def _built_in(model: CompiledModel) -> Iterator[tuple[str, str, Body]]:
-    for place, body in built_in(sorted(set(model.info.roles.values()))):
-        yield place, CHAT if "messages" in body else COMPLETION, body
-
-
-def _requests(name: str) -> Iterator[tuple[str, str, Body]]:
+def _requests(name: str) -> Iterator[Question]:
     """Request bodies in JSON, one after another or in a list. In any other file, a line is a prompt."""
     [text] = texts([name], by_line=False)
     # Any line counts: requests under a stray comment must not pass as plain prompts, their chats unchecked.
     if not re.search(r'^[ \t\[]*\{\s*"', text, re.MULTILINE):
         lines = enumerate(map(without_ending, re.findall(r".*\n|.+", text)), 1)
-        yield from ((f"line {number}", COMPLETION, {"prompt": line}) for number, line in lines if line)
+        yield from (
+            _question(f"line {number}", COMPLETION, {"prompt": line}) for number, line in lines if line
+        )
         return
     for number, request in enumerate(_json_values(name, text), 1):
         # A line of an OpenAI batch file has the request in `body`.
@@ -142,7 +130,11 @@ def _requests(name: str) -> Iterator[tuple[str, str, Body]]:
         if not isinstance(body, dict) or not (path := route_of(body, request.get("url"))):
             fields = "neither `messages` nor `prompt` nor `input`"
             raise click.ClickException(f"request {number} of {name} has {fields}")
-        yield f"request {number}", path, body
+        yield _question(f"request {number}", path, body)
+
+
+def _question(name: str, path: str, body: Body) -> Question:
+    return Question(path, json.dumps(body).encode(), name, is_probe=True)
 
 
 def _json_values(name: str, text: str) -> Iterator[Any]:

@@ -17,7 +17,7 @@ from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
 if TYPE_CHECKING:
-    from tokmap.runtime.chats import Chats
+    from tokmap.runtime.chats.from_python import Chats
 
 # For the words of all threads together, and the least for one.
 _CACHE_BYTES, _LEAST_CACHE_BYTES = 1 << 27, 1 << 23
@@ -75,7 +75,7 @@ class Encoder:
     ) -> tuple[Ids, NDArray[np.int8]] | None:
         """A finished chat's ids and its assistant's mask. None if it is bad, which the block is then told."""
         if self._chats is None:
-            from tokmap.runtime.chats import Chats
+            from tokmap.runtime.chats.from_python import Chats
 
             self._chats = Chats(self._model)
         messages = record[block.field]

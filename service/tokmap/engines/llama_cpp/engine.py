@@ -120,7 +120,7 @@ class _Reader(Reader):
         )
 
     def _variables(self, chat: Chat, prepared: _Prepared) -> dict[str, Any]:
-        given = {**self.options.default_kwargs, **(chat.chat_template_kwargs or {})}
+        given = {**self.options.default_chat_template_kwargs, **(chat.chat_template_kwargs or {})}
         if isinstance(given.get("enable_thinking"), str):
             raise InputError("enable_thinking must be true or false", "chat_template_kwargs")
         dates = {"datetime": time.strftime("%b %d %Y"), "date_string": time.strftime("%d %b %Y")}
@@ -132,8 +132,8 @@ class _Reader(Reader):
 
             stored = self.model.info.chat_templates
             source = (stored.get("tool_use") if has_tools else None) or stored.get("default")
-            if self.options.template is not None:
-                source = selection.named_or_given(self.model.info, self.options.template)
+            if self.options.chat_template is not None:
+                source = selection.named_or_given(self.model.info, self.options.chat_template)
             source = families.patched(source or stored.get("tool_use") or _CHATML)
             self._prepared[has_tools] = _prepare(template.configured(source), source, budget)
         return self._prepared[has_tools]

@@ -1,9 +1,11 @@
 """The parts of an OpenAI chat request that can change its prompt."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
+# The tokenizer checks the range, faster than the parser would.
+TokenId = Annotated[int, msgspec.Meta(extra_json_schema={"minimum": 0})]
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 # Claude Code opens its system prompt with this line, which changes on every request.
 BILLING_HEADER = "x-anthropic-billing-header"

@@ -8,6 +8,7 @@ import orjson
 from tokmap.chat.checks import array, as_flag, optional, optional_flag, required
 from tokmap.chat.renderer import Message
 from tokmap.engines.requests.chat import Chat
+from tokmap.engines.sglang.schemas import TokenizeChat
 from tokmap.errors import InputError, UnsupportedError
 
 Object = dict[str, Any]
@@ -21,14 +22,6 @@ MESSAGE_KEYS = (
 _ROLES = ("system", "assistant", "tool", "function", "developer", "latest_reminder", "root")
 _MEDIA = ("image_url", "video_url", "audio_url", "input_audio")
 _TASKS = ("action", "query", "authority", "domain", "title", "read_url")
-
-
-class TokenizeChat(Chat, kw_only=True):
-    """What SGLang's own /tokenize takes: it tells a flag that was given from one that was left out."""
-
-    add_generation_prompt: bool | None = None  # type: ignore[assignment]
-    # Unless given: true for a prompt, and false for a chat.
-    add_special_tokens: bool | None = None
 
 
 class Completion(msgspec.Struct):

@@ -49,7 +49,7 @@ def _parser_of_format(info: ModelInfo, options: ChatOptions) -> str | None:
         return "deepseekv41"
     if "DeepseekV4" in architecture:
         return "deepseekv4"
-    has_template = info.chat_templates or options.template is not None
+    has_template = info.chat_templates or options.chat_template is not None
     return "deepseekv32" if "DeepseekV3" in architecture and not has_template else None
 
 
@@ -68,8 +68,8 @@ def _check(model: ChatModel, options: ChatOptions) -> None:
         )
     if own := _OWN_CODE.search(" ".join([*info.architectures[:1], info.model_type or ""])):
         raise UnsupportedError(f"SGLang has code of its own for the chats of {own[0]}, which tokmap lacks")
-    if options.template is None and (
-        info.model_type in _BUILT_IN_TYPES or _BUILT_IN_PATHS.search(options.engine_model[:1000])
+    if options.chat_template is None and (
+        info.model_type in _BUILT_IN_TYPES or _BUILT_IN_PATHS.search((options.engine_model or "")[:1000])
     ):
         raise UnsupportedError(
             "for a model of this type or name SGLang has a built-in template, which tokmap lacks. "

@@ -11,8 +11,9 @@ from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.engines.sglang import anthropic, choice, loading, responses, thinking, tools
-from tokmap.engines.sglang.chats import Completion, TokenizeChat, completion_of
+from tokmap.engines.sglang.chats import Completion, completion_of
 from tokmap.engines.sglang.readers.reader import FramedRenderer, Reader, framed
+from tokmap.engines.sglang.schemas import TokenizeChat
 from tokmap.errors import InputError, TokmapError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -111,12 +112,12 @@ class Sglang(Engine):
         ]
 
     def cut(self, api: Api | None, lengths: Lengths) -> Cut | None:
-        most = self.options.max_length
+        most = self.options.max_model_len
         is_cut = most and self.cuts_unasked and api != "tokenize"
         return Cut(most - _RESERVED, "right") if most and is_cut else Cut(None, None)
 
     def output_length(self, api: Api | None, lengths: Lengths, prompt_length: int) -> int | None:
-        most, wanted = self.options.max_length, lengths.max_tokens
+        most, wanted = self.options.max_model_len, lengths.max_tokens
         if not prompt_length:
             raise InputError("The prompt has no tokens", "prompt")
         if wanted is not None and wanted < (api is None):
@@ -146,9 +147,9 @@ class Sglang(Engine):
     def _settle_variables(self, completion: Completion) -> None:
         """The request's effort and variables, then the server's defaults."""
         options, kwargs, traits = self.options, completion.kwargs, self.reader.traits
-        defaults, switch = options.default_kwargs, traits and traits.thinking
+        defaults, switch = options.default_chat_template_kwargs, traits and traits.thinking
         is_own = "chat_template" in kwargs and kwargs["chat_template"] != defaults.get("chat_template", ...)
-        if is_own and not options.trust_request_template:
+        if is_own and not options.trust_request_chat_template:
             raise InputError("a request's chat_template needs --trust-request-chat-template", "chat_template")
         is_hunyuan = switch == options.reasoning_parser == "hunyuan"
         if not is_hunyuan and "reasoning_effort" in kwargs:

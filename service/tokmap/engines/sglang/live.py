@@ -9,9 +9,10 @@ from tokmap.engines.live import Card, EngineServer, Get, Published
 from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.engines.sglang import anthropic, responses
-from tokmap.engines.sglang.chats import Completion, TokenizeChat
+from tokmap.engines.sglang.chats import Completion
 from tokmap.engines.sglang.engine import Sglang
 from tokmap.engines.sglang.readers.jinja import JinjaReader
+from tokmap.engines.sglang.schemas import TokenizeChat
 from tokmap.errors import UnsupportedError
 
 # The server's arguments that tokmap has too, under the same names.

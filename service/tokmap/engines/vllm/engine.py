@@ -65,7 +65,7 @@ class Vllm(Engine):
     def cut(self, api: Api | None, lengths: Lengths) -> Cut | None:
         if not self._truncates(api):
             return None
-        most, keep = self.options.max_length, lengths.truncate
+        most, keep = self.options.max_model_len, lengths.truncate
         if most and (length := lengths.max_tokens or 0) > most:
             raise _past_maximum(lengths.max_tokens_param, length, most)
         if most and keep and keep > most:
@@ -75,7 +75,7 @@ class Vllm(Engine):
         return Cut(keep, lengths.truncation_side, spares_added=True)
 
     def output_length(self, api: Api | None, lengths: Lengths, prompt_length: int) -> int | None:
-        most, wanted, keep = self.options.max_length, lengths.max_tokens, lengths.truncate
+        most, wanted, keep = self.options.max_model_len, lengths.max_tokens, lengths.truncate
         # vLLM counts a prompt as cut even where it gives all of it.
         if keep is not None and keep >= 0 and not self._truncates(api):
             prompt_length = min(prompt_length, keep)

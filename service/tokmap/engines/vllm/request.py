@@ -34,16 +34,16 @@ def template_sent(chat: Chat, options: ChatOptions) -> str | None:
     nested = None
     if chat.chat_template_kwargs:
         nested = optional(chat.chat_template_kwargs, "chat_template", str, "chat_template_kwargs.")
-    if (chat.chat_template is not None or nested is not None) and not options.trust_request_template:
+    if (chat.chat_template is not None or nested is not None) and not options.trust_request_chat_template:
         raise InputError(
             "a chat template in a request is refused unless the server has --trust-request-chat-template",
             "chat_template",
         )
     # In vLLM, one among the kwargs ranks below the server's.
-    return chat.chat_template or (nested if options.template is None else None)
+    return chat.chat_template or (nested if options.chat_template is None else None)
 
 
-def effort(asked: object, options: ChatOptions) -> str | None:
+def effort(asked: Any, options: ChatOptions) -> str | None:
     return None if asked is None else options.reasoning_effort_map.get(asked, str(asked))
 
 
@@ -53,14 +53,14 @@ def template_arguments(api: Api, chat: Chat, options: ChatOptions) -> dict[str, 
         raise InputError(
             "continue_final_message needs add_generation_prompt to be false", "continue_final_message"
         )
-    arguments = {**options.default_kwargs}
+    arguments = {**options.default_chat_template_kwargs}
     if (definitions := tool_definitions(api, chat, options)) is not None:
         arguments["tools"] = definitions
     if kwargs := chat.chat_template_kwargs:
         if reserved := _RESERVED_KWARGS & kwargs.keys():
             names = ", ".join(sorted(reserved))
             raise InputError(f"chat_template_kwargs cannot set {names}", "chat_template_kwargs")
-        if api == "responses" and not options.default_kwargs:
+        if api == "responses" and not options.default_chat_template_kwargs:
             arguments = kwargs | arguments
         arguments.update((name, value) for name, value in kwargs.items() if value not in (None, "auto"))
     arguments["add_generation_prompt"] = chat.add_generation_prompt

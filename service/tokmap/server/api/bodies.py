@@ -3,19 +3,16 @@
 import codecs
 import encodings
 import functools
+import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Callable
 from encodings.aliases import aliases
 from typing import Any, TypeVar
 
 import msgspec
 
-from tokmap.server.failure import Failure, Malformed
-
-MAX_DEPTH = 128
-TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep"
+from tokmap.engines.requests.errors import Failure, Malformed
 
 T = TypeVar("T")
 
@@ -24,20 +21,7 @@ _LOCATION = re.compile(r" - at `\$\.?([^`]*)`$")
 _FIELD = re.compile(r"(?:unknown|required) field `(.*)`", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED_LENGTH = 300
-
-
-class _Item:
-    pass
-
-
-class _Pair:
-    pass
-
-
-class _Batch(msgspec.Struct):
-    texts: list[_Item] = []
-    ids: list[_Item] = []
-    pairs: list[_Pair] | None = None
+_NULL = msgspec.Raw(b"null")
 
 
 def parse(body: bytes, schema: type[T]) -> T:
@@ -72,21 +56,37 @@ def convert(value: object, schema: type[T]) -> T:
         raise _misfit(error) from None
 
 
-def has_more_items(body: bytes, limit: int) -> bool:
-    """Whether a batch has over `limit` texts, pairs or lists of ids, found without keeping any."""
-    seen: Counter[type] = Counter()
+def spellings(body: bytes, names: tuple[str, ...]) -> dict[str, msgspec.Raw]:
+    """The JSON of those of these fields that the body has, and not as null. No value is built."""
+    found = msgspec.structs.asdict(parse(body, _unread(names)))
+    return {name: raw for name, raw in found.items() if raw != _NULL}
 
-    def count(kind: type, _item: object) -> object:
-        seen[kind] += 1
-        if seen[kind] > limit:
-            raise StopIteration
-        return kind()
 
+@functools.cache
+def _unread(names: tuple[str, ...]) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Unread", [(name, msgspec.Raw, _NULL) for name in names])
+
+
+def has_more_items(body: bytes, name: str, limit: int) -> bool:
+    """Whether that field is a list of over `limit` items, found without keeping any."""
+    places = itertools.repeat(_Skipped(), limit)
     try:
-        msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8), type=_Batch, dec_hook=count)
+        msgspec.json.decode(
+            body.removeprefix(codecs.BOM_UTF8), type=_listing(name), dec_hook=lambda *_: next(places)
+        )
     except (StopIteration, msgspec.DecodeError, UnicodeDecodeError) as error:
+        # Of any other fault, the parser says what it is.
         return isinstance(error, StopIteration)
     return False
+
+
+class _Skipped:
+    pass
+
+
+@functools.cache
+def _listing(name: str) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Listing", [(name, list[_Skipped], [])])
 
 
 def _misfit(error: msgspec.ValidationError) -> Malformed:

@@ -6,7 +6,6 @@ again where more is allowed.
 """
 
 import logging
-import math
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,16 +14,17 @@ from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
-import orjson
 
 from tokmap._kernels import passage_tenant
+from tokmap.engines.requests.errors import Failure, usual_error
+from tokmap.engines.requests.sizes import TOO_DEEP
 from tokmap.errors import InputError, UnsupportedError
-from tokmap.runtime import costs
-from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import rates
-from tokmap.server.api.bodies import TOO_DEEP, parse
+from tokmap.runtime.chats.setup import Setup
+from tokmap.runtime.chats.steps import Steps
+from tokmap.runtime.costs import rates
+from tokmap.runtime.costs.estimate import Estimate, Exceeded
+from tokmap.server.api.bodies import parse
 from tokmap.server.config.settings import Settings
-from tokmap.server.failure import Failure
 from tokmap.server.models import tenants
 from tokmap.server.models.catalog import Catalog, Model
 
@@ -35,13 +35,7 @@ BINARY = b"application/octet-stream"
 
 T = TypeVar("T")
 
-# An id in the kernels' buffer, in its array, and in a cut of that.
-_ID_BYTES = 12
 _HELD_OF_PARTS = 4 << 20
-_LEAST_MEMORY = costs.FIXED_SCRATCH
-_LEAST_REPLY = 2 << 10
-# A reply's parts, and then the whole.
-_COPIES_OF_REPLY = 2
 
 
 class Headers(msgspec.Struct, array_like=True):
@@ -85,102 +79,28 @@ class Reply(msgspec.Struct, array_like=True):
     detailed: int = 0
 
 
-class Allowance(msgspec.Struct, frozen=True):
-    """What a request may cost where it is running: at worst, by its operation's estimate."""
-
-    seconds: float = math.inf
-    memory: float = math.inf
-    reply: float = math.inf
-    # Of the seconds, how many a step that meters itself may really spend.
-    metered: float = math.inf
-    # Whether this process accepts connections, so that no deadline could stop the operation.
-    accepting: bool = False
-
-
-class Exceeded(BaseException):
-    """The request must start again where it is allowed more. No error, so no `except Exception` takes it."""
-
-
-class Call(msgspec.Struct, eq=False):
-    """One request, and all that an operation may use to answer it.
-
-    Before each step whose cost depends on the request, an operation says what that step can cost at worst.
-    The sums, `seconds`, `memory` and `reply`, are the request's one estimate.
-    """
+class Call(Estimate, eq=False):
+    """One request, and all that an operation may use to answer it."""
 
     body: bytes
     headers: Headers
     settings: Settings
     models: Catalog
-    allowance: Allowance = Allowance()
     send_part: "Callable[[Call, bytes], None] | None" = None
-    parts: list[bytes] = []
+    parts: list[bytes] = msgspec.field(default_factory=list)
     model_name: str = ""
     as_engine: bool | None = None
     # In place of the route's, where several protocols share a path.
     error: "ErrorFormat | None" = None
-    seconds: float = 0.0
-    memory: int = _LEAST_MEMORY
-    reply: int = _LEAST_REPLY
 
     def __post_init__(self) -> None:
         self.memory += len(self.body)
-
-    def expect(self, seconds: float = 0, memory: int = 0, reply: int = 0) -> None:
-        """Adds to the estimate, and leaves if this is no place for it. `memory` is besides the reply."""
-        self.seconds = seconds = self.seconds + seconds
-        self.memory = memory = self.memory + memory + _COPIES_OF_REPLY * reply
-        self.reply = reply = self.reply + reply
-        most = self.allowance
-        if seconds > most.seconds or memory > most.memory or reply > most.reply:
-            raise Exceeded
-
-    def expect_each(self, count: int, rate: rates.Rate, reply: int = 0) -> None:
-        """For `count` units of work, each of which adds `reply` bytes to the reply."""
-        self.expect(count * rate.seconds, count * rate.memory, count * reply)
 
     def expect_parts(self, size: int) -> None:
         """For a reply that goes through `write`, which a worker passes on as it comes."""
         held = min(size, _HELD_OF_PARTS) if self.send_part else size
         self.reply += size - held
         self.expect(reply=held)
-
-    def expect_encoding(
-        self,
-        compiled: CompiledModel,
-        size: int,
-        *,
-        offsets: bool = False,
-        seconds: float = 0,
-        memory: int = 0,
-        reply: int = 0,
-    ) -> None:
-        """For `size` bytes of UTF-8 to become ids, and those a JSON list. The rest is as in `expect`."""
-        nanoseconds, scratch, scratch_with_offsets, ids = compiled.costs
-        if nanoseconds == math.inf:
-            # It has no bound, and is left to the deadline.
-            self.require_worker()
-            nanoseconds = 0
-        tokens = int(size * ids)
-        if offsets:
-            self.expect(size * nanoseconds * 2e-9, int(size * scratch_with_offsets), tokens * rates.TEXT_JSON)
-        self.expect(
-            seconds + size * nanoseconds * 1e-9,
-            memory + int(size * scratch) + tokens * _ID_BYTES,
-            reply + tokens * rates.ID_JSON,
-        )
-
-    def seconds_left(self) -> float:
-        """For a step that meters itself, and raises Exceeded when it has run out. May be infinite."""
-        return min(self.allowance.seconds - self.seconds, self.allowance.metered)
-
-    def memory_left(self) -> float:
-        return self.allowance.memory - self.memory
-
-    def require_worker(self) -> None:
-        """For a step whose time has no bound: only a worker can be stopped at the deadline."""
-        if self.allowance.accepting:
-            raise Exceeded
 
     def parse(self, schema: type[T]) -> T:
         self.expect_each(len(self.body), rates.JSON_BYTE)
@@ -202,6 +122,11 @@ class Call(msgspec.Struct, eq=False):
             self.require_worker()
         return model
 
+    def steps(self, model: Setup, untrusted: bool = False) -> Steps:
+        """For the request's chat. With `untrusted`, what was typed in it stays text."""
+        self.as_engine = True
+        return Steps(model, self, len(self.body), untrusted)
+
     def write(self, part: bytes) -> None:
         """Sends the next part of a long JSON reply, so that it is never held whole. `Reply.body` is the last.
 
@@ -217,21 +142,6 @@ Operation = Callable[[Call], Reply]
 ErrorFormat = Callable[[Failure], msgspec.Struct]
 
 
-class ErrorDetail(msgspec.Struct):
-    message: str
-    type: str
-    param: str | None
-    code: int
-
-
-class ErrorReply(msgspec.Struct):
-    error: ErrorDetail
-
-
-def usual_error(failure: Failure) -> ErrorReply:
-    return ErrorReply(ErrorDetail(failure.message, failure.type, failure.param, failure.status))
-
-
 def refusal(error: ErrorFormat, failure: Failure) -> Reply:
     body = msgspec.json.encode(error(failure))
     return Reply(body, status=failure.status, model=failure.model, reason=failure.reason, param=failure.param)
@@ -241,8 +151,8 @@ def refusal(error: ErrorFormat, failure: Failure) -> Reply:
 class Route:
     method: str
     path: str
+    # Its docstring is the route's summary.
     operation: Operation
-    summary: str = ""
     # Types that msgspec can describe, or tuples of alternatives, for the OpenAPI document.
     reply: Any = None
     request: Any = None
@@ -250,10 +160,13 @@ class Route:
     # Words every failure, the front's too (401, 413, 429...).
     error: ErrorFormat = usual_error
 
+    @property
+    def summary(self) -> str:
+        return self.operation.__doc__ or ""
 
-def json_reply(value: object, tokens: int) -> Reply:
-    """Serializes plain values and NumPy arrays."""
-    return Reply(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), tokens)
+
+def json_reply(value: object, tokens: int = 0) -> Reply:
+    return Reply(msgspec.json.encode(value), tokens)
 
 
 def run(route: Route, call: Call) -> Reply:

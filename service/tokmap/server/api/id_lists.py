@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from tokmap.server.api import rates
+from tokmap.runtime.costs import rates
 from tokmap.server.api.bodies import parse
 from tokmap.server.api.call import Call
 from tokmap.spec import Ids

@@ -13,40 +13,31 @@ import numpy as np
 
 from tokmap import engines
 from tokmap.engines.engine import Api, Lengths, Request
-from tokmap.engines.live import EngineServer
+from tokmap.engines.live import APIS, EngineServer
 from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.messages import MessagesRequest
+from tokmap.engines.requests.render import DEFAULT_COMPLETION_TOKENS, Id, RenderOptions, forget
 from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.errors import InputError, UnsupportedError
-from tokmap.runtime import prompts
-from tokmap.server.api import bodies, rates
-from tokmap.server.api.call import BINARY, Call, Reply, json_reply
-from tokmap.server.api.chats import chat_prompt
+from tokmap.runtime.chats.cutting import Runnable
+from tokmap.runtime.costs import rates
+from tokmap.server.api import bodies, parts
+from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.protocols import anthropic, responses
 from tokmap.server.api.protocols.vllm import lax, render
 from tokmap.server.models.catalog import Model
 
-# The routes that can be answered from a list of ids, and the API of each one's requests.
-APIS: dict[str, Api | None] = {
-    "/v1/completions/render": None,
-    **dict.fromkeys(["/v1/chat/completions/render", "/v1/chat/completions/input_tokens"], "chat"),
-    **dict.fromkeys(["/encode", "/count"], "chat"),
-    **dict.fromkeys(["/v1/messages/render", "/v1/messages/count_tokens"], "messages"),
-    **dict.fromkeys(["/v1/responses/render", "/v1/responses/input_tokens"], "responses"),
-}
 _SCHEMAS: dict[Api, type[Request]] = {
     "chat": Chat,
     "messages": MessagesRequest,
     "responses": ResponsesRequest,
 }
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking", "tool_reference")
-_MOST_PROMPTS = 64
 
 
-class _Answered(render.RenderOptions, kw_only=True):
+class _Answered(RenderOptions, kw_only=True):
     """A request of any of those routes, to which the engine's ids have been added."""
 
-    engine_ids: list[list[render.Id]]
+    engine_ids: list[list[Id]]
     add_special_tokens: bool | None = None  # type: ignore[assignment]
     max_output_tokens: int | None = None
     truncation: str | None = None
@@ -67,16 +58,11 @@ def restate(call: Call) -> Reply:
     call.expect_each(len(call.body), rates.JSON_BYTE, rates.TEXT_JSON)
     for name in _unread(call, model):
         fields.pop(name, None)
-    if api is None:
-        return Reply(msgspec.json.encode(_prompts(fields)))
     server = engines.server_class(model.settings.engine)()
+    if api is None:
+        return json_reply(server.restate_prompts(fields))
     restated = server.restate(model.engine, api, _request(call, model, api), fields)
-    for message in restated["messages"]:
-        parts = message.get("content")
-        if isinstance(parts, list) and any(
-            type(p) is dict and p.get("type") not in _TEXT_PARTS for p in parts
-        ):
-            raise UnsupportedError(f"its {server.tokenize} says nothing of media")
+    server.check_only_text(restated)
     body = msgspec.json.encode(restated)
     _check_faithful(call, model, server, api, body)
     return Reply(b"[%b]" % body)
@@ -88,16 +74,8 @@ def _unread(call: Call, model: Model) -> tuple[str, ...]:
 
 def _request(call: Call, model: Model, api: Api) -> Request:
     request = lax.parse(call, _SCHEMAS[api])
-    render.forget(_unread(call, model), request)
+    forget(_unread(call, model), request)
     return request
-
-
-def _prompts(fields: dict[str, Any]) -> list[dict[str, Any]]:
-    given = fields.get("prompt")
-    texts = [each for each in (given if isinstance(given, list) else [given]) if isinstance(each, str)]
-    if fields.get("suffix") is not None or fields.get("prompt_embeds") or len(texts) > _MOST_PROMPTS:
-        raise UnsupportedError(f"its /tokenize can stand in only for up to {_MOST_PROMPTS} bare prompts")
-    return [{"prompt": text, "add_special_tokens": fields.get("add_special_tokens", True)} for text in texts]
 
 
 def _check_faithful(call: Call, model: Model, server: EngineServer, api: Api, restated: bytes) -> None:
@@ -106,13 +84,8 @@ def _check_faithful(call: Call, model: Model, server: EngineServer, api: Api, re
     with contextlib.suppress(InputError):
         if model.engine.refusal:
             return
-        asked: list[tuple[Api, Request]] = [
-            (api, _request(call, model, api)),
-            ("tokenize", bodies.parse(restated, server.tokenize_schema)),
-        ]
-        whole, counted = (
-            prompts.ids(model.for_engine, chat_prompt(call, model, model.engine, *each)[1]) for each in asked
-        )
+        whole = call.steps(model).ids(api, _request(call, model, api))
+        counted = call.steps(model).ids("tokenize", bodies.parse(restated, server.tokenize_schema))
         if not np.array_equal(whole, counted):
             raise UnsupportedError(f"its {server.tokenize} would read this request differently")
 
@@ -127,7 +100,7 @@ def reword(call: Call) -> Reply:
         raise UnsupportedError("it takes neither `pair` nor `parse_special_tokens`")
     wanted = request.max_completion_tokens or request.max_output_tokens or request.max_tokens
     keep = -1 if request.truncation == "auto" else request.truncate_prompt_tokens
-    usual = render.DEFAULT_COMPLETION_TOKENS if api is None else None
+    usual = DEFAULT_COMPLETION_TOKENS if api is None else None
     lengths = Lengths(usual if wanted is None else wanted, "max_tokens", keep, request.truncation_side)
     renders = path.endswith("/render")
     cut = model.engine.cut(api, lengths) if renders or keep is not None else None
@@ -140,9 +113,8 @@ def reword(call: Call) -> Reply:
     count = sum(map(len, batch))
     call.expect_each(count, rates.ID, rates.ID_JSON)
     if renders:
-        return Reply(render.of_ids(call, model, api, request, lengths, batch), count)
-    if path == "/encode" and call.headers.wants_binary:
-        return Reply(batch[0].astype("<u4").tobytes(), count, content_type=BINARY)
+        runs = [Runnable(ids, room=model.engine.output_length(api, lengths, len(ids))) for ids in batch]
+        return render.reply(call, model, api, request, runs)
     if path in ("/encode", "/count"):
-        return json_reply({"ids": batch[0], "count": count} if path == "/encode" else {"count": count}, count)
+        return parts.ids_reply(call, batch[0]) if path == "/encode" else json_reply({"count": count}, count)
     return anthropic.count_reply(count) if api == "messages" else responses.count_reply(count)

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from tokmap.engines.options import DisabledEffort, EngineName, TokenizerMode
-from tokmap.engines.requests.chat import ReasoningEffort
+from tokmap.engines.options import ChatOptions, flag
 from tokmap.server.config.container import available_cpus, memory_limit
 
 MIB = 1 << 20
@@ -16,80 +15,20 @@ Size = Annotated[int, Meta(ge=1, extra={"metavar": "SIZE"})]
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
 
 
-def _flag(description: str, **option: Any) -> Meta:
-    """`option` goes to the command line's parser."""
-    return Meta(description=description, extra=option)
-
-
-class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ModelSettings(ChatOptions, frozen=True, kw_only=True):
     """The flags that concern one model."""
 
-    revision: Annotated[str | None, _flag("Branch, tag or commit of a Hub source.")] = None
-    max_model_len: Annotated[Count | None, _flag("Maximum length in tokens, in place of the model's.")] = None
-    ids_of: Annotated[
-        Literal["file", "engine"] | None,
-        _flag("Give every route the ids of tokenizer.json, or those of the engine's rebuilt pipeline."),
-    ] = None
-    engine: Annotated[
-        EngineName | None,
-        _flag(
-            "The engine that runs the model, whose ids every chat route then gives.",
-            show_default="each route's own",
-        ),
-    ] = None
+    revision: Annotated[str | None, flag("Branch, tag or commit of a Hub source.")] = None
     engine_url: Annotated[
         str | None,
-        _flag(
+        flag(
             "Follow the engine at this URL: adopt its settings, compare ids, and give way if they differ.",
             metavar="URL",
         ),
     ] = None
-    engine_key: Annotated[str | None, _flag("The API key of the engine at --engine-url.", metavar="KEY")] = (
+    engine_key: Annotated[str | None, flag("The API key of the engine at --engine-url.", metavar="KEY")] = (
         None
     )
-    tokenizer_mode: Annotated[TokenizerMode, _flag("The engine's --tokenizer-mode.")] = "auto"
-    engine_model: Annotated[
-        str | None, _flag("The engine's --model, which enters a picture's hash.", show_default="the Hub id")
-    ] = None
-    # On the command line a path; from then on the template's source.
-    chat_template: Annotated[
-        str | None, _flag("Use this template: a file, inline Jinja, or a stored template's name.")
-    ] = None
-    chat_template_content_format: Annotated[
-        Literal["auto", "string", "openai"],
-        _flag("Give templates a message's content as a string or as parts."),
-    ] = "auto"
-    default_chat_template_kwargs: Annotated[
-        dict[str, Any], _flag("Template variables that a request may override.", metavar="JSON")
-    ] = {}
-    mm_processor_kwargs: Annotated[
-        dict[str, Any],
-        _flag("The engine's flag of this name, which changes pictures' sizes.", metavar="JSON"),
-    ] = {}
-    media_io_kwargs: Annotated[
-        dict[str, dict[str, Any]],
-        _flag("The engine's flag of this name, which enters pictures' hashes.", metavar="JSON"),
-    ] = {}
-    trust_request_chat_template: Annotated[bool, _flag("Let requests bring their own template.")] = False
-    reasoning_parser: Annotated[
-        str | None, _flag("SGLang's flag, which decides how `thinking` is rendered.", metavar="NAME")
-    ] = None
-    tool_call_parser: Annotated[
-        str | None, _flag("SGLang's flag, which can choose one of DeepSeek's formats.", metavar="NAME")
-    ] = None
-    allow_auto_truncate: Annotated[bool, _flag("SGLang's flag: cut a prompt that is too long.")] = False
-    exclude_tools_when_tool_choice_none: Annotated[
-        bool, _flag("Leave tools out of the prompt when tool_choice is none.")
-    ] = False
-    reasoning_effort_map: Annotated[
-        dict[ReasoningEffort, str], _flag("What each of a request's efforts becomes.", metavar="JSON")
-    ] = {}
-    anthropic_disabled_thinking_effort: Annotated[
-        DisabledEffort, _flag("The effort of a Messages request that turns thinking off.")
-    ] = "auto"
-    enable_prompt_token_ids: Annotated[
-        bool, _flag("Take kv_transfer_params.prompt_token_ids for a chat's ids, as a decode pod does.")
-    ] = False
 
 
 class ConfiguredModel(ModelSettings, frozen=True, kw_only=True):
@@ -102,88 +41,86 @@ class Settings(ModelSettings, frozen=True, kw_only=True):
     """Its own ModelSettings are for `sources`; each of the config file's `models` has its own."""
 
     sources: tuple[str, ...] = ()
-    models: dict[str, ConfiguredModel] = {}
+    models: dict[str, ConfiguredModel] = msgspec.field(default_factory=dict)
     config: Annotated[
-        str | None, _flag("A TOML file of flags and models. SIGHUP reads it again.", metavar="FILE")
+        str | None, flag("A TOML file of flags and models. SIGHUP reads it again.", metavar="FILE")
     ] = None
     defaults: Annotated[
-        dict[str, Any], _flag("Settings for what neither a flag nor the config file sets.", metavar="JSON")
-    ] = {}
-    watch: Annotated[bool, _flag("Reload when the config, a source or the keys' file changes.")] = False
+        dict[str, Any], flag("Settings for what neither a flag nor the config file sets.", metavar="JSON")
+    ] = msgspec.field(default_factory=dict)
+    watch: Annotated[bool, flag("Reload when the config, a source or the keys' file changes.")] = False
     alias: Annotated[
         tuple[str, ...],
-        _flag(
-            "Another name for a model, in which * stands for any text. Repeatable.", metavar="ALIAS[=NAME]"
-        ),
+        flag("Another name for a model, in which * stands for any text. Repeatable.", metavar="ALIAS[=NAME]"),
     ] = ()
 
     engine_check_interval: Annotated[
-        Seconds, _flag("Seconds between readings of the engine's version and settings.")
+        Seconds, flag("Seconds between readings of the engine's version and settings.")
     ] = 10
     engine_sample_rate: Annotated[
-        float, Meta(ge=0, le=1e6), _flag("Real requests a second that are compared with the engine.")
+        float, Meta(ge=0, le=1e6), flag("Real requests a second that are compared with the engine.")
     ] = 1
 
-    host: Annotated[str, _flag("Address to listen on.")] = "127.0.0.1"
-    port: Annotated[int, Meta(ge=0, le=65535), _flag("Port to listen on; 0 picks a free one.")] = 8000
-    uds: Annotated[str | None, _flag("Listen on this Unix socket instead.", metavar="PATH")] = None
+    host: Annotated[str, flag("Address to listen on.")] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535), flag("Port to listen on; 0 picks a free one.")] = 8000
+    uds: Annotated[str | None, flag("Listen on this Unix socket instead.", metavar="PATH")] = None
     api_key: Annotated[
-        tuple[str, ...], _flag("Require a bearer key, except for the pages, probes and metrics. Repeatable.")
+        tuple[str, ...], flag("Require a bearer key, except for the pages, probes and metrics. Repeatable.")
     ] = ()
     api_key_file: Annotated[
-        str | None, _flag("More keys, one a line. A reload reads it again.", metavar="FILE")
+        str | None, flag("More keys, one a line. A reload reads it again.", metavar="FILE")
     ] = None
-    ssl_certfile: Annotated[str | None, _flag("Serve HTTPS with this certificate.", metavar="FILE")] = None
-    ssl_keyfile: Annotated[str | None, _flag("The certificate's private key.", metavar="FILE")] = None
+    ssl_certfile: Annotated[str | None, flag("Serve HTTPS with this certificate.", metavar="FILE")] = None
+    ssl_keyfile: Annotated[str | None, flag("The certificate's private key.", metavar="FILE")] = None
 
     workers: Annotated[
-        Count, _flag("Worker processes, and the most that answer connections.", show_default="CPU limit")
+        Count, flag("Worker processes, and the most that answer connections.", show_default="CPU limit")
     ] = msgspec.field(default_factory=available_cpus)
     inline_below: Annotated[
         int,
         Meta(ge=0),
-        _flag("Answer smaller bodies in the front process; 0 sends all to the workers.", metavar="SIZE"),
+        flag("Answer smaller bodies in the front process; 0 sends all to the workers.", metavar="SIZE"),
     ] = 16384
 
     # A size of zero stands for its default, which `__post_init__` derives.
     max_memory: Annotated[
         Size,
-        _flag(
+        flag(
             "Memory for all the server's processes.",
             show_default="the container's limit, else 512 MiB and 256 MiB for each further worker",
         ),
     ] = 0
     passage_cache_bytes: Annotated[
         Annotated[int, Meta(ge=0)] | None,
-        _flag(
+        flag(
             "The cache of chats' passages, which all processes share; 0 turns it off.",
             metavar="SIZE",
             show_default="1/32, up to 24 MiB",
         ),
     ] = None
-    max_body_bytes: Annotated[Size, _flag("Largest request body.", show_default="1/16, up to 32 MiB")] = 0
-    max_batch_size: Annotated[Count, _flag("Most items in a batch.")] = 65536
-    max_padded_tokens: Annotated[Count, _flag("Most tokens in a padded batch.")] = 1 << 23
+    max_body_bytes: Annotated[Size, flag("Largest request body.", show_default="1/16, up to 32 MiB")] = 0
+    max_batch_size: Annotated[Count, flag("Most items in a batch.")] = 65536
+    max_padded_tokens: Annotated[Count, flag("Most tokens in a padded batch.")] = 1 << 23
     max_detailed_tokens: Annotated[
-        Count, _flag("Most tokens in a request whose tokens or offsets are returned.")
+        Count, flag("Most tokens in a request whose tokens or offsets are returned.")
     ] = 1 << 21
-    max_queue_requests: Annotated[Count, _flag("Most requests waiting for or using a worker.")] = 512
+    max_queue_requests: Annotated[Count, flag("Most requests waiting for or using a worker.")] = 512
     max_queue_bytes: Annotated[
-        Size, _flag("Most bytes of requests and replies held at once.", show_default="1/4 of --max-memory")
+        Size, flag("Most bytes of requests and replies held at once.", show_default="1/4 of --max-memory")
     ] = 0
     max_queue_wait: Annotated[
-        Seconds, _flag("Refuse a request that would wait more seconds for a worker.")
+        Seconds, flag("Refuse a request that would wait more seconds for a worker.")
     ] = 2
-    deadline: Annotated[Seconds, _flag("Seconds that a job may run, and that it may wait to.")] = 30
-    client_timeout: Annotated[Seconds, _flag("Seconds to send a request, and to read a reply.")] = 30
-    keep_alive: Annotated[Count, _flag("Seconds that an idle connection stays open.")] = 120
-    drain_delay: Annotated[float, Meta(ge=0), _flag("Seconds to go on accepting requests after SIGTERM.")] = 1
+    deadline: Annotated[Seconds, flag("Seconds that a job may run, and that it may wait to.")] = 30
+    client_timeout: Annotated[Seconds, flag("Seconds to send a request, and to read a reply.")] = 30
+    keep_alive: Annotated[Count, flag("Seconds that an idle connection stays open.")] = 120
+    drain_delay: Annotated[float, Meta(ge=0), flag("Seconds to go on accepting requests after SIGTERM.")] = 1
 
-    log_format: Annotated[Literal["text", "json"], _flag("Format of the log.")] = "text"
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], _flag("The least that is logged.")] = (
+    log_format: Annotated[Literal["text", "json"], flag("Format of the log.")] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], flag("The least that is logged.")] = (
         "info"
     )
-    access_log: Annotated[bool, _flag("Log a line for each request.")] = False
+    access_log: Annotated[bool, flag("Log a line for each request.")] = False
 
     def __post_init__(self) -> None:
         memory = self.max_memory or memory_limit() or (self.workers + 1) * 256 * MIB

@@ -5,7 +5,8 @@ When the queue or the memory is full, the request is refused.
 
 from time import monotonic
 
-from tokmap.server.api.call import Exceeded, Route
+from tokmap.runtime.costs.estimate import Exceeded
+from tokmap.server.api.call import Route
 from tokmap.server.dispatch import fan_out
 from tokmap.server.dispatch.inline import Inline
 from tokmap.server.dispatch.work import Work

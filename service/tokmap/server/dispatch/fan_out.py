@@ -12,11 +12,13 @@ import re
 from dataclasses import dataclass
 from time import monotonic
 
+from tokmap.engines.requests.errors import Failure
+from tokmap.server.api import limits
 from tokmap.server.api.call import Headers, Operation, Reply
-from tokmap.server.api.native import encoding, limits, pieces
+from tokmap.server.api.native import pieces
 from tokmap.server.config.settings import Settings
 from tokmap.server.dispatch.work import Work
-from tokmap.server.failure import Failure, Overdue
+from tokmap.server.failure import Overdue
 from tokmap.server.workers.jobs import Answer
 from tokmap.server.workers.ledger import Hold, Ledger
 from tokmap.server.workers.pool import Pool
@@ -41,7 +43,7 @@ class _Kind:
     gap: re.Pattern[bytes]
     piece: Operation
     plan: Operation | None = None
-    reply_start: bytes = encoding.RESULTS_START
+    reply_start: bytes = b'{"results":['
 
 
 _TEXT_GAP = re.compile(rb'"(?<=[^\\]")\s*+(,)\s*+"')
@@ -165,7 +167,7 @@ def _join(start: bytes, answers: list[Answer]) -> Answer:
     chunks: Chunks = [start]
     for answer in answers:
         chunks += [*answer.chunks, b","]
-    chunks[-1] = encoding.RESULTS_END
+    chunks[-1] = b"]}"
     tokens = sum(answer.reply.tokens for answer in answers)
     reply = Reply(b"", tokens, model=answers[0].reply.model)
     return Answer(reply, chunks, sum(map(len, chunks)), None, answers[0].version)

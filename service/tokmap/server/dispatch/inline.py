@@ -7,7 +7,8 @@ import asyncio
 from collections import deque
 from time import monotonic
 
-from tokmap.server.api.call import Allowance, Call, Exceeded, Reply, run
+from tokmap.runtime.costs.estimate import Allowance, Exceeded
+from tokmap.server.api.call import Call, Reply, run
 from tokmap.server.dispatch.work import Work
 from tokmap.server.models.served import Served
 
@@ -39,7 +40,7 @@ class Inline:
         elif monotonic() > self._turn_ends:
             return None
         snapshot = self._served.snapshot
-        call = Call(b"".join(work.body), work.headers, snapshot.settings, snapshot.models, _FRONT)
+        call = Call(b"".join(work.body), work.headers, snapshot.settings, snapshot.models, allowance=_FRONT)
         return run(work.route, call)
 
     def run_later(self, work: Work) -> asyncio.Future[Reply | None]:

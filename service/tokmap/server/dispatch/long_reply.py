@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from xxhash import xxh3_64
 
-from tokmap.server.failure import Failure
+from tokmap.engines.requests.errors import Failure
 from tokmap.server.workers.jobs import Answer
 from tokmap.server.workers.wire import Chunks
 

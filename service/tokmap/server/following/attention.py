@@ -3,13 +3,13 @@
 That is so when the engine must answer in tokmap's place, or when the front wants a real request to compare.
 """
 
-from tokmap.server.api import relay
+from tokmap.engines.live import APIS
 from tokmap.server.api.call import Reply
 from tokmap.server.models.catalog import Catalog
 
 # Whatever these routes answer stands in for an engine, unless the reply says otherwise.
 _ENGINES_ROUTES = frozenset(
-    {*relay.APIS, "/tokenize", "/v1/tokenize", "/detokenize", "/v1/detokenize", "/apply-template"}
+    {*APIS, "/tokenize", "/v1/tokenize", "/detokenize", "/v1/detokenize", "/apply-template"}
 ) - {"/encode", "/count"}
 # The values of a model's byte in `Catalog.attention`, which is zero while the front wants nothing.
 ONE_SAMPLE, EVERY_REQUEST = 1, 2

@@ -8,15 +8,17 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 
 from tokmap import engines
-from tokmap.server.api.native.following import Disagreement, EngineReport, State
-from tokmap.server.failure import Failure
-from tokmap.server.following import attention, checking, learning
-from tokmap.server.following.asking import Asker, RunHere
-from tokmap.server.following.checking import Check, Outcome
-from tokmap.server.following.link import Link, NoAnswer
+from tokmap.engines.requests.errors import Failure
+from tokmap.server.api.native.following import EngineReport, State
+from tokmap.server.following import attention, learning
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.catalog import Model
 from tokmap.server.models.served import Served
+from tokmap.verify.engine import checking
+from tokmap.verify.engine.asking import Asker, Question, RunHere
+from tokmap.verify.engine.checking import Outcome
+from tokmap.verify.engine.link import Link
+from tokmap.verify.engine.results import Disagreement, NoAnswer
 
 log = logging.getLogger("tokmap")
 
@@ -46,8 +48,8 @@ class Follower:
         self._probed: Model | None = None
         self._turn = 0
         # The request that gave other ids, which must agree before tokmap answers again.
-        self._differed: Check | None = None
-        self._samples: deque[Check] = deque()
+        self._differed: Question | None = None
+        self._samples: deque[Question] = deque()
         self._wants_sample = False
         self._woken = asyncio.Event()
 
@@ -55,7 +57,7 @@ class Follower:
     def model(self) -> Model | None:
         return self._served.snapshot.models.following(self.url)
 
-    def offer(self, sample: Check) -> None:
+    def offer(self, sample: Question) -> None:
         """A request that tokmap has answered. It is compared later, if one is due."""
         if self._wants_sample:
             if len(self._samples) < _MOST_WAITING_SAMPLES:
@@ -120,14 +122,11 @@ class Follower:
             names = [*reading.learned.names]
             self.asker, self._probed = Asker(self.link, reading.server(), names, self._run_here), None
         was_read, self._reading, self.is_away = self._reading, reading, False
-        self.report.engine, self.report.version, self.report.reachable = (
-            reading.server.name,
-            reading.version,
-            True,
-        )
+        self.report.engine, self.report.version = reading.server.name, reading.version
+        self.report.reachable = True
         if model and was_read and reading.learned != was_read.learned and self.report.state == "agrees":
             # Adopting takes a moment, in which tokmap's ids may be wrong already.
-            await self._check(model, checking.few(checking.probes(model), 0))
+            await self._check(model, checking.few(_probes(model), 0))
         problem = await self._served.adopt(self.url, reading.learned)
         self._weigh(reading)
         if model := self.model:
@@ -147,7 +146,7 @@ class Follower:
                 log.warning("%s: %s. The flag wins", model.name, conflict)
 
     async def _probe(self, model: Model) -> None:
-        probes, state = checking.probes(model), self.report.state
+        probes, state = _probes(model), self.report.state
         if state == "agrees" and self._probed is model:
             self._turn += 1
             await self._check(model, checking.few(probes, self._turn))
@@ -162,11 +161,11 @@ class Follower:
         if (model := self.model) and self.report.state != "differs":
             await self._check(model, [sample])
 
-    async def _check(self, model: Model, checks: Iterable[Check]) -> bool:
+    async def _check(self, model: Model, checks: Iterable[Question]) -> bool:
         """Whether some were equal and none differed. At a difference it stops, and gives way."""
         any_equal = False
         for check in checks:
-            outcome = await checking.run(check, model.name, self.asker, self._run_here)
+            outcome = await checking.judge(check, model.name, self.asker)
             self._count("different" if isinstance(outcome, Disagreement) else outcome.value)
             if outcome is not Outcome.SKIPPED:
                 self.report.checked_at = time.time()
@@ -183,13 +182,8 @@ class Follower:
         if self.report.state != state:
             self.report.state = state
             self.publish()
-            log.log(
-                logging.WARNING if state == "differs" else logging.INFO,
-                "%s now %s: %s",
-                model.name,
-                state,
-                why,
-            )
+            level = logging.WARNING if state == "differs" else logging.INFO
+            log.log(level, "%s now %s: %s", model.name, state, why)
 
     def _note_problem(self, problem: str | None) -> None:
         if problem and problem != self.report.problem:
@@ -204,3 +198,7 @@ class Follower:
     def _count(self, outcome: str) -> None:
         if model := self.model:
             self._tally.count("engine_checks", model.name, outcome)
+
+
+def _probes(model: Model) -> list[Question]:
+    return checking.probes(model.compiled.info, model=model.name)

@@ -8,28 +8,29 @@ import contextlib
 
 import msgspec
 
+from tokmap.engines.requests.errors import Failure
 from tokmap.server.api.call import Headers, Reply
 from tokmap.server.api.native.following import State
 from tokmap.server.api.routes import TASKS
 from tokmap.server.dispatch.dispatcher import Dispatcher
 from tokmap.server.dispatch.work import Work
-from tokmap.server.failure import Failure
 from tokmap.server.following import attention
-from tokmap.server.following.asking import CannotAsk
-from tokmap.server.following.checking import LONGEST_SAMPLE, Check
 from tokmap.server.following.follower import Follower
 from tokmap.server.following.forwarding import Forwarding
 from tokmap.server.following.learning import Mirror
-from tokmap.server.following.link import NoAnswer
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
 from tokmap.server.workers.jobs import Answer, whole
+from tokmap.verify.engine.asking import CannotAsk, Question
+from tokmap.verify.engine.results import NoAnswer
+
+_LONGEST_SAMPLE = 4 << 20
 
 
 class Followers:
     def __init__(self, served: Served, dispatcher: Dispatcher, tally: Tally) -> None:
         self._served, self._dispatcher, self._tally = served, dispatcher, tally
-        self._forwarding = Forwarding(served.settings, dispatcher.ledger, self._run_here)
+        self._forwarding = Forwarding(served.settings, dispatcher.ledger, self._run)
         self.mirror = Mirror()
         self._by_url: dict[str, tuple[Follower, asyncio.Task[None]]] = {}
         self.update()
@@ -69,9 +70,8 @@ class Followers:
             return await self._forward(follower, work, answer, "differs")
         if reply.is_unsupported and not follower.is_away:
             return await self._forward(follower, work, answer, "unsupported")
-        if reply.status == 200 and work.size <= LONGEST_SAMPLE:
-            headers = msgspec.structs.replace(work.headers, request_id=None, wants_binary=False)
-            follower.offer(Check("a sampled request", path, b"".join(work.body), headers))
+        if reply.status == 200 and work.size <= _LONGEST_SAMPLE:
+            follower.offer(Question(path, b"".join(work.body), tenant=work.headers.tenant))
         return answer
 
     async def _forward(self, follower: Follower, work: Work, own: Answer, reason: str) -> Answer:
@@ -110,7 +110,10 @@ class Followers:
             (each for each, _ in self._by_url.values() if each.model and each.model.name == name), None
         )
 
-    async def _run_here(self, task: str, headers: Headers, body: bytes) -> Reply:
+    async def _run_here(self, task: str, body: bytes, question: Question) -> Reply:
+        return await self._run(task, body, Headers(path_parameter=question.path, tenant=question.tenant))
+
+    async def _run(self, task: str, body: bytes, headers: Headers) -> Reply:
         answer = await self._dispatcher.answer(Work(TASKS[task], headers, [body], len(body)))
         chunks = answer.chunks
         if stream := answer.rest:

@@ -1,44 +1,32 @@
 """Passes a request on to the engine and its answer back, within the deadline and a share of the memory."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import msgspec
-from msgspec import Raw
 
-from tokmap.server.api.call import Reply, refusal
+from tokmap.engines.requests.errors import Failure
+from tokmap.server.api.call import Headers, Reply, refusal
 from tokmap.server.config.settings import Settings
 from tokmap.server.dispatch.work import Work
-from tokmap.server.failure import Failure, Rejected
-from tokmap.server.following.asking import Asker, CannotAsk, RunHere, message_of, with_fields
-from tokmap.server.following.link import NoAnswer
+from tokmap.server.failure import Rejected
 from tokmap.server.workers.ledger import Account, Hold, Ledger
+from tokmap.verify.engine import results
+from tokmap.verify.engine.asking import Asker, CannotAsk, Question, message_of, with_fields
+from tokmap.verify.engine.results import NoAnswer
 
 MOST_IN_FLIGHT = 256
 # Of --max-queue-bytes. The rest is left to the requests that tokmap can answer, whatever the engine does.
 _SHARE = 0.5
 # As it came, joined, and with the engine's name for the model.
 _COPIES_OF_BODY = 3
-_ABSENT = Raw(b"null")
-
-
-class _Result(msgspec.Struct):
-    """Enough of a reply to see that it is one. No id becomes an object."""
-
-    token_ids: Raw = _ABSENT
-    tokens: Raw = _ABSENT
-    input_tokens: int | None = None
-    # Of ids that were decoded.
-    prompt: Raw = _ABSENT
-    text: Raw = _ABSENT
-
-
-_decode = msgspec.json.Decoder(_Result | list[_Result]).decode
 
 
 class Forwarding:
-    def __init__(self, settings: Settings, ledger: Ledger, run_here: RunHere) -> None:
-        self._ledger, self._run_here = ledger, run_here
+    def __init__(
+        self, settings: Settings, ledger: Ledger, run: Callable[[str, bytes, Headers], Awaitable[Reply]]
+    ) -> None:
+        self._ledger, self._run = ledger, run
         self._deadline, self._most_bytes = settings.deadline, int(settings.max_queue_bytes * _SHARE)
         self._bytes, self._in_flight = Account(), 0
 
@@ -73,11 +61,12 @@ class Forwarding:
 
     async def _answer(self, asker: Asker, work: Work, has_room: Callable[[int], bool]) -> Reply | None:
         route, body = work.route, b"".join(work.body)
-        everything = await asker.ask(route.path, work.headers, body, self._deadline, has_room)
+        question = Question(route.path, body, tenant=work.headers.tenant, request_id=work.headers.request_id)
+        everything = await asker.ask(question, self._deadline, has_room)
         if not everything:
             return None
         is_same = everything[0].is_same
-        lists = []
+        found: list[results.Result] = []
         for asked in everything:
             status, answer = asked.response
             if status >= 500 or status in (408, 429):
@@ -88,28 +77,15 @@ class Forwarding:
                 return refusal(
                     route.error, Failure(400, f"The engine refuses the request: {message_of(answer)}")
                 )
-            results = _results(asked.path, answer)
-            lists += [
-                result.tokens if result.token_ids == _ABSENT else result.token_ids for result in results
-            ]
+            found += results.read(asked.path, answer)
         if is_same:
-            counted = sum(bytes(ids).count(b",") + 1 for ids in lists if ids != _ABSENT and len(ids) > 2)
-            return Reply(answer, counted or results[0].input_tokens or 0)
+            return Reply(answer, sum(each.count for each in found))
         headers = msgspec.structs.replace(work.headers, path_parameter=route.path)
-        reply = await self._run_here("reword", headers, with_fields(body, engine_ids=lists))
+        reply = await self._run(
+            "reword", with_fields(body, engine_ids=[each.spelled for each in found]), headers
+        )
         if reply.is_unsupported:
             raise CannotAsk(message_of(reply.body))
         if reply.status != 200:
             return refusal(route.error, Failure(reply.status, message_of(reply.body), reply.param))
         return reply
-
-
-def _results(path: str, answer: bytes) -> list[_Result]:
-    try:
-        results = _decode(answer)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        results = []
-    listed = results if isinstance(results, list) else [results]
-    if not listed or _Result() in listed:
-        raise NoAnswer(f"its reply to {path} holds no ids")
-    return listed

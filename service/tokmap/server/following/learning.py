@@ -12,8 +12,9 @@ from tokmap import engines
 from tokmap.engines.live import Card, EngineServer
 from tokmap.server.api.native.following import Conflict
 from tokmap.server.config.settings import ModelSettings
-from tokmap.server.following.link import Link, NoAnswer, WrongKey
 from tokmap.server.models.catalog import Learned, is_glob
+from tokmap.verify.engine.link import Link, WrongKey
+from tokmap.verify.engine.results import NoAnswer
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(ModelSettings)}

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from time import monotonic
 
-from tokmap.server.api.call import Reply, as_failure, refusal, usual_error
-from tokmap.server.failure import Failure, Rejected
+from tokmap.engines.requests.errors import Failure, usual_error
+from tokmap.server.api.call import Reply, as_failure, refusal
+from tokmap.server.failure import Rejected
 from tokmap.server.http import journal
 from tokmap.server.http.head import Head
 from tokmap.server.metrics.tally import Tally, reason_of

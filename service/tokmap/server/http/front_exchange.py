@@ -7,9 +7,10 @@ import contextlib
 from time import monotonic
 from typing import Protocol
 
+from tokmap.engines.requests.errors import Failure
 from tokmap.server.dispatch.long_reply import LongReply
 from tokmap.server.dispatch.work import Work
-from tokmap.server.failure import Failure, Rejected
+from tokmap.server.failure import Rejected
 from tokmap.server.http.exchange import Exchange
 from tokmap.server.http.head import Head
 from tokmap.server.service import Service

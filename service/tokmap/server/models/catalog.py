@@ -5,23 +5,19 @@ import mmap
 import operator
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from tokmap.engines.engine import Engine
-from tokmap.engines.options import ChatOptions
+from tokmap.engines.requests.errors import Failure
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
-from tokmap.loading import load
-from tokmap.runtime.chats import engine_of, pipeline_of
-from tokmap.runtime.model import CompiledModel
+from tokmap.loading import Loaded, load
+from tokmap.runtime.chats.setup import Setup
 from tokmap.server.config.configuration import NAMED_SOURCE
 from tokmap.server.config.settings import ModelSettings, Settings
-from tokmap.server.failure import Failure
 from tokmap.server.models import tenants
 
 log = logging.getLogger("tokmap")
@@ -36,78 +32,16 @@ _FLAGS_IN_DIGEST = set(ModelSettings.__struct_fields__) - {
 }
 
 
-@dataclass(eq=False)
-class Model:
-    name: str
-    settings: ModelSettings
-    compiled: CompiledModel
-    # "fallback" if the source had to be compiled at start-up.
-    load_path: Literal["binary", "fallback"]
-    load_seconds: float
+class Model(Setup):
     # Its source, and the stamp of that source's files just before they were read.
     loaded_from: tuple[str, object] = ("", None)
-    # The engine that it follows unless the operator named one.
-    usual_engine: str = "vllm"
-    cache_reported: tuple[int, int] = (0, 0)
+    cache_reported = 0, 0
 
-    def __post_init__(self) -> None:
-        self.max_length = self.settings.max_model_len or self.compiled.info.max_length
-        # The pipeline for callers that stand in for the tokenizer's file.
-        self.for_file = self.compiled.pipeline(self.settings.ids_of, self.settings.tokenizer_mode)
-        if self.settings.ids_of == "engine" and self.settings.engine:
-            self.for_file = pipeline_of(self.compiled, self.chat).pipeline("file")
-        self._by_protocol = {self.usual_engine: self}
-
-    @cached_property
-    def for_engine(self) -> CompiledModel:
-        """Raises UnsupportedError if the engine's pipeline cannot be reproduced."""
-        return pipeline_of(self.for_file, self.chat, self.usual_engine)
-
-    @cached_property
-    def chat(self) -> ChatOptions:
-        settings = self.settings
-        return ChatOptions(
-            template=settings.chat_template,
-            default_kwargs=settings.default_chat_template_kwargs,
-            content_format=settings.chat_template_content_format,
-            trust_request_template=settings.trust_request_chat_template,
-            exclude_tools_when_tool_choice_none=settings.exclude_tools_when_tool_choice_none,
-            reasoning_effort_map=settings.reasoning_effort_map,
-            anthropic_disabled_thinking_effort=settings.anthropic_disabled_thinking_effort,
-            tokenizer_mode=settings.tokenizer_mode,
-            reasoning_parser=settings.reasoning_parser,
-            tool_call_parser=settings.tool_call_parser,
-            allow_auto_truncate=settings.allow_auto_truncate,
-            engine_model=settings.engine_model or self.compiled.info.hub_id or self.name,
-            mm_processor_kwargs=settings.mm_processor_kwargs,
-            media_io_kwargs=settings.media_io_kwargs,
-            engine=settings.engine,
-            max_length=self.max_length,
-        )
-
-    @cached_property
-    def engine(self) -> Engine:
-        return engine_of(self.for_file, self.chat, self.usual_engine)
-
-    def for_protocol(self, name: str) -> "Model":
-        """For the routes of the engine of that name, which follow it unless the operator named another."""
-        if self.settings.engine:
-            return self
-        if name not in self._by_protocol:
-            self._by_protocol[name] = replace(self, usual_engine=name)
-        return self._by_protocol[name]
-
-    @cached_property
-    def faults(self) -> list[str]:
-        """What is wrong with the model's own templates, if its chats go through them."""
-        template = self.settings.chat_template
-        if template is not None and template not in self.compiled.info.chat_templates:
-            return []
-        return (
-            self.compiled.broken_templates()
-            if self.engine.refusal or self.engine.renderer.runs_templates
-            else []
-        )
+    def __init__(self, entry: "Entry", loaded: Loaded, load_seconds: float) -> None:
+        super().__init__(loaded.model, entry.settings, entry.name or loaded.name)
+        self.settings, self.load_seconds = entry.settings, load_seconds
+        # "fallback" if the source had to be compiled at start-up.
+        self.load_path: Literal["binary", "fallback"] = "fallback" if loaded.compiled else "binary"
 
     @cached_property
     def digest(self) -> str:
@@ -188,7 +122,7 @@ def load_entry(entry: Entry) -> Model:
         )
     else:
         log.info("Mapped %s (binary) in %.1f ms", name, seconds * 1000)
-    return Model(name, entry.settings, loaded.model, "fallback" if loaded.compiled else "binary", seconds)
+    return Model(entry, loaded, seconds)
 
 
 class Catalog:

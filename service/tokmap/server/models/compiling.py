@@ -9,13 +9,13 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from tokmap import loading
 from tokmap.errors import SourceError, TokmapError
+from tokmap.format.container import LAYOUT_VERSION, TokFile
 
 log = logging.getLogger("tokmap")
 
@@ -37,9 +37,10 @@ class Compiler:
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
 
-    @contextlib.contextmanager
-    def compiled(self, source: str, revision: str | None) -> Iterator[Compiled]:
-        """The file may be a temporary one, which lasts as long as the context."""
+    def load(self, source: str, revision: str | None) -> loading.Loaded:
+        path = Path(source)
+        if path.suffix == ".tok" and not path.is_dir() and TokFile(source).layout_version == LAYOUT_VERSION:
+            return loading.Loaded(loading.open_compiled(path), path.stem, False)
         self._child = child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, source, revision or ""],
             stdin=subprocess.PIPE,
@@ -57,8 +58,8 @@ class Compiler:
                     found = msgspec.json.decode(result, type=Compiled)
                     if found.error:
                         raise SourceError(found.error)
-                    yield found
-                    return
+                    # The file may be a temporary one, which lasts as long as the child.
+                    return loading.Loaded(loading.open_compiled(found.path), found.name, found.was_compiled)
         raise SourceError("the process that compiles it died, perhaps for lack of memory")
 
     def stop(self) -> None:

@@ -10,12 +10,12 @@ import msgspec
 
 from tokmap import loading
 from tokmap.errors import InputError, TokmapError
-from tokmap.format.container import LAYOUT_VERSION, TokFile
+from tokmap.format.container import TokFile
 from tokmap.server import background
 from tokmap.server.config.configuration import Configuration
 from tokmap.server.config.settings import ModelSettings
 from tokmap.server.models.catalog import Catalog, Entry, Learned, Model
-from tokmap.server.models.compiling import Compiled, Compiler
+from tokmap.server.models.compiling import Compiler
 from tokmap.server.models.snapshot import Snapshot, prepare
 
 log = logging.getLogger("tokmap")
@@ -89,36 +89,23 @@ class NextSnapshot:
         return model
 
     def _load(self, entry: Entry, last_good: Model | None, is_open: bool) -> Model:
-        started, path = time.perf_counter(), Path(entry.source)
+        started = time.perf_counter()
         if last_good and is_open:
-            found = Compiled(entry.source, last_good.name, was_compiled=last_good.load_path == "fallback")
-            compiled = last_good.compiled
-        elif (
-            path.suffix == ".tok"
-            and not path.is_dir()
-            and TokFile(entry.source).layout_version == LAYOUT_VERSION
-        ):
-            found = Compiled(entry.source, path.stem)
-            compiled = loading.open_compiled(path)
+            loaded = loading.Loaded(last_good.compiled, last_good.name, last_good.load_path == "fallback")
         else:
-            with self._compiler.compiled(entry.source, entry.settings.revision) as found:
-                compiled = loading.open_compiled(found.path)
-        if last_good and _is_same_file(last_good.compiled.file, compiled.file):
+            loaded = self._compiler.load(entry.source, entry.settings.revision)
+        if last_good and _is_same_file(last_good.compiled.file, loaded.model.file):
             if _has_settings(last_good, entry):
                 return last_good
-            compiled = last_good.compiled
+            loaded = loaded._replace(model=last_good.compiled)
         seconds = time.perf_counter() - started
         with background.no_fork:
-            name = entry.name or found.name
-            model = Model(
-                name, entry.settings, compiled, "fallback" if found.was_compiled else "binary", seconds
-            )
+            model = Model(entry, loaded, seconds)
             if model.faults and last_good and not last_good.faults:
                 raise InputError(model.faults[0])
             prepare(model)
-        log.info(
-            "Loaded %s (%s) in %.1f ms; its digest is %s", name, model.load_path, seconds * 1000, model.digest
-        )
+        line = "Loaded %s (%s) in %.1f ms; its digest is %s"
+        log.info(line, model.name, model.load_path, seconds * 1000, model.digest)
         return model
 
 

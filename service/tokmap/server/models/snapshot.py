@@ -50,7 +50,7 @@ def prepare(model: Model) -> None:
         log.warning("Chats for %s will fail, since %s", model.name, fault)
     if model.engine.refusal:
         log.warning("Chats for %s are %s", model.name, model.engine.describe())
-    elif model.chat.template is not None and not model.engine.renderer.runs_templates:
+    elif model.options.chat_template is not None and not model.engine.renderer.runs_templates:
         log.warning(
             "Chats for %s pass over --chat-template, as the engine does for its %s format. "
             "If the engine has --tokenizer-mode hf, give tokmap that too",

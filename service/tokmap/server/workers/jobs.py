@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from tokmap.engines.requests.errors import Failure
 from tokmap.server.api.call import Reply
-from tokmap.server.failure import Failure
 from tokmap.server.workers import wire
 from tokmap.server.workers.channel import Stream
 from tokmap.server.workers.ledger import Hold

@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable
 from time import monotonic
 
-from tokmap.server.failure import Failure, Overdue, Rejected
+from tokmap.engines.requests.errors import Failure
+from tokmap.server.failure import Overdue, Rejected
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
 from tokmap.server.workers import wire

@@ -5,8 +5,9 @@ import os
 import socket
 from time import perf_counter
 
+from tokmap.runtime.costs.estimate import Allowance, Exceeded
 from tokmap.server import allocator
-from tokmap.server.api.call import Allowance, Call, Exceeded, Reply, run
+from tokmap.server.api.call import Call, Reply, run
 from tokmap.server.api.routes import TASKS
 from tokmap.server.models.served import Served
 from tokmap.server.models.snapshot import Snapshot
@@ -59,8 +60,8 @@ class _Worker:
             order.headers,
             snapshot.settings,
             snapshot.models,
-            allowance,
             self._write,
+            allowance=allowance,
         )
         report = wire.Report(Reply(b""), self._pid)
         try:

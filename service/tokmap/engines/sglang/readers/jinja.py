@@ -61,7 +61,7 @@ class JinjaReader(Reader):
 
         made = JinjaConversation(messages, self._variables | sent, False, untrusted, template=traits.template)
         if untrusted:
-            defaults = self.options.default_kwargs
+            defaults = self.options.default_chat_template_kwargs
             made.sent_variables = [name for name in sent if sent[name] is not defaults.get(name)]
         if (given := kwargs.get("chat_template")) is not None:
             from tokmap.chat.renderers.jinja import template
@@ -75,7 +75,11 @@ class JinjaReader(Reader):
 
     def read_simple(self, messages: list[Message]) -> Conversation | None:
         is_usual = messages[-1]["role"] != "assistant" and not (self.is_multimodal and any(self.ends))
-        if self.options.default_kwargs or self.options.reasoning_parser == "hunyuan" or not is_usual:
+        if (
+            self.options.default_chat_template_kwargs
+            or self.options.reasoning_parser == "hunyuan"
+            or not is_usual
+        ):
             return None
         return JinjaConversation(messages, self._variables, template=self._traits.template)
 

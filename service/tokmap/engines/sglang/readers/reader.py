@@ -86,7 +86,7 @@ class Reader:
     @cached_property
     def source(self) -> str | None:
         """The model's template, which SGLang reads for its switches even where it renders in code."""
-        info, given = self.model.info, self.options.template
+        info, given = self.model.info, self.options.chat_template
         if given is None:
             preferred = info.processor_template if self.is_multimodal else None
             return preferred or next(iter(info.chat_templates.values()), None)

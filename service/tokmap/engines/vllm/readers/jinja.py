@@ -79,7 +79,11 @@ class JinjaReader(Reader):
         )
         conversation = JinjaConversation(rewritten, variables, is_open, untrusted, template=template)
         if untrusted:
-            own = self._variables | dict(options.default_kwargs) | {"reasoning_effort": chat.reasoning_effort}
+            own = (
+                self._variables
+                | dict(options.default_chat_template_kwargs)
+                | {"reasoning_effort": chat.reasoning_effort}
+            )
             conversation.sent_variables = [name for name in variables if variables[name] is not own.get(name)]
             conversation.picture_marker = self._picture
         return conversation
@@ -115,7 +119,7 @@ class JinjaReader(Reader):
     def _with_traits(self, template: "Template") -> Chosen:
         from tokmap.engines.vllm.templates.content_format import wants_parts
 
-        given, source = self.options.content_format, template.source
+        given, source = self.options.chat_template_content_format, template.source
         as_parts = wants_parts(template.tree) if given == "auto" else given == "openai"
         return Chosen(template, as_parts, '"developer"' in source or "'developer'" in source)
 

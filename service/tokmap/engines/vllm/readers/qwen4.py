@@ -17,7 +17,7 @@ class Qwen4Reader(Reader):
     parses_arguments = True
 
     def read(self, api: Api, chat: Chat, untrusted: bool, budget: Budget | None) -> Conversation:
-        if request.template_sent(chat, self.options) or self.options.template is not None:
+        if request.template_sent(chat, self.options) or self.options.chat_template is not None:
             raise InputError(
                 "Qwen4's format takes no chat template; one needs --tokenizer-mode hf", "chat_template"
             )

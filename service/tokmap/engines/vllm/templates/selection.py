@@ -42,9 +42,9 @@ _FALLBACKS: dict[str | None, str] = {
 
 def configured(info: ModelInfo, options: ChatOptions, *, has_tools: bool) -> str:
     """The template for a chat that brings none."""
-    if options.template is not None:
-        return named_or_given(info, options.template)
-    return _models_own(info, options.engine_model, has_tools)
+    if options.chat_template is not None:
+        return named_or_given(info, options.chat_template)
+    return _models_own(info, options.engine_model or "", has_tools)
 
 
 def named_or_given(info: ModelInfo, given: str) -> str:

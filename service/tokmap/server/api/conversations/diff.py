@@ -2,18 +2,18 @@
 
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta
 
+from tokmap.engines.requests.apis import WholeApi
+from tokmap.engines.requests.errors import Failure
+from tokmap.runtime.costs import rates
 from tokmap.runtime.jobs import diffing
 from tokmap.runtime.jobs.outlines import outline
-from tokmap.server.api import bodies, rates
-from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.conversations.whole import SCHEMAS, Whole, WholeApi, api_of, within
-from tokmap.server.api.native import labels
+from tokmap.server.api import bodies
+from tokmap.server.api.call import Call, Reply, json_reply
+from tokmap.server.api.conversations.whole import SCHEMAS, Whole, api_of, within
 from tokmap.server.api.native.schemas import _Request
 from tokmap.server.api.protocols.vllm import lax
-from tokmap.server.failure import Failure
 
 
 class DiffRequest(_Request, kw_only=True):
@@ -25,6 +25,7 @@ class DiffRequest(_Request, kw_only=True):
 
 
 def diff(call: Call) -> Reply:
+    """Find where the prompts of two requests part, and why"""
     call.require_worker()
     fields = bodies.parse(call.body, DiffRequest)
     given = {"a": fields.a, "b": fields.b}
@@ -40,13 +41,10 @@ def diff(call: Call) -> Reply:
             request = lax.parse(call, SCHEMAS[api])
             models.append(call.model(fields.model or request.model))
             whole = outline(request)
-            sides.append(
-                diffing.Rendered(
-                    request, whole, *labels.traced(call, models[-1], api, request, whole.messages)
-                )
-            )
+            traced = call.steps(models[-1]).traced(api, request, whole.messages)
+            sides.append(diffing.Rendered(request, whole, *traced))
     if models[0] is not models[1]:
         raise Failure(400, "The requests name different models, which share no cache; give `model`", "model")
     call.expect_each(len(call.body), rates.JSON_BYTE)
     difference = diffing.diff(*sides)
-    return Reply(msgspec.json.encode(difference), difference.a.count + difference.b.count)
+    return json_reply(difference, difference.a.count + difference.b.count)

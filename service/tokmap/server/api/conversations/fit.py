@@ -1,23 +1,25 @@
 """POST /fit: the messages of a chat that fit a limit."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from tokmap.engines.engine import Request
-from tokmap.runtime.jobs import fitting
-from tokmap.server.api import rates
-from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.chats import chat_count, check_unparsed, conversation_of
-from tokmap.server.api.conversations.whole import SCHEMAS, Whole, WholeApi, api_of, within
+from tokmap.engines.requests.apis import WholeApi
+from tokmap.engines.requests.errors import Failure, Malformed
+from tokmap.engines.requests.render import RenderOptions
+from tokmap.runtime.chats import cutting
+from tokmap.runtime.chats.steps import Steps
+from tokmap.runtime.costs import rates
+from tokmap.server.api import limits
+from tokmap.server.api.call import Call, Reply, json_reply
+from tokmap.server.api.conversations.whole import SCHEMAS, Whole, api_of, within
 from tokmap.server.api.native.encoding import chat_of
 from tokmap.server.api.native.schemas import ChatFields, Length
-from tokmap.server.api.protocols.vllm import lax, render
-from tokmap.server.failure import Failure, Malformed
-from tokmap.server.models.catalog import Model
+from tokmap.server.api.protocols.vllm import lax
 
 _NO_FIELDS = ChatFields()
 
@@ -40,18 +42,16 @@ class FitReply(Struct):
 
 
 def fit(call: Call) -> Reply:
-    check_unparsed(call)
+    """Find the messages of a chat that fit a limit"""
+    limits.check_unparsed_chat(call)
     spent = call.seconds, call.memory
     fields = call.parse(FitRequest)
     if not len(fields.request):
         if fields.messages is None or fields.api not in (None, "chat"):
             raise Malformed("Give `messages`, or a whole `request`", "messages")
-        model = call.model(fields.model)
-        untrusted, adds = not fields.parse_special_tokens, fields.add_special_tokens is True
-        return _fit(
-            call, model, "chat", chat_of(fields), fields.limit,
-            lambda chat: chat_count(call, model, chat, untrusted, adds),
-        )  # fmt: skip
+        steps = call.steps(call.model(fields.model), not fields.parse_special_tokens)
+        count = partial(steps.count, add_special_tokens=fields.add_special_tokens is True)
+        return _fit(call, steps, "chat", chat_of(fields), fields.limit, count)
 
     for name in set(ChatFields.__struct_fields__) - {"model"}:
         if getattr(fields, name) != getattr(_NO_FIELDS, name):
@@ -61,40 +61,24 @@ def fit(call: Call) -> Reply:
     with within(call, "request", fields.request):
         api = fields.api or api_of(call) or "chat"
         request = lax.parse(call, SCHEMAS[api])
-        model = call.model(fields.model or request.model)
-        options = request if api == "chat" else render.RenderOptions()
+        steps = call.steps(call.model(fields.model or request.model))
+        options = request if api == "chat" else RenderOptions()
         # Cutting the prompt to the model's length is what fitting is there to avoid.
         if options.truncate_prompt_tokens == -1:
             options.truncate_prompt_tokens = None
         return _fit(
-            call, model, api, request, fields.limit,
-            lambda part: render.count_chat(call, model, api, part, options),
-        )  # fmt: skip
+            call, steps, api, request, fields.limit, partial(cutting.count, steps, api, options=options)
+        )
 
 
 def _fit(
-    call: Call, model: Model, api: WholeApi, request: Request, limit: int | None, count: Callable[[Any], int]
+    call: Call, steps: Steps, api: WholeApi, request: Request, limit: int | None, count: Callable[[Any], int]
 ) -> Reply:
-    limit = model.max_length if limit is None else limit
+    limit = steps.model.max_length if limit is None else limit
     if limit is None:
         raise Failure(400, "This model states no maximum length; give `limit`", "limit")
     # Every message and block is an object.
     call.expect_each(call.body.count(b"{"), rates.ITEM, rates.ID_JSON)
     call.expect_each(len(call.body), rates.TEXT_BYTE)
-    before = most = call.memory
-
-    @contextlib.contextmanager
-    def alone() -> Iterator[None]:
-        """Each try has given its memory back before the next."""
-        nonlocal most
-        call.memory = before
-        try:
-            yield
-        finally:
-            call.memory = most = max(most, call.memory)
-
-    def check(whole: Request) -> None:
-        conversation_of(call, model.engine, api, whole)
-
-    kept, tokens = fitting.fit(request, limit, alone()(count), alone()(check))
-    return Reply(msgspec.json.encode(FitReply(kept, tokens)), tokens)
+    kept, tokens = steps.fit(api, request, limit, count)
+    return json_reply(FitReply(kept, tokens), tokens)

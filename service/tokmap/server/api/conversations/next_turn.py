@@ -4,14 +4,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from tokmap.runtime.jobs import authors
-from tokmap.server.api import parts
-from tokmap.server.api.call import BINARY, Call, Reply
-from tokmap.server.api.chats import check_unparsed
-from tokmap.server.api.native import labels
+from tokmap.engines.requests.errors import Malformed
+from tokmap.server.api import limits, parts
+from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native.encoding import chat_of
 from tokmap.server.api.native.schemas import ChatFields
-from tokmap.server.failure import Malformed
 
 
 class NextTurnRequest(ChatFields, kw_only=True):
@@ -26,20 +23,13 @@ class NextTurnReply(Struct):
 
 
 def next_turn(call: Call) -> Reply:
+    """The ids that follow the assistant's last turn"""
     call.require_worker()
-    check_unparsed(call)
+    limits.check_unparsed_chat(call)
     request = call.parse(NextTurnRequest)
     model = call.model(request.model)
     if request.messages is None:
         raise Malformed("Give `messages`", "messages")
-    authors.check_answered(request.messages)
-    chat, known = chat_of(request), len(request.messages)
+    chat, steps = chat_of(request), call.steps(model, not request.parse_special_tokens)
     chat.messages = [*request.messages, *request.new_messages]
-    with authors.naming_new_messages(known):
-        _, found, pictures = labels.traced(
-            call, model, "chat", chat, chat.messages, not request.parse_special_tokens
-        )
-    ids = found.next_turn(known, pictures)
-    if call.headers.wants_binary:
-        return Reply(ids.astype("<u4", copy=False).tobytes(), len(ids), content_type=BINARY)
-    return Reply(parts.send(call, [b'{"ids":', *parts.of_ids(ids), b',"count":%d}' % len(ids)]), len(ids))
+    return parts.ids_reply(call, steps.next_turn(chat, len(request.messages)))

@@ -2,12 +2,10 @@
 
 import functools
 
-import msgspec
-
 from tokmap import _kernels
 from tokmap.format.container import FORMAT_VERSION, LAYOUT_VERSION
-from tokmap.server.api import rates
-from tokmap.server.api.call import Call, Reply
+from tokmap.runtime.costs import rates
+from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.native import schemas
 
 _BYTES_PER_MODEL = 4096
@@ -21,10 +19,12 @@ def build() -> schemas.VersionReply:
 
 
 def version(_call: Call) -> Reply:
-    return Reply(msgspec.json.encode(build()))
+    """The build that is running"""
+    return json_reply(build())
 
 
 def list_models(call: Call) -> Reply:
+    """List the served models"""
     models = list(call.models)
     call.expect_each(len(models), rates.ENCODING, _BYTES_PER_MODEL)
     served = [
@@ -44,4 +44,4 @@ def list_models(call: Call) -> Reply:
         )
         for model in models
     ]
-    return Reply(msgspec.json.encode(schemas.ModelsReply(served)))
+    return json_reply(schemas.ModelsReply(served))

@@ -7,14 +7,14 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from tokmap._kernels import ids_to_json
+from tokmap.engines.requests.errors import Failure
 from tokmap.errors import InputError
+from tokmap.runtime.costs import rates
 from tokmap.runtime.jobs.chunks import Chunking, TextFormat
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import parts, rates
+from tokmap.server.api import limits, parts
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.native import limits
 from tokmap.server.api.native.schemas import Length, _TextOptions
-from tokmap.server.failure import Failure
 
 # The table of characters that chunks are cut at, Unicode's of graphemes, and the modules that fill them.
 _TABLES = 32 << 20
@@ -65,13 +65,15 @@ class ChunkBatchReply(Struct):
 
 
 def chunk(call: Call) -> Reply:
+    """Cut a text into chunks of a bounded number of tokens"""
     call.require_worker()
     request = call.parse(ChunkRequest)
     job = _Job(call, request, [request.text])
-    return Reply(parts.send(call, job.written(job.cut(request.text))), job.tokens)
+    return parts.reply(call, job.written(job.cut(request.text)), job.tokens)
 
 
 def chunk_batch(call: Call) -> Reply:
+    """Cut many texts into chunks"""
     call.require_worker()
     limits.check_unparsed_batch(call, "texts", b",")
     request = call.parse(ChunkBatchRequest)
@@ -83,13 +85,7 @@ def chunk_batch(call: Call) -> Reply:
             results.append(job.cut(text))
         except InputError as error:
             raise InputError(f"texts[{index}]: {error}", error.param) from None
-
-    def listed() -> Iterator[bytes]:
-        yield b'{"results":['
-        yield from parts.separated(map(job.written, results))
-        yield b"]}"
-
-    return Reply(parts.send(call, listed()), job.tokens)
+    return parts.reply(call, parts.of_object(results=parts.of_array(map(job.written, results))), job.tokens)
 
 
 class _Job:
@@ -126,14 +122,15 @@ class _Job:
         return found
 
     def written(self, chunks: Iterable[Chunk]) -> Iterator[bytes]:
-        yield b'{"chunks":['
-        for index, each in enumerate(chunks):
-            fields = msgspec.json.encode(each)
-            if self._returns_ids:
-                ids = ids_to_json(self._compiled.encode(each.text, *self._specials))
-                fields = b'%b,"ids":%b}' % (fields[:-1], ids)
-            yield b"," * bool(index) + fields
-        yield b"]}"
+        return parts.of_object(chunks=parts.of_array(map(self._written, chunks)))
+
+    def _written(self, chunk: Chunk) -> Iterable[bytes]:
+        fields = msgspec.json.encode(chunk)
+        if self._returns_ids:
+            fields = ids_to_json(
+                self._compiled.encode(chunk.text, *self._specials), fields[:-1] + b',"ids":', b"}"
+            )
+        return (fields,)
 
     def _check_excess(self, size: int) -> None:
         """`size` is what the reply holds besides the texts themselves: repeats, headings and numbers."""

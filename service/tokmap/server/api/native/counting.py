@@ -2,26 +2,22 @@
 
 import itertools
 
-import msgspec
 import numpy as np
 
+from tokmap.engines.requests.errors import Malformed
 from tokmap.runtime import encode
-from tokmap.server.api import rates
-from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.chats import chat_count, check_unparsed
-from tokmap.server.api.native import labels, limits, schemas
-from tokmap.server.api.native.encoding import chat_of, text_of
+from tokmap.runtime.costs import rates
+from tokmap.server.api import limits
+from tokmap.server.api.call import Call, Reply, json_reply
+from tokmap.server.api.native import schemas
+from tokmap.server.api.native.encoding import chat_of, text_of, text_or_chat
 from tokmap.server.api.native.schemas import CountReply, CountRequest
-from tokmap.server.failure import Malformed
 from tokmap.server.models.catalog import Model
 
 
 def count(call: Call) -> Reply:
-    if call.headers.plain_text:
-        request = CountRequest(model=call.headers.model_in_query())
-    else:
-        check_unparsed(call)
-        request = call.parse(CountRequest)
+    """Count the tokens of a text or a chat"""
+    request = text_or_chat(call, CountRequest)
     model, parses = call.model(request.model), request.parse_special_tokens
     if request.by_message:
         return _by_message(call, model, request)
@@ -31,11 +27,12 @@ def count(call: Call) -> Reply:
         tokens = encode.count(model.for_file, text, adds, pair=request.pair, parse_special_tokens=parses)
     else:
         adds = request.add_special_tokens is True
-        tokens = chat_count(call, model, chat_of(request), not parses, adds, request.pair)
+        tokens = call.steps(model, not parses).count(chat_of(request), adds, request.pair)
     return Reply(b'{"count":%d}' % tokens, tokens)
 
 
 def count_batch(call: Call) -> Reply:
+    """Count the tokens of many texts"""
     limits.check_unparsed_batch(call, "texts", b",")
     request = call.parse(schemas.CountBatchRequest)
     compiled, texts = call.model(request.model).for_file, request.texts
@@ -47,17 +44,16 @@ def count_batch(call: Call) -> Reply:
         encode.count(compiled, text, adds, pair=pair, parse_special_tokens=parses)
         for text, pair in itertools.zip_longest(texts, request.pairs or ())
     ]
-    return Reply(msgspec.json.encode(schemas.CountBatchReply(counts)), sum(counts))
+    return json_reply(schemas.CountBatchReply(counts), sum(counts))
 
 
 def _by_message(call: Call, model: Model, request: CountRequest) -> Reply:
     if request.messages is None or request.pair is not None:
         raise Malformed("`by_message` needs `messages`, and takes no `pair`", "by_message")
-    ids, found = labels.of_chat(
-        call, model, chat_of(request), not request.parse_special_tokens, ["message_indices"]
-    )
-    other, *counts = np.bincount(found["message_indices"] + 1, minlength=len(request.messages) + 1).tolist()
+    ids, indices, _ = call.steps(model, not request.parse_special_tokens).labelled(chat_of(request), False)
+    call.expect_each(len(ids), rates.ID)
+    other, *counts = np.bincount(indices + 1, minlength=len(request.messages) + 1).tolist()
     adds = request.add_special_tokens and model.engine.makes_text
     added = len(model.for_engine.encode([], True)) if adds else 0
     call.expect_each(len(counts), rates.ID, rates.ID_JSON)
-    return Reply(msgspec.json.encode(CountReply(len(ids) + added, counts, other + added)), len(ids) + added)
+    return json_reply(CountReply(len(ids) + added, counts, other + added), len(ids) + added)

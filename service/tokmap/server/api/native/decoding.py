@@ -1,19 +1,19 @@
 """tokmap's own operations that decode."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import orjson
 
+from tokmap.engines.requests.errors import Failure
 from tokmap.errors import InputError
+from tokmap.runtime.costs import rates
+from tokmap.runtime.decoding.parts import decode_in_parts
 from tokmap.runtime.decoding.stream import DecodeStream
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import parts, rates
+from tokmap.server.api import limits, parts
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.id_lists import parse_with_ids
-from tokmap.server.api.native import limits, schemas
-from tokmap.server.api.native.encoding import RESULTS_END, RESULTS_START
-from tokmap.server.failure import Failure
+from tokmap.server.api.native import schemas
 from tokmap.spec import Ids
 
 # The most text that is decoded in one piece.
@@ -21,26 +21,26 @@ _WHOLE_BYTES = 1 << 18
 
 
 def decode(call: Call) -> Reply:
+    """Decode ids"""
     request = parse_with_ids(call, schemas.DecodeRequest, "ids")
     compiled = call.model(request.model).for_file
     ids = compiled.kernels.without_skipped(request.ids, request.skip_special_tokens)
     size = compiled.kernels.decoded_size(ids)
     expect_decoding(call, len(request.ids), size)
-    return Reply(parts.send(call, _result(compiled, ids, size)), len(request.ids))
+    return parts.reply(call, _result(compiled, ids, size), len(request.ids))
 
 
 def decode_batch(call: Call) -> Reply:
+    """Decode many lists of ids"""
     limits.check_unparsed_batch(call, "ids", b"[")
     request = parse_with_ids(call, schemas.DecodeBatchRequest, "ids", nested=True)
-    reply, results = decode_items(call, request, request.ids)
-    reply.body = parts.send(call, itertools.chain([RESULTS_START], results, [RESULTS_END]))
-    return reply
+    results = parts.of_array(decode_items(call, request, request.ids))
+    return parts.reply(call, parts.of_object(results=results), sum(map(len, request.ids)))
 
 
 def decode_items(
     call: Call, options: schemas.DecodeOptions, batch: list[list[int]]
-) -> tuple[Reply, Iterator[bytes]]:
-    """A reply without its body, and the results, without the object around them."""
+) -> Iterator[Iterable[bytes]]:
     limits.check_batch(call.settings, len(batch), "ids")
     call.expect_each(len(batch), rates.ITEM, 16)
     compiled = call.model(options.model).for_file
@@ -50,13 +50,12 @@ def decode_items(
     except InputError as error:
         raise Failure(400, f"`ids[{len(kept)}]`: {error}", "ids") from None
     sizes = [*map(compiled.kernels.decoded_size, kept)]
-    tokens = sum(map(len, batch))
-    expect_decoding(call, tokens, sum(sizes))
-    results = (_result(compiled, ids, size) for ids, size in zip(kept, sizes, strict=True))
-    return Reply(b"", tokens, items=len(batch)), parts.separated(results)
+    expect_decoding(call, sum(map(len, batch)), sum(sizes))
+    return (_result(compiled, ids, size) for ids, size in zip(kept, sizes, strict=True))
 
 
 def decode_stream(call: Call) -> Reply:
+    """Decode ids as they are generated, in whole characters"""
     request = call.parse(schemas.DecodeStreamRequest)
     compiled = call.model(request.model).for_file
     size = compiled.kernels.decoded_size(request.ids)
@@ -77,11 +76,8 @@ def expect_decoding(call: Call, tokens: int, size: int) -> None:
     call.expect_parts(size * rates.TEXT_JSON)
 
 
-def _result(compiled: CompiledModel, ids: Ids, size: int) -> Iterator[bytes]:
+def _result(compiled: CompiledModel, ids: Ids, size: int) -> Iterable[bytes]:
     if size <= _WHOLE_BYTES:
         # A copy, since orjson's own result takes kilobytes however short it is.
-        yield b'{"text":%b}' % orjson.dumps(compiled.decode(ids, skip_special_tokens=False))
-    else:
-        yield b'{"text":'
-        yield from parts.of_decoded(compiled, ids)
-        yield b"}"
+        return (b'{"text":%b}' % orjson.dumps(compiled.decode(ids, skip_special_tokens=False)),)
+    return parts.of_object(text=parts.of_string(decode_in_parts(compiled, ids, skip_special_tokens=False)))

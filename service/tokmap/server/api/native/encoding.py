@@ -2,46 +2,40 @@
 
 import codecs
 import functools
-import itertools
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-import orjson
+import numpy as np
 
-from tokmap._kernels import ids_to_json
 from tokmap.engines.requests.chat import Chat
+from tokmap.engines.requests.errors import Failure, Malformed
 from tokmap.errors import InputError
 from tokmap.runtime import encode, prompts
+from tokmap.runtime.costs import rates
 from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
-from tokmap.server.api import bodies, parts, rates
-from tokmap.server.api.call import BINARY, Call, Reply
-from tokmap.server.api.chats import chat_ids, chat_prompt, check_pair, check_unparsed
-from tokmap.server.api.native import labels, limits, schemas
-from tokmap.server.api.pictures import read_pictures
-from tokmap.server.failure import Failure, Malformed
+from tokmap.server.api import bodies, limits, parts
+from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.native import schemas
 from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
-RESULTS_START = b'{"results":['
-RESULTS_END = b"]}"
+# The fields of the reply that label a chat's tokens, with their values for a token that is not the prompt's.
+_LABELS = {"message_indices": -1, "assistant_mask": 0}
 _CHAT_OPTIONS = sorted({*schemas.ChatFields.__struct_fields__} & {*Chat.__struct_fields__} - {"messages"})
 _chat_options = operator.attrgetter(*_CHAT_OPTIONS)
+_Request = TypeVar("_Request", bound=schemas.TextOrChat)
 _NO_CHAT_OPTIONS = _chat_options(schemas.ChatFields())
 
 
 def encode_one(call: Call) -> Reply:
-    if call.headers.plain_text:
-        request = schemas.EncodeRequest(model=call.headers.model_in_query())
-    else:
-        check_unparsed(call)
-        request = call.parse(schemas.EncodeRequest)
+    request = text_or_chat(call, schemas.EncodeRequest)
     model = call.model(request.model)
     if request.details and call.headers.wants_binary:
         raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
     if request.pair is not None and isinstance(request.pair, list) != (request.words is not None):
         raise Malformed("`pair` is a list of words with `words`, and otherwise a string", "pair")
-    if request.details and not labels.FIELDS.keys().isdisjoint(request.details):
+    if request.details and not _LABELS.keys().isdisjoint(request.details):
         return _encode_labelled(call, model, request)
     if request.words is not None:
         result = _encode_words(call, model, request, request.words)
@@ -49,32 +43,29 @@ def encode_one(call: Call) -> Reply:
         result = _encode_chat(call, model, request)
     else:
         result = _encode_text(call, model, request)
-    if isinstance(result, Encoding):
-        _expect_details(call, _listed_tokens(call, result, 0, request.details), request.details)
-        return Reply(parts.send(call, _detailed(result, request.details)), len(result))
-    if call.headers.wants_binary:
-        return Reply(result.astype("<u4", copy=False).tobytes(), len(result), content_type=BINARY)
-    if len(result) > parts.ITEMS_PER_PART * 4:
-        return Reply(parts.send(call, _plain(result)), len(result))
-    return Reply(b'{"ids":%b,"count":%d}' % (ids_to_json(result), len(result)), len(result))
+    return (
+        _detailed_reply(call, result, request.details)
+        if isinstance(result, Encoding)
+        else parts.ids_reply(call, result)
+    )
 
 
 def encode_batch(call: Call) -> Reply:
+    """Encode many texts"""
     limits.check_unparsed_batch(call, "texts", b",")
     request = call.parse(schemas.EncodeBatchRequest)
-    reply, results = encode_items(call, request, request.texts, request.pairs)
-    reply.body = parts.send(call, itertools.chain([RESULTS_START], results, [RESULTS_END]))
-    return reply
+    results, tokens, _ = encode_items(call, request, request.texts, request.pairs)
+    return parts.reply(call, parts.of_object(results=parts.of_array(results)), tokens)
 
 
 def encode_items(
     call: Call, options: schemas.BatchOptions, texts: list[str], pairs: list[str] | None
-) -> tuple[Reply, Iterator[bytes]]:
-    """A reply without its body, and the results, without the object around them."""
+) -> tuple[Iterator[Iterable[bytes]], int, int]:
+    """The results, their tokens, and those that count towards --max-detailed-tokens."""
     limits.check_batch(call.settings, len(texts), "texts", pairs)
     if not options.details and not options.pad:
         batch = encode_ids(call, options, texts, pairs)
-        return Reply(b"", sum(map(len, batch)), items=len(texts)), parts.separated(map(_plain, batch))
+        return map(parts.of_result, batch), sum(map(len, batch)), 0
 
     limits.check_padding(call.settings, len(texts), options.pad or 0)
     model = call.model(options.model)
@@ -107,8 +98,7 @@ def encode_items(
             encoding = encodings.pop()
             yield _detailed(pad(encoding, width) if options.pad else encoding, options.details)
 
-    reply = Reply(b"", sum(lengths), items=len(texts), detailed=padded * _locates(options.details))
-    return reply, parts.separated(results())
+    return results(), sum(lengths), padded * _locates(options.details)
 
 
 def encode_ids(
@@ -126,6 +116,13 @@ def encode_ids(
     call.expect_encoding(model.for_file, len(call.body))
     add_special_tokens = options.add_special_tokens is not False
     return encode.batch_ids(model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **cutting)
+
+
+def text_or_chat(call: Call, schema: type[_Request]) -> _Request:
+    if call.headers.plain_text:
+        return schema(model=call.headers.model_in_query())
+    limits.check_unparsed_chat(call)
+    return call.parse(schema)
 
 
 def text_of(call: Call, request: schemas.TextOrChat) -> str | bytes:
@@ -179,55 +176,38 @@ def _encode_words(
 def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
     text, compiled = text_of(call, request), model.for_file
     add_special_tokens = request.add_special_tokens is not False
-    if (
-        request.details
-        or request.pair is not None
-        or request.truncate is not None
-        or request.stride
-        or type(text) is not str
-    ):
-        call.expect_encoding(compiled, len(call.body), offsets=_locates(request.details))
-        options = _options(request, model)
-        if not request.details:
-            return encode.ids(compiled, text, add_special_tokens, pair=request.pair, **options)
-        locates = _locates_at_once(call, request.details)
-        return encode.full(compiled, text, add_special_tokens, pair=request.pair, locates=locates, **options)
-    call.expect_encoding(compiled, len(call.body))
-    return compiled.encode(text, add_special_tokens, request.parse_special_tokens)
+    call.expect_encoding(compiled, len(call.body), offsets=_locates(request.details))
+    options = _options(request, model)
+    if not request.details:
+        return encode.ids(compiled, text, add_special_tokens, pair=request.pair, **options)
+    locates = _locates_at_once(call, request.details)
+    return encode.full(compiled, text, add_special_tokens, pair=request.pair, locates=locates, **options)
 
 
 def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
-    chat, untrusted, compiled = chat_of(request), not request.parse_special_tokens, model.for_engine
-    add_special_tokens = request.add_special_tokens is True
+    chat, compiled = chat_of(request), model.for_engine
+    steps, adds = call.steps(model, not request.parse_special_tokens), request.add_special_tokens is True
     if not request.details and request.truncate is None and request.pair is None and not request.stride:
-        return chat_ids(call, model, chat, untrusted, add_special_tokens)
-    conversation, prompt = chat_prompt(call, model, model.engine, "chat", chat, untrusted)
-    if read_pictures(call, model, conversation):
+        return steps.ids("chat", chat, adds)
+    conversation, prompt = steps.prompt("chat", chat)
+    if steps.pictures(conversation):
         message = "A chat with pictures takes no `return`, `truncate` or `pair`"
         raise Failure(400, message, "messages", "unsupported_part")
     call.expect_encoding(compiled, prompts.size(prompt) + len(call.body), offsets=_locates(request.details))
     options = _options(request, model)
     if request.pair is not None:
-        check_pair(model, untrusted)
-        encoding = encode.full(
-            compiled,
-            prompts.text(compiled, prompt),
-            add_special_tokens,
-            pair=request.pair,
-            locates=False,
-            **options,
-        )
+        steps.check_pair()
+        text = prompts.text(compiled, prompt)
+        encoding = encode.full(compiled, text, adds, pair=request.pair, locates=False, **options)
     else:
         del options["parse_special_tokens"]
-        encoding = encode.full_spans(
-            compiled, prompt, add_special_tokens and model.engine.makes_text, **options
-        )
+        encoding = encode.full_spans(compiled, prompt, adds and model.engine.makes_text, **options)
     return encoding if request.details else encoding.ids
 
 
 def _encode_labelled(call: Call, model: Model, request: schemas.EncodeRequest) -> Reply:
-    names = [name for name in labels.FIELDS if name in request.details]
-    others = [name for name in request.details if name not in labels.FIELDS]
+    names: list[str] = [name for name in _LABELS if name in request.details]
+    others = [name for name in request.details if name not in _LABELS]
     if (
         request.messages is None
         or request.words is not None
@@ -235,17 +215,32 @@ def _encode_labelled(call: Call, model: Model, request: schemas.EncodeRequest) -
         or "overflowing" in others
     ):
         raise Malformed(f"`{names[0]}` needs `messages`, and goes with no `pair` or `overflowing`", "return")
-    ids, found = labels.of_chat(call, model, chat_of(request), not request.parse_special_tokens, names)
-    rest = _plain(ids)
-    if others or request.truncate is not None or request.add_special_tokens:
-        encoding = _encode_chat(call, model, request)
-        assert isinstance(encoding, Encoding)
-        _expect_details(call, _listed_tokens(call, encoding, 0, others), others)
-        found = labels.placed(found, encoding, request.truncate_side == "left")
-        ids, rest = encoding.ids, _detailed(encoding, others)
-    first = (part for name in names for part in (b'"%b":' % name.encode(), *parts.of_list(found[name]), b","))
-    # The rest is an object too, whose opening brace is left out.
-    return Reply(parts.send(call, itertools.chain([b"{"], first, [next(rest)[1:]], rest)), len(ids))
+    found = call.steps(model, not request.parse_special_tokens).labelled(
+        chat_of(request), "assistant_mask" in names
+    )
+    ids, labels = found.ids, {name: getattr(found, name).astype(np.int32, copy=False) for name in names}
+    call.expect_each(len(ids), rates.ID, len(names) * rates.ID_JSON)
+    if not others and request.truncate is None and not request.add_special_tokens:
+        listed = {name: parts.of_list(values) for name, values in labels.items()}
+        return parts.reply(
+            call, parts.of_object(ids=parts.of_list(ids), count=parts.of_value(len(ids)), **listed), len(ids)
+        )
+    # The same prompt, after it was truncated or had special tokens put around it.
+    encoding = _encode_chat(call, model, request)
+    assert isinstance(encoding, Encoding)
+    own = np.flatnonzero(encoding.special_tokens_mask == 0)
+    start = len(ids) - len(own) if request.truncate_side == "left" else 0
+    for name, values in labels.items():
+        labels[name] = np.full(len(encoding), _LABELS[name], np.int32)
+        labels[name][own] = values[start : start + len(own)]
+    return _detailed_reply(call, encoding, others, labels)
+
+
+def _detailed_reply(
+    call: Call, encoding: Encoding, details: Sequence[str], labels: Mapping[str, Any] = {}
+) -> Reply:
+    _expect_details(call, _listed_tokens(call, encoding, 0, details), details)
+    return parts.reply(call, _detailed(encoding, details, labels), len(encoding))
 
 
 def _options(options: schemas.EncodeRequest | schemas.BatchOptions, model: Model) -> dict[str, Any]:
@@ -291,28 +286,16 @@ def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: in
     call.expect_parts(tokens * 34)
 
 
-def _plain(ids: Ids) -> Iterator[bytes]:
-    if len(ids) <= parts.ITEMS_PER_PART:
-        yield b'{"ids":%b,"count":%d}' % (ids_to_json(ids), len(ids))
-    else:
-        yield b'{"ids":'
-        yield from parts.of_ids(ids)
-        yield b',"count":%d}' % len(ids)
-
-
-def _detailed(encoding: Encoding, details: Sequence[str]) -> Iterator[bytes]:
+def _detailed(encoding: Encoding, details: Sequence[str], labels: Mapping[str, Any] = {}) -> Iterator[bytes]:
     listed = [name for name in details if name not in ("overflowing", "prompt")]
-    fields = {name: kinds(encoding) if name == "kinds" else getattr(encoding, name) for name in listed}
-    yield b'{"ids":'
-    yield from parts.of_ids(encoding.ids)
-    yield b',"count":%d' % len(encoding)
-    for name, values in fields.items():
-        yield b',"%b":' % name.encode()
-        yield from parts.of_list(values)
+    lists = {name: kinds(encoding) if name == "kinds" else getattr(encoding, name) for name in listed}
+    fields: dict[str, Iterable[bytes]] = {
+        name: parts.of_list(each) for name, each in (*lists.items(), *labels.items())
+    }
     if "prompt" in details:
-        yield b',"prompt":' + orjson.dumps(first_text(encoding))
+        fields["prompt"] = parts.of_value(first_text(encoding))
     if "overflowing" in details:
-        yield b',"overflowing":['
-        yield from parts.separated(_detailed(window, listed) for window in windows_after(encoding))
-        yield b"]"
-    yield b"}"
+        fields["overflowing"] = parts.of_array(
+            _detailed(window, listed) for window in windows_after(encoding)
+        )
+    return parts.of_object(ids=parts.of_list(encoding.ids), count=parts.of_value(len(encoding)), **fields)

@@ -8,32 +8,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from tokmap.server.api.call import Call, Reply
+from tokmap.server.api.call import Call, Reply, json_reply
+from tokmap.verify.engine.results import Disagreement
 
 State = Literal["unchecked", "agrees", "differs"]
-
-
-class Disagreement(msgspec.Struct, kw_only=True):
-    """Where tokmap's answer and the engine's part. It holds none of a user's text."""
-
-    request: Annotated[str, Meta(description="A probe's name, or `a sampled request`.")]
-    route: str
-    kind: Literal["ids", "count", "picture hashes", "refusal"]
-    position: Annotated[int | None, Meta(description="Of the first token that differs.")] = None
-    tokmap_id: Annotated[int | None, Meta(description="Null where the ids have ended.")] = None
-    engine_id: int | None = None
-    tokmap_count: int | None = None
-    engine_count: int | None = None
-
-    def __str__(self) -> str:
-        if self.kind == "refusal":
-            return f"the engine answers {self.request} on {self.route}, and tokmap refuses it"
-        if self.kind != "ids":
-            return f"{self.request} on {self.route} differs in its {self.kind}"
-        return (
-            f"{self.request} on {self.route} has the id {self.tokmap_id} at position {self.position}, "
-            f"and the engine has {self.engine_id}"
-        )
 
 
 class Conflict(msgspec.Struct):
@@ -62,9 +40,10 @@ class EngineReport(msgspec.Struct, kw_only=True):
 
 
 def report(call: Call) -> Reply:
+    """Whether the ids agree with the live engine's"""
     if not any(call.models):
         # The engine has yet to name its model.
-        return Reply(msgspec.json.encode(EngineReport()))
+        return json_reply(EngineReport())
     model = call.model(call.headers.model_in_query())
     problem = None if model.settings.engine_url else "the model has no --engine-url"
-    return Reply(msgspec.json.encode(EngineReport(model=model.name, problem=problem)))
+    return json_reply(EngineReport(model=model.name, problem=problem))

@@ -4,40 +4,18 @@ A piece is the JSON array `[request, [item, ...], pairs, width]`, whose request 
 """
 
 import itertools
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from tokmap.server.api import parts
+from tokmap.server.api import limits, parts
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.native import decoding, encoding, limits, schemas
+from tokmap.server.api.native import decoding, encoding, schemas
 
 # No valid JSON holds this byte.
 PIECE_END = b"\0"
 _PIECES_PER_WORKER = 4
 _SMALLEST, _LARGEST = 32 << 10, 256 << 10
-
-
-class _EncodePiece(NamedTuple):
-    request: schemas.EncodeBatchRequest
-    texts: list[str]
-    pairs: list[str] | None
-    width: int | None
-
-
-class _CountPiece(NamedTuple):
-    request: schemas.CountBatchRequest
-    texts: list[str]
-    pairs: None
-    width: None
-
-
-class _DecodePiece(NamedTuple):
-    request: schemas.DecodeBatchRequest
-    batch: list[list[schemas.TokenId]]
-    pairs: None
-    width: None
 
 
 class _UnparsedBatch(schemas.BatchOptions, kw_only=True):
@@ -59,7 +37,7 @@ def plan_encode(call: Call) -> Reply:
     limits.check_batch(call.settings, len(texts), "texts", pairs)
     limits.check_padding(call.settings, len(texts), request.pad or 0)
 
-    options = msgspec.structs.replace(request, texts=[], pairs=None, model=model.name)
+    options = replace(request, texts=[], pairs=None, model=model.name)
     sizes = (len(text) + (len(pairs[index]) if pairs else 0) for index, text in enumerate(texts))
     size = piece_size(len(call.body), call.settings.workers)
     plan = bytearray()
@@ -74,32 +52,27 @@ def plan_encode(call: Call) -> Reply:
 
 
 def encode_piece(call: Call) -> Reply:
-    options, texts, pairs, width = call.parse(_EncodePiece)
+    options, texts, pairs, width = call.parse(
+        tuple[schemas.EncodeBatchRequest, list[str], list[str] | None, int | None]
+    )
     if width is not None:
         options.pad = width
     elif options.pad is True:
         longest = max(map(len, encoding.encode_ids(call, options, texts, pairs)))
         return Reply(b"", items=len(texts), longest=longest)
-    return _with_body(call, *encoding.encode_items(call, options, texts, pairs))
+    results, tokens, detailed = encoding.encode_items(call, options, texts, pairs)
+    return replace(parts.reply(call, parts.separated(results), tokens), items=len(texts), detailed=detailed)
 
 
 def count_piece(call: Call) -> Reply:
-    request, texts, _, _ = call.parse(_CountPiece)
+    request, texts, _, _ = call.parse(tuple[schemas.CountBatchRequest, list[str], None, None])
     limits.check_batch(call.settings, len(texts), "texts")
-    options = schemas.BatchOptions(
-        model=request.model,
-        add_special_tokens=request.add_special_tokens,
-        parse_special_tokens=request.parse_special_tokens,
-    )
+    options = msgspec.convert(request, schemas.BatchOptions, from_attributes=True)
     counts = [*map(len, encoding.encode_ids(call, options, texts, None))]
     return Reply(msgspec.json.encode(counts)[1:-1], sum(counts), items=len(texts))
 
 
 def decode_piece(call: Call) -> Reply:
-    options, batch, _, _ = call.parse(_DecodePiece)
-    return _with_body(call, *decoding.decode_items(call, options, batch))
-
-
-def _with_body(call: Call, reply: Reply, results: Iterator[bytes]) -> Reply:
-    reply.body = parts.send(call, results)
-    return reply
+    options, batch, _, _ = call.parse(tuple[schemas.DecodeBatchRequest, list[list[int]], None, None])
+    results = parts.separated(decoding.decode_items(call, options, batch))
+    return replace(parts.reply(call, results, sum(map(len, batch))), items=len(batch))

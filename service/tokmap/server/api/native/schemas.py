@@ -4,12 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from tokmap.engines.requests.chat import ReasoningEffort
+from tokmap.engines.requests.chat import ReasoningEffort, TokenId
 from tokmap.runtime.lengths import Side, Strategy
 
 Length = Annotated[int, Meta(ge=0, le=2**31 - 1)]
-# The tokenizer checks the range, faster than the parser would.
-TokenId = Annotated[int, Meta(extra_json_schema={"minimum": 0})]
 Span = Annotated[list[int], Meta(min_length=2, max_length=2, description="[start, end] in code points.")]
 Detail = Literal[
     "tokens",

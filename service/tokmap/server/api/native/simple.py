@@ -6,10 +6,10 @@ The kernels read the text straight from the body's bytes, so no Python string is
 import msgspec
 
 from tokmap._kernels import ids_to_json, read_json_object
+from tokmap.engines.requests.errors import Failure
 from tokmap.errors import InputError
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import encoding
-from tokmap.server.failure import Failure
 
 # A longer text's reply may have to go out in parts.
 _LONGEST_BODY = 128 << 10
@@ -23,6 +23,7 @@ class _SimpleText(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 def encode(call: Call) -> Reply:
+    """Encode a text or a chat"""
     body, headers = call.body, call.headers
     if len(body) > _LONGEST_BODY or headers.plain_text or headers.wants_binary:
         return encoding.encode_one(call)

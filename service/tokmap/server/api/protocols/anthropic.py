@@ -1,13 +1,15 @@
 """Anthropic's Messages API: the ids that a vLLM engine would run for a request, and their number."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import msgspec
 
+from tokmap.engines.requests.errors import Failure
 from tokmap.engines.requests.messages import MessagesRequest
-from tokmap.server.api.call import Call, Reply
+from tokmap.engines.requests.render import RenderMessages, RenderOptions
+from tokmap.runtime.chats import cutting
+from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.protocols.vllm import lax, render, simple
-from tokmap.server.failure import Failure, Malformed
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -17,17 +19,6 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     503: "overloaded_error",
 }
-
-
-class MessagesTransferParams(render.KvTransferParams):
-    do_remote_decode: bool | None = None
-
-
-class RenderMessages(MessagesRequest, kw_only=True):
-    max_tokens: Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
-    stream: bool | None = False
-    cache_salt: Annotated[str, msgspec.Meta(min_length=1, max_length=1024)] | None = None
-    kv_transfer_params: MessagesTransferParams | None = None
 
 
 class ContextManagement(msgspec.Struct):
@@ -50,34 +41,26 @@ class AnthropicErrorReply(msgspec.Struct):
 
 
 def render_messages(call: Call) -> Reply:
+    """The ids that a vLLM engine would run for an Anthropic Messages request"""
     request = lax.parse(call, RenderMessages)
-    thinking, transfer = request.thinking, request.kv_transfer_params
-    # A prefill pod is sent max_tokens=1 with the client's budget.
-    is_prefill = transfer and transfer.do_remote_decode
-    budget = thinking.budget_tokens if thinking and thinking.type == "enabled" and not is_prefill else None
-    model = call.model(request.model)
-    if budget and budget >= request.max_tokens and "budget_tokens" not in model.engine.unknown_fields:
-        raise Malformed("thinking.budget_tokens must be less than max_tokens", "thinking")
-    options = render.RenderOptions(
-        model=request.model,
-        max_tokens=request.max_tokens,
-        stream=request.stream,
-        cache_salt=request.cache_salt,
-        kv_transfer_params=transfer,
-    )
-    messages = None if transfer else model.engine.simple_messages(request)
+    model, options = call.model(request.model), request.options()
+    if "budget_tokens" not in model.engine.unknown_fields:
+        request.check_thinking()
+    messages = None if request.kv_transfer_params else model.engine.simple_messages(request)
     reply = simple.answer(call, model, options, messages) if messages else None
     return reply or render.render_chat(call, model, "messages", request, options)
 
 
 def count(call: Call) -> Reply:
+    """Count the tokens of an Anthropic Messages request"""
     request = lax.parse(call, MessagesRequest)
-    model = call.model(request.model)
-    return count_reply(render.count_chat(call, model, "tokenize", request, render.RenderOptions()))
+    return count_reply(
+        cutting.count(call.steps(call.model(request.model)), "tokenize", request, RenderOptions())
+    )
 
 
 def count_reply(count: int) -> Reply:
-    return Reply(msgspec.json.encode(MessagesCount(count, ContextManagement(count))), count)
+    return json_reply(MessagesCount(count, ContextManagement(count)), count)
 
 
 def error(failure: Failure) -> AnthropicErrorReply:

@@ -1,14 +1,12 @@
 """The paths that several servers share. The body tells which one is meant."""
 
-import itertools
-
 import msgspec
 
+from tokmap.engines.requests.errors import Malformed
 from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.protocols import llama_cpp, sglang, tei
 from tokmap.server.api.protocols.vllm import lax, tokenize
-from tokmap.server.failure import Malformed
 
 
 class Detokenized(msgspec.Struct):
@@ -20,7 +18,7 @@ class Detokenized(msgspec.Struct):
 
 
 def tokenize_any(call: Call) -> Reply:
-    """Four dialects share this path, and only the body tells them apart."""
+    """Encode a prompt or a chat as vLLM does, inputs as TEI does, or content as llama.cpp does"""
     given = lax.given_fields(call, ("messages", "prompt", "inputs", "content"))
     if "messages" in given:
         return tokenize.tokenize_chat(call)
@@ -37,18 +35,15 @@ def tokenize_any(call: Call) -> Reply:
 
 
 def detokenize_any(call: Call) -> Reply:
-    """Three dialects send the same body, and only SGLang has batches."""
+    """Decode ids as vLLM, llama.cpp and SGLang do"""
+    # They send the same body, and only SGLang has batches.
     if call.body.count(b"[") > 1 and sglang.has_batch(call):
         return sglang.detokenize(call)
     request, compiled, ids = tokenize.ids_to_decode(call)
     kept = compiled.kernels.without_skipped(ids, request.skip_special_tokens is not False)
-    fields = itertools.chain(
-        [b'{"prompt":'],
-        tokenize.decoded_parts(call, compiled, ids),
-        [b',"content":'],
-        llama_cpp.content_parts(call, compiled, ids),
-        [b',"text":'],
-        tokenize.decoded_parts(call, compiled, kept),
-        [b"}"],
+    fields = parts.of_object(
+        prompt=tokenize.decoded_parts(call, compiled, ids),
+        content=llama_cpp.content_parts(call, compiled, ids),
+        text=tokenize.decoded_parts(call, compiled, kept),
     )
-    return Reply(parts.send(call, fields), len(request.tokens))
+    return parts.reply(call, fields, len(request.tokens))

@@ -3,74 +3,25 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Annotated, Any
 
-import msgspec
 import numpy as np
-import orjson
 
-from tokmap.engines.requests.chat import Chat
+from tokmap.engines.llama_cpp.schemas import (
+    AppliedTemplate,
+    ApplyTemplate,
+    LlamaCppPiece,
+    LlamaCppTokenize,
+    error,
+)
 from tokmap.runtime import prompts
+from tokmap.runtime.costs import rates
 from tokmap.runtime.decoding.pieces import Pieces
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import parts, rates
-from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.chats import chat_prompt, check_unparsed
+from tokmap.server.api import parts
+from tokmap.server.api.call import Call, Reply, json_reply
+from tokmap.server.api.limits import check_batch, check_details, check_unparsed_chat
 from tokmap.server.api.native.decoding import expect_decoding
-from tokmap.server.api.native.limits import check_batch, check_details
-from tokmap.server.failure import Failure
 from tokmap.spec import Ids
-
-_ERROR_TYPES = {
-    401: "authentication_error",
-    404: "not_found_error",
-    429: "unavailable_error",
-    503: "unavailable_error",
-}
-
-
-class LlamaCppTokenize(msgspec.Struct):
-    content: str | list[str | Annotated[int, msgspec.Meta(ge=0, lt=2**31)]]
-    # One that is not true or false has its default.
-    add_special: Any = False
-    parse_special: Any = True
-    with_pieces: Any = False
-    model: str | None = None
-
-
-class LlamaCppPiece(msgspec.Struct, gc=False):
-    id: int
-    # Its bytes, if they are not UTF-8.
-    piece: str | list[int]
-
-
-class LlamaCppTokens(msgspec.Struct):
-    tokens: list[int | LlamaCppPiece]
-
-
-class ApplyTemplate(Chat, kw_only=True):
-    model: str | None = None
-
-
-class AppliedTemplate(msgspec.Struct):
-    prompt: str
-
-
-class LlamaCppErrorDetail(msgspec.Struct):
-    code: int
-    message: str
-    type: str
-
-
-class LlamaCppError(msgspec.Struct):
-    error: LlamaCppErrorDetail
-
-
-def error(failure: Failure) -> LlamaCppError:
-    usual = "invalid_request_error" if failure.status < 500 else "server_error"
-    return LlamaCppError(
-        LlamaCppErrorDetail(failure.status, failure.message, _ERROR_TYPES.get(failure.status, usual))
-    )
 
 
 def tokenize(call: Call) -> Reply:
@@ -83,8 +34,8 @@ def tokenize(call: Call) -> Reply:
         ids = compiled.encode(request.content, adds, parses)
     else:
         ids = _mixed(call, compiled, request.content, adds, parses)
-    listed = _with_pieces(call, compiled, ids) if request.with_pieces is True else parts.of_ids(ids)
-    return Reply(parts.send(call, itertools.chain([b'{"tokens":'], listed, [b"}"])), len(ids))
+    listed = _with_pieces(call, compiled, ids) if request.with_pieces is True else parts.of_list(ids)
+    return parts.reply(call, parts.of_object(tokens=listed), len(ids))
 
 
 def _mixed(call: Call, compiled: CompiledModel, items: list[str | int], adds: bool, parses: bool) -> Ids:
@@ -124,23 +75,23 @@ def _with_pieces(call: Call, compiled: CompiledModel, ids: Ids) -> Iterator[byte
 def content_parts(call: Call, compiled: CompiledModel, ids: Ids) -> Iterator[bytes]:
     """The `content` of /detokenize, in JSON. It is in the estimate at once."""
     expect_decoding(call, len(ids), compiled.kernels.decoded_size(ids))
-    texts = (orjson.dumps(text)[1:-1] for text in Pieces(compiled).in_parts(ids))
-    return itertools.chain([b'"'], texts, [b'"'])
+    return parts.of_string(Pieces(compiled).in_parts(ids))
 
 
 def apply_template(call: Call) -> Reply:
-    check_unparsed(call)
+    """A chat's prompt as text, as llama.cpp gives it"""
+    check_unparsed_chat(call)
     chat = call.parse(ApplyTemplate)
     model = call.model(chat.model)
     compiled = model.for_engine
     # llama.cpp has only templates. A model with none keeps the format that tokmap has in code.
-    has_template = model.chat.template is not None or compiled.info.chat_templates
-    engine = model.for_protocol("llama_cpp").engine if has_template else model.engine
-    text = prompts.text(compiled, chat_prompt(call, model, engine, "chat", chat)[1])
+    has_template = model.options.chat_template is not None or compiled.info.chat_templates
+    steps = call.steps(model.for_protocol("llama_cpp") if has_template else model)
+    text = prompts.text(compiled, steps.prompt("chat", chat)[1])
     # The client encodes the text with `add_special`, which puts these back.
     added = compiled.encode("").tolist()
     for role, cut in ("bos", str.removeprefix), ("eos", str.removesuffix):
         if compiled.role_to_id.get(role) in added:
             text = cut(text, compiled.info.roles[role])
     call.expect_each(prompts.size([text]), rates.TEXT_BYTE, rates.TEXT_JSON)
-    return Reply(msgspec.json.encode(AppliedTemplate(text)))
+    return json_reply(AppliedTemplate(text))

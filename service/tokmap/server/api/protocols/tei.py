@@ -1,21 +1,20 @@
 """The /tokenize and /info of Hugging Face's text-embeddings-inference."""
 
-import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from tokmap.engines.requests.errors import Failure, Malformed
 from tokmap.errors import InputError
 from tokmap.runtime import encode
+from tokmap.runtime.costs import rates
 from tokmap.runtime.encoding import Encoding
-from tokmap.server.api import parts, rates
-from tokmap.server.api.call import Call, Reply
+from tokmap.server.api import parts
+from tokmap.server.api.call import Call, Reply, json_reply
+from tokmap.server.api.limits import check_details
 from tokmap.server.api.native import about
-from tokmap.server.api.native.limits import check_details
 from tokmap.server.api.protocols.vllm.tokenize import NO_MAXIMUM
-from tokmap.server.failure import Failure, Malformed
 from tokmap.server.models.catalog import Model
 
 # TEI's own limits. They matter here too, as a reply is some twenty times the size of its request.
@@ -64,9 +63,20 @@ class TeiError(msgspec.Struct):
     error_type: str
 
 
-class _Empty(Failure):
-    def __init__(self) -> None:
-        super().__init__(400, "`inputs` cannot be empty")
+def info(call: Call) -> Reply:
+    """The model and the limits, as TEI gives them"""
+    model, settings = call.model(call.headers.model_in_query()), call.settings
+    described = TeiInfo(
+        model_id=model.compiled.info.hub_id or model.name,
+        served_model_name=model.name,
+        max_concurrent_requests=settings.max_queue_requests,
+        max_input_length=model.max_length or NO_MAXIMUM,
+        max_batch_tokens=settings.max_detailed_tokens,
+        max_client_batch_size=settings.max_batch_size,
+        tokenization_workers=settings.workers,
+        version=about.build().version,
+    )
+    return json_reply(described)
 
 
 def tokenize(call: Call) -> Reply:
@@ -82,19 +92,8 @@ def tokenize(call: Call) -> Reply:
         return _error(422, str(error), "Tokenizer")
 
 
-def info(call: Call) -> Reply:
-    model, settings = call.model(call.headers.model_in_query()), call.settings
-    described = TeiInfo(
-        model_id=model.compiled.info.hub_id or model.name,
-        served_model_name=model.name,
-        max_concurrent_requests=settings.max_queue_requests,
-        max_input_length=model.max_length or NO_MAXIMUM,
-        max_batch_tokens=settings.max_detailed_tokens,
-        max_client_batch_size=settings.max_batch_size,
-        tokenization_workers=settings.workers,
-        version=about.build().version,
-    )
-    return Reply(msgspec.json.encode(described))
+class _Empty(Failure):
+    pass
 
 
 def _error(status: int, message: str, kind: str) -> Reply:
@@ -109,7 +108,7 @@ def _tokenize(call: Call) -> Reply:
     model = call.model(request.model)
     texts = [request.inputs] if isinstance(request.inputs, str) else request.inputs
     if not texts or not all(texts):
-        raise _Empty
+        raise _Empty(400, "`inputs` cannot be empty")
     if request.prompt_name is not None:
         raise Failure(422, "`prompt_name` is not supported: put the prompt's text in front of each input")
     if len(texts) > call.settings.max_batch_size:
@@ -127,12 +126,10 @@ def _tokenize(call: Call) -> Reply:
     check_details(call, count, "inputs")
     call.expect_parts(count * _TOKEN_JSON_BYTES)
 
-    def results() -> Iterator[Iterator[bytes]]:
-        encodings.reverse()
-        for text in texts:
-            yield parts.of_list(_tokens(model, text, encodings.pop()))
-
-    return Reply(parts.send(call, itertools.chain([b"["], parts.separated(results()), [b"]"])), count)
+    # Each encoding is dropped once it is written.
+    encodings.reverse()
+    results = (parts.of_list(_tokens(model, text, encodings.pop())) for text in texts)
+    return parts.reply(call, parts.of_array(results), count)
 
 
 def _tokens(model: Model, text: str, encoding: Encoding) -> list[TeiToken]:

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 
-from tokmap.server.api.call import ErrorReply, Route
+from tokmap.engines.requests.chat import TokenId
+from tokmap.engines.requests.errors import ErrorReply
+from tokmap.server.api.call import Route
 from tokmap.server.api.native import schemas
 from tokmap.server.api.routes import ROUTES
 from tokmap.server.config.settings import Settings
@@ -132,7 +134,7 @@ def _example(request: Any) -> dict[str, Any]:
     example = {name: _REQUIRED[name] for name in _REQUIRED if name in fields and fields[name].required}
     if example.keys().isdisjoint(_INPUTS):
         example |= next(({name: _INPUTS[name]} for name in _INPUTS if name in fields), {})
-    if "ids" in example and fields["ids"].type == list[list[schemas.TokenId]]:
+    if "ids" in example and fields["ids"].type == list[list[TokenId]]:
         example["ids"] = [_IDS]
     return example
 

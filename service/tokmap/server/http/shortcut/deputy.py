@@ -15,7 +15,8 @@ from time import monotonic, process_time
 import msgspec
 
 from tokmap._kernels import Receipt
-from tokmap.server.api.call import Call, Exceeded, run
+from tokmap.runtime.costs.estimate import Exceeded
+from tokmap.server.api.call import Call, run
 from tokmap.server.following import attention
 from tokmap.server.http.exchange import Exchange
 from tokmap.server.http.shortcut import framing
@@ -74,7 +75,7 @@ class _DeputyExchange(Exchange):
     async def _run(self) -> Answer:
         snapshot, route = self._served.snapshot, self.head.route
         assert route
-        call = Call(self.body, self.head.headers, snapshot.settings, snapshot.models, _ALLOWANCE)
+        call = Call(self.body, self.head.headers, snapshot.settings, snapshot.models, allowance=_ALLOWANCE)
         reply = run(route, call)
         if (size := len(reply.body)) > SMALL_REPLY_BYTES:
             raise Exceeded

@@ -13,7 +13,7 @@ from wsgiref.handlers import format_date_time
 
 import httptools
 
-from tokmap.server.failure import Failure
+from tokmap.engines.requests.errors import Failure
 from tokmap.server.http.head import Head
 from tokmap.server.workers.jobs import Answer
 

@@ -4,16 +4,15 @@ Whatever is unusual or wrong gets None, and is left to the general parser.
 """
 
 import functools
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
-from tokmap._kernels import passage_tenant, read_json_object
-from tokmap.engines.requests.kept_tools import KeptTools, derived
-from tokmap.server.api import rates
+from tokmap._kernels import read_json_object
+from tokmap.engines.requests import kept_tools
+from tokmap.runtime.chats.steps import SHORT_CHAT
+from tokmap.runtime.costs import rates
 from tokmap.server.api.call import Call
-from tokmap.server.api.chats import SHORT_CHAT, count_tools
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -21,18 +20,6 @@ T = TypeVar("T", bound=msgspec.Struct)
 _LONGEST_BODY = 4 << 20
 # The reader gives up on a body with more values than one in this many bytes, which bounds its cost.
 _BYTES_PER_VALUE = 32
-# For the lists of tools that a process keeps, and for each of their bytes and values.
-_KEPT_MEMORY, _BYTE_MEMORY, _VALUE_MEMORY = 2 << 20, 6, 150
-
-
-class _Kept(NamedTuple):
-    spelled: bytes
-    tools: KeptTools
-    memory: int
-
-
-# By tenant, type and hash; the least recently used first.
-_kept: dict[tuple[bytes, Any, int], _Kept] = {}
 
 
 def read(call: Call) -> dict[str, Any] | None:
@@ -52,30 +39,10 @@ def convert(call: Call, fields: dict[str, Any], schema: type[T]) -> T | None:
             return None
         request: Any = msgspec.convert(fields | {"tools": None}, schema)
         call.keep_apart(getattr(request, "cache_salt", None))
-        request.tools = _tools(call, spelled, kind)
+        request.tools = kept_tools.read(spelled, kind, lambda size: call.expect_each(size, rates.JSON_BYTE))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
     return request  # type: ignore[no-any-return]
-
-
-def _tools(call: Call, spelled: bytes, kind: Any) -> list[Any]:
-    tenant = passage_tenant.get()
-    key = tenant or b"", kind, xxh3_64_intdigest(spelled)
-    if (kept := _kept.pop(key, None)) and kept.spelled == spelled:
-        _kept[key] = kept
-        return kept.tools
-    call.expect_each(len(spelled), rates.JSON_BYTE)
-    parsed: list[Any] = msgspec.json.decode(spelled, type=kind)
-    if tenant is None:
-        return parsed
-    tools = KeptTools(parsed)
-    memory = len(spelled) * _BYTE_MEMORY + derived(tools, count_tools) * _VALUE_MEMORY
-    if memory <= _KEPT_MEMORY:
-        _kept[key] = _Kept(spelled, tools, memory + 1024)
-        excess = sum(each.memory for each in _kept.values()) - _KEPT_MEMORY
-        while excess > 0:
-            excess -= _kept.pop(next(iter(_kept))).memory
-    return tools
 
 
 @functools.cache

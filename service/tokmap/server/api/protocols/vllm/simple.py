@@ -6,7 +6,6 @@ reply equals that of `render.chat`.
 """
 
 import math
-from random import getrandbits
 from time import perf_counter
 from typing import Annotated, Any
 
@@ -17,10 +16,12 @@ from tokmap._kernels import are_strings_under, spans_size
 from tokmap.chat.renderer import Budget, OverBudget
 from tokmap.engines.engine import Lengths
 from tokmap.engines.requests.chat import BILLING_HEADER
-from tokmap.server.api import chats, rates
-from tokmap.server.api.call import Call, Exceeded, Reply
+from tokmap.engines.requests.render import Positive, RenderChat, RenderOptions
+from tokmap.runtime.chats.steps import SHORT_CHAT, TEMPLATE_BYTES
+from tokmap.runtime.costs import rates
+from tokmap.runtime.costs.estimate import Exceeded
+from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.protocols.vllm import long_bodies, render
-from tokmap.server.api.protocols.vllm.render import RenderChat, Rendered, RenderOptions, SamplingParams
 from tokmap.server.models.catalog import Model
 
 _LONGEST_BODY = 1 << 20
@@ -28,8 +29,6 @@ _LONGEST_BODY = 1 << 20
 _BYTE_MEMORY = 2 * rates.TEXT_BYTE.memory
 # A message is three JSON values.
 _MESSAGE_SECONDS, _MESSAGE_MEMORY = 3 * rates.VALUE.seconds, 3 * rates.VALUE.memory
-
-_Positive = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
 
 
 class _User(Struct, tag_field="role", tag="user", forbid_unknown_fields=True, gc=False):
@@ -55,7 +54,7 @@ _SimpleChat: Any = msgspec.defstruct(
         *(
             (field.name, field.type, field.default)
             if field.name in _KEPT
-            else (field.name, _Positive | None if field.name.startswith("max_") else msgspec.UnsetType, None)
+            else (field.name, Positive | None if field.name.startswith("max_") else msgspec.UnsetType, None)
             for field in msgspec.structs.fields(RenderChat)
             if field.name != "messages"
         ),
@@ -66,8 +65,9 @@ _read = msgspec.json.Decoder(_SimpleChat).decode
 
 
 def chat(call: Call) -> Reply:
+    """The ids that a vLLM engine would run for a chat request"""
     size = len(call.body)
-    if size > chats.SHORT_CHAT:
+    if size > SHORT_CHAT:
         return _long_chat(call) if size <= _LONGEST_BODY else render.chat(call)
     try:
         request = _read(call.body)
@@ -104,7 +104,7 @@ def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict
     if request.cache_salt:
         call.keep_apart(request.cache_salt)
     seconds, memory = len(messages) * _MESSAGE_SECONDS, len(messages) * _MESSAGE_MEMORY
-    if size > chats.SHORT_CHAT:
+    if size > SHORT_CHAT:
         call.expect_encoding(compiled, foreseen := size, seconds=seconds, memory=memory)
         seconds = memory = 0
     else:
@@ -112,15 +112,14 @@ def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict
         foreseen, memory = 0, memory + size * _BYTE_MEMORY
     left, budget = call.seconds_left(), None
     if left != math.inf:
-        budget = Budget(left, chats.TEMPLATE_BYTES + 16 * size)
+        budget = Budget(left, TEMPLATE_BYTES + 16 * size)
     started = perf_counter()
     try:
         prompt = engine.renderer.render(engine.simple_conversation(messages, budget), budget)
     except OverBudget:
         raise Exceeded from None
     prompt_size = spans_size(prompt)
-    given_id = call.headers.request_id or request.request_id
-    request_id = f"chatcmpl-{given_id}" if given_id else f"chatcmpl-{getrandbits(64):016x}"
+    request_id = render.new_id("chatcmpl", call, request)
     call.expect_encoding(
         compiled,
         prompt_size - foreseen if prompt_size > foreseen else 0,
@@ -130,17 +129,5 @@ def answer(call: Call, model: Model, request: RenderOptions, messages: list[dict
     )
 
     ids = compiled.encode(prompt, False)
-    length = len(ids)
-    rendered = Rendered(
-        request_id,
-        request.model,
-        render.IDS_HERE,
-        None,
-        None,
-        SamplingParams(engine.output_length("chat", Lengths(wanted), length), request.ignore_eos),
-        bool(request.stream),
-        request.cache_salt,
-        request.priority,
-        request.return_token_ids,
-    )
-    return Reply(render.with_ids(rendered, ids), length)
+    room = engine.output_length("chat", Lengths(wanted), len(ids))
+    return Reply(render.result(request, request_id, ids, room), len(ids))

@@ -2,17 +2,14 @@
 
 import codecs
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from tokmap.engines.live import EngineServer
-from tokmap.server.api import relay
-from tokmap.server.api.call import Headers, Reply
-from tokmap.server.following.link import Link, NoAnswer, Response
+from tokmap.engines.live import APIS, EngineServer
+from tokmap.verify.engine.link import Link, Response
+from tokmap.verify.engine.results import NoAnswer
 
-# Runs one of tokmap's own tasks, by its name, without counting it as a request.
-RunHere = Callable[[str, Headers, bytes], Awaitable[Reply]]
 _LONGEST_ERROR = 64 << 10
 # A count names no length of output. A prefill names one token, whatever its budget for thinking.
 _AS_PREFILL = {"max_tokens": 1, "kv_transfer_params": {"do_remote_decode": True}}
@@ -20,6 +17,30 @@ _AS_PREFILL = {"max_tokens": 1, "kv_transfer_params": {"do_remote_decode": True}
 
 class CannotAsk(Exception):
     """None of the engine's routes gives what the request asks for."""
+
+
+class Question(NamedTuple):
+    """A request to one of tokmap's routes."""
+
+    path: str
+    body: bytes
+    name: str = "a sampled request"
+    # Whether it was chosen for comparing, and is no caller's.
+    is_probe: bool = False
+    # Of the caller, as in `Headers`.
+    tenant: bytes = b""
+    request_id: str | None = None
+
+
+class OwnReply(Protocol):
+    status: int
+    body: bytes
+    reason: str
+    is_unsupported: bool
+
+
+# Runs one of tokmap's own tasks on a body, for the sake of a question, without counting it as a request.
+RunHere = Callable[[str, bytes, Question], Awaitable[OwnReply]]
 
 
 class Asked(NamedTuple):
@@ -48,13 +69,12 @@ class Asker:
     def __init__(self, link: Link, server: EngineServer, names: list[str], run_here: RunHere) -> None:
         """`names` are those that the engine serves, its model's first."""
         self.server, self.names = server, names
-        self._link, self._run_here = link, run_here
+        self._link, self.run_here = link, run_here
         self._lacking: set[str] = set()
 
-    async def ask(
-        self, path: str, headers: Headers, body: bytes, seconds: float, has_room: Callable[[int], bool]
-    ) -> list[Asked]:
+    async def ask(self, question: Question, seconds: float, has_room: Callable[[int], bool]) -> list[Asked]:
         """Several only for several prompts. Raises CannotAsk or NoAnswer."""
+        path, body = question.path, question.body
         peeked = _peek(body)
         if path == "/tokenize" and peeked.content is not msgspec.UNSET:
             raise CannotAsk("it does not speak llama.cpp's protocol")
@@ -65,7 +85,7 @@ class Asker:
             if path in self._lacking:
                 return None
             sent = with_fields(body, **named, **more)
-            response = await self._link.send(path, sent, seconds, has_room, headers.request_id)
+            response = await self._link.send(path, sent, seconds, has_room, question.request_id)
             if response.lacks_route:
                 self._lacking.add(path)
                 return None
@@ -74,25 +94,21 @@ class Asker:
         own = path if path in self.server.routes else path.replace("/v1/tokenize", "/tokenize")
         if own in self.server.routes and (asked := await send(own, body)):
             return [asked._replace(is_same=True)]
-        if path not in relay.APIS:
+        if path not in APIS:
             raise CannotAsk(f"it has no route that stands in for {path}")
-        api = relay.APIS[path]
+        api = APIS[path]
         if render := self.server.renders.get(api):
             whole = with_fields(body, **_AS_PREFILL) if api == "messages" else body
             if asked := await send(render, whole, mm_payload="none"):
                 return [asked]
-        results = []
-        for restated in await self._restated(path, headers, body):
+        reply, results = await self.run_here("restate", body, question), []
+        if reply.status != 200:
+            raise CannotAsk(f"it has no render route for {path}, and {message_of(reply.body)}")
+        for restated in msgspec.json.decode(reply.body, type=list[msgspec.Raw]):
             if not (asked := await send(self.server.tokenize, bytes(restated))):
                 raise NoAnswer(f"it has no {self.server.tokenize}")
             results.append(asked)
         return results
-
-    async def _restated(self, path: str, headers: Headers, body: bytes) -> list[msgspec.Raw]:
-        reply = await self._run_here("restate", msgspec.structs.replace(headers, path_parameter=path), body)
-        if reply.status != 200:
-            raise CannotAsk(f"it has no render route for {path}, and {message_of(reply.body)}")
-        return msgspec.json.decode(reply.body, type=list[msgspec.Raw])
 
 
 def with_fields(body: bytes, **fields: object) -> bytes:

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import aiohttp
 import msgspec
 
+from tokmap.verify.engine.results import NoAnswer
+
 # For a reply that describes the engine. The largest known is a few hundred kilobytes.
 _LONGEST_DESCRIPTION = 4 << 20
 # For the requests that tokmap sends of its own accord.
 CHECK_SECONDS = 10
-
-
-class NoAnswer(Exception):
-    """The engine gave nothing usable. The message holds none of its reply, which could quote a user."""
 
 
 class WrongKey(NoAnswer):

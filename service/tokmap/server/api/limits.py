@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from tokmap.server.api import rates
+from tokmap.engines.requests.errors import Failure
+from tokmap.runtime.costs import rates
 from tokmap.server.api.bodies import has_more_items
 from tokmap.server.api.call import Call
 from tokmap.server.config.settings import Settings
-from tokmap.server.failure import Failure
 
 _ITEMS_WORTH_COUNTING = 200_000
+# The shortest message takes about this much, as it is parsed, rewritten, rendered and encoded.
+_MESSAGE_MEMORY = 1024
 
 
 def check_batch(settings: Settings, size: int, param: str, pairs: Sequence[object] | None = None) -> None:
@@ -21,10 +23,21 @@ def check_batch(settings: Settings, size: int, param: str, pairs: Sequence[objec
 
 def check_unparsed_batch(call: Call, param: str, item_mark: bytes) -> None:
     """Millions of tiny items would take hundreds of megabytes to parse. Each needs an `item_mark`."""
-    limit = call.settings.max_batch_size
-    is_crowded = len(call.body) > _ITEMS_WORTH_COUNTING and call.body.count(item_mark) > _ITEMS_WORTH_COUNTING
-    if is_crowded and has_more_items(call.body, limit):
-        check_batch(call.settings, limit + 1, param)
+    limit, body = call.settings.max_batch_size, call.body
+    if len(body) > _ITEMS_WORTH_COUNTING and body.count(item_mark) > _ITEMS_WORTH_COUNTING:
+        for name in param, "pairs":
+            if has_more_items(body, name, limit):
+                check_batch(call.settings, limit + 1, name)
+
+
+def check_unparsed_chat(call: Call) -> None:
+    """Refuses more messages than the memory could hold, before any is kept."""
+    most = call.settings.max_memory // _MESSAGE_MEMORY
+    if len(call.body) > 3 * most and call.body.count(b"{") > most:
+        call.require_worker()
+        if has_more_items(call.body, "messages", most) or has_more_items(call.body, "input", most):
+            message = f"The chat has more than {most} messages, too many for the memory (--max-memory)"
+            raise Failure(413, message, "messages")
 
 
 def check_padding(settings: Settings, size: int, width: int) -> None:

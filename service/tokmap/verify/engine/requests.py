@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tokmap.engines.requests.apis import api_of
+
 Body = dict[str, Any]
 
 CHAT = "/v1/chat/completions/render"
@@ -33,7 +35,6 @@ _TOOL = {
         },
     },
 }
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "image", "redacted_thinking")
 
 
 def built_in(special_tokens: list[str]) -> Iterator[tuple[str, Body]]:
@@ -65,19 +66,8 @@ def route_of(body: Body, url: object = None) -> str | None:
     """`url` is the one that a line of a batch file names."""
     if "messages" not in body:
         return COMPLETION if "prompt" in body else RESPONSES if "input" in body else None
-    blocks = [block for message in _objects(body["messages"]) for block in _objects(message.get("content"))]
-    is_anthropic = (
-        url == "/v1/messages"
-        or not body.keys().isdisjoint(("system", "stop_sequences", "output_config"))
-        or any("input_schema" in tool for tool in _objects(body.get("tools")))
-        or any(block.get("type") in _ANTHROPIC_BLOCKS or "signature" in block for block in blocks)
-    )
-    return MESSAGES if is_anthropic else CHAT
+    return MESSAGES if url == "/v1/messages" or api_of(body) == "messages" else CHAT
 
 
 def _said(role: str, content: Any, **more: Any) -> Body:
     return {"role": role, "content": content, **more}
-
-
-def _objects(value: Any) -> list[Body]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -1,7 +1,7 @@
 """What one unit of each kind of work can cost at worst. Every operation's estimate is a sum of these.
 
 `python -m loadtests.rates` measures them. Each leaves room above its measure for slower
-machines. The cost of encoding itself depends on the tokenizer, and is in `runtime.costs`.
+machines. The cost of encoding itself depends on the tokenizer, and is in `worst_case`.
 """
 
 from typing import NamedTuple

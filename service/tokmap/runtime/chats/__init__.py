@@ -1,0 +1,1 @@
+"""A chat's one way to its ids, for the server and for Python."""
