@@ -1,11 +1,15 @@
 """What tokmap asks of an engine's server while it runs: its settings, and the routes that give ids."""
 
+import contextlib
+import os
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar
 
 import msgspec
 
 from tokmap.engines.engine import Api, Engine, Request
+from tokmap.engines.options import ChatOptions
 from tokmap.engines.requests.chat import Chat
 from tokmap.errors import UnsupportedError
 
@@ -19,6 +23,7 @@ APIS: dict[str, Api | None] = {
 }
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "thinking", "tool_reference")
 _MOST_PROMPTS = 64
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 # Gives the JSON object at a path of the server, or an empty one if it has no such route.
 Get = Callable[[str], Awaitable[dict[str, Any]]]
@@ -35,14 +40,18 @@ class Card(msgspec.Struct):
     max_model_len: int | None = None
 
 
-class Published(msgspec.Struct):
+class Published(msgspec.Struct, frozen=True):
+    """What a running engine says of itself. Two are equal until it is started in another way."""
+
     version: str | None
-    # The model's Hub id or folder.
+    # The model's Hub id or folder, if that can be read from here.
     source: str | None
     # By tokmap's names for them. None stands for a setting that the engine was not given.
-    settings: dict[str, Any]
+    settings: Mapping[str, Any]
     # Anything else whose change may change the ids.
     fingerprint: object = None
+    # The model's first, then its other names and its adapters'.
+    names: tuple[str, ...] = ()
 
 
 class EngineServer:
@@ -57,7 +66,23 @@ class EngineServer:
     renders: ClassVar[Mapping[Api | None, str]] = {}
 
     async def read(self, get: Get, model: Card | None) -> Published:
+        """As the engine gives it, unchecked and without names."""
         raise NotImplementedError
+
+    async def published(self, get: Get, model: Card | None, cards: list[Card]) -> Published:
+        """With only what tokmap can use, and every setting's real value."""
+        read = await self.read(get, model)
+        settings = {**read.settings, "engine": self.name}
+        if model and model.max_model_len:
+            settings["max_model_len"] = model.max_model_len
+        # A name with a wildcard would take requests that the engine does not.
+        names = [
+            card.id for card in ([model] if model else []) + cards if card.id and not {"*", "?"} & {*card.id}
+        ]
+        version = read.version[:100] if isinstance(read.version, str) else None
+        return Published(
+            version, _usable(read.source), _known(settings), read.fingerprint, (*dict.fromkeys(names),)
+        )
 
     def restate(self, engine: Engine, api: Api, request: Request, fields: dict[str, Any]) -> dict[str, Any]:
         """The body for `tokenize` that asks what this request does. `fields` is the request as it was sent.
@@ -83,3 +108,20 @@ class EngineServer:
                 type(p) is dict and p.get("type") not in _TEXT_PARTS for p in parts
             ):
                 raise UnsupportedError(f"its {self.tokenize} says nothing of media")
+
+
+def _known(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A value that tokmap's flag does not take is left out, and the probes show whether it matters."""
+    known = {}
+    for name, value in settings.items():
+        with contextlib.suppress(msgspec.ValidationError):
+            known[name] = getattr(msgspec.convert({} if value is None else {name: value}, ChatOptions), name)
+    return known
+
+
+def _usable(source: object) -> str | None:
+    if not isinstance(source, str):
+        return None
+    # The engine's working directory is not tokmap's, so only a whole path can be the same folder.
+    is_folder = source.startswith("/") and os.path.isdir(source)  # noqa: PTH112 - never raises
+    return source if is_folder or _HUB_ID.fullmatch(source) else None

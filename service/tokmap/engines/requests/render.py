@@ -7,7 +7,7 @@ import msgspec
 from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.errors import Malformed
 from tokmap.engines.requests.messages import MessagesRequest
-from tokmap.engines.requests.responses import ResponsesRequest
+from tokmap.engines.requests.responses import Object, ResponsesRequest
 from tokmap.errors import InputError
 from tokmap.spec import MAX_IDS
 
@@ -132,6 +132,19 @@ class RenderResponses(ResponsesRequest, kw_only=True):
             priority=self.priority,
             stream=self.stream,
         )
+
+
+class CountResponses(RenderResponses, kw_only=True):
+    """OpenAI's call for counting needs no field, and takes null for any."""
+
+    input: str | list[Object] | None = None  # type: ignore[assignment]
+    tool_choice: Literal["auto", "none", "required"] | Object | None = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        self.tool_choice = self.tool_choice or "auto"
+        if self.input is None:
+            # The least that an engine would run.
+            self.input = [] if self.instructions else ""
 
 
 def forget(names: tuple[str, ...], *requests: msgspec.Struct) -> None:

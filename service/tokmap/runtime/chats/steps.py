@@ -16,23 +16,29 @@ from tokmap.chat.renderer import Budget, Conversation, Message, OverBudget, Prom
 from tokmap.engines.engine import Api, Request
 from tokmap.engines.requests import sizes
 from tokmap.engines.requests.chat import Chat
+from tokmap.engines.requests.errors import Failure
 from tokmap.engines.requests.kept_tools import derived
 from tokmap.errors import InputError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.chats.setup import Setup
 from tokmap.runtime.costs import rates
 from tokmap.runtime.costs.estimate import Estimate, Exceeded
+from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.jobs import authors, fitting
 from tokmap.spec import Ids
 
 T = TypeVar("T")
 
-TEMPLATE_BYTES = 2 << 20
+_TEMPLATE_BYTES = 2 << 20
 SHORT_CHAT, _LONG_CHAT = 4 << 10, 128 << 10
 # Text in a PNG is compressed, and each of its three kinds can come to a megabyte.
 _SECONDS_PER_HEADER, _MEMORY_FOR_A_HEADER = 10e-3, 4 << 20
 # To decode a pixel, turn it, convert it and hash it. Pillow keeps it in four bytes.
 _PIXEL = rates.Rate(200e-9, 24)
+# For each byte of the body: parsing it, and the copies of its text, at up to four bytes a character.
+_BYTE_MEMORY = 2 * rates.TEXT_BYTE.memory
+# A message is three JSON values.
+_MESSAGE_SECONDS, _MESSAGE_MEMORY = 3 * rates.VALUE.seconds, 3 * rates.VALUE.memory
 
 
 class Steps(msgspec.Struct):
@@ -107,13 +113,30 @@ class Steps(msgspec.Struct):
         conversation, prompt = self.prompt("chat", chat)
         adds, pictures = add_special_tokens and self.model.engine.makes_text, self.pictures(conversation)
         if pair is not None:
-            self.check_pair(pictures)
+            self._check_pair(pictures)
             self.estimate.expect_encoding(self.model.for_engine, self.size)
         if pictures:
             return len(pictures.expand(self.model.for_engine.encode(prompt, adds)))
         return encode.count(self.model.for_engine, prompt, adds, pair=pair)
 
-    def check_pair(self, pictures: Pictures | None = None) -> None:
+    def encoding(
+        self, chat: Chat, add_special_tokens: bool, pair: Any, locates: bool, **truncating: Any
+    ) -> Encoding:
+        """`locates` says whether its tokens or offsets will be read."""
+        compiled, (conversation, prompt) = self.model.for_engine, self.prompt("chat", chat)
+        if self.pictures(conversation):
+            message = "A chat with pictures takes no `return`, `truncate` or `pair`"
+            raise Failure(400, message, "messages", "unsupported_part")
+        self.estimate.expect_encoding(compiled, prompts.size(prompt) + self.size, offsets=locates)
+        adds = add_special_tokens and self.model.engine.makes_text
+        if pair is None:
+            return encode.full_spans(compiled, prompt, adds, **truncating)
+        self._check_pair(None)
+        return encode.full(
+            compiled, prompts.text(compiled, prompt), adds, pair=pair, locates=False, **truncating
+        )
+
+    def _check_pair(self, pictures: Pictures | None) -> None:
         if self.untrusted or pictures or not self.model.engine.makes_text:
             raise InputError("`pair` goes only with a trusted chat of text that a template renders", "pair")
 
@@ -167,8 +190,35 @@ class Steps(msgspec.Struct):
 
         return fitting.fit(request, limit, alone(count), alone(lambda whole: self.conversation(api, whole)))
 
+    def simple_ids(self, messages: list[Message], reply: int) -> Ids:
+        """`ids` for the messages of a `SimpleChat`. `reply` is what the reply holds besides, in bytes.
+
+        Calling few functions matters here, since a process that has just woken has cold CPU caches.
+        """
+        size, estimate, engine, compiled = self.size, self.estimate, self.model.engine, self.model.for_engine
+        seconds, memory = len(messages) * _MESSAGE_SECONDS, len(messages) * _MESSAGE_MEMORY
+        if size > SHORT_CHAT:
+            estimate.expect_encoding(compiled, foreseen := size, seconds=seconds, memory=memory)
+            seconds = memory = 0
+        else:
+            # What a short body costs before it is rendered is within any allowance, and is added afterwards.
+            foreseen, memory = 0, memory + size * _BYTE_MEMORY
+        left = estimate.seconds_left()
+        budget = None if left == math.inf else Budget(left, _TEMPLATE_BYTES + 16 * size)
+        started = perf_counter()
+        try:
+            prompt = engine.renderer.render(engine.simple_conversation(messages, budget), budget)
+        except OverBudget:
+            raise Exceeded from None
+        length, seconds = prompts.size(prompt), seconds + perf_counter() - started
+        unforeseen = length - foreseen if length > foreseen else 0
+        estimate.expect_encoding(
+            compiled, unforeseen, seconds=seconds, memory=memory + 4 * length, reply=reply
+        )
+        return compiled.encode(prompt, False)
+
     def _budget(self) -> Budget | None:
         if (seconds := self.estimate.seconds_left()) == math.inf:
             return None
         # A template notices that its time is up within one pass over its bytes, so those are kept few.
-        return Budget(seconds, int(min(self.estimate.memory_left(), TEMPLATE_BYTES + 16 * self.size)))
+        return Budget(seconds, int(min(self.estimate.memory_left(), _TEMPLATE_BYTES + 16 * self.size)))

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from tokmap.chat.tracing import trace as tracing
 from tokmap.chat.tracing.origins import texts
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import prompts
+from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.model import CompiledModel
 from tokmap.spec import Ids
 
@@ -28,6 +29,21 @@ class ChatEncoding(NamedTuple):
     message_indices: NDArray[np.int32]
     # Whether the model itself would have produced it.
     assistant_mask: NDArray[np.bool_]
+
+
+# Its other two arrays, with their values for a token that is not the prompt's.
+LABELS = {"message_indices": -1, "assistant_mask": False}
+
+
+def placed(whole: ChatEncoding, encoding: Encoding, keeps_last: bool) -> ChatEncoding:
+    """For the same prompt, after it was truncated or had special tokens put around it."""
+    own = np.flatnonzero(encoding.special_tokens_mask == 0)
+    start = len(whole.ids) - len(own) if keeps_last else 0
+    labels: list[NDArray[Any]] = []
+    for values, usual in zip(whole[1:], LABELS.values(), strict=True):
+        labels.append(np.full(len(encoding), usual, values.dtype))
+        labels[-1][own] = values[start : start + len(own)]
+    return ChatEncoding(encoding.ids, *labels)
 
 
 class TracedChat:

@@ -14,8 +14,7 @@ _MESSAGE_MEMORY = 1024
 
 
 def check_batch(settings: Settings, size: int, param: str, pairs: Sequence[object] | None = None) -> None:
-    if size > settings.max_batch_size:
-        limit = settings.max_batch_size
+    if size > (limit := settings.max_batch_size):
         raise Failure(413, f"`{param}` has more than {limit} items (--max-batch-size)", param)
     if pairs is not None and len(pairs) != size:
         raise Failure(400, f"`pairs` has {len(pairs)} items, but `texts` has {size}", "pairs")
@@ -40,23 +39,16 @@ def check_unparsed_chat(call: Call) -> None:
             raise Failure(413, message, "messages")
 
 
-def check_padding(settings: Settings, size: int, width: int) -> None:
-    if size * width > settings.max_padded_tokens:
-        limit = settings.max_padded_tokens
-        raise Failure(413, f"`pad` makes {size} x {width} tokens, over {limit} (--max-padded-tokens)", "pad")
-
-
-def check_windows(settings: Settings, count: int, width: int) -> None:
-    if count * width > settings.max_padded_tokens:
-        limit = settings.max_padded_tokens
-        message = f"`overflowing` makes {count} x {width} tokens, over {limit} (--max-padded-tokens)"
-        raise Failure(413, message, "return")
+def check_padding(settings: Settings, size: int, width: int, name: str = "pad") -> None:
+    """For a padded batch, or the `overflowing` windows of one text."""
+    if size * width > (limit := settings.max_padded_tokens):
+        message = f"`{name}` makes {size} x {width} tokens, over {limit} (--max-padded-tokens)"
+        raise Failure(413, message, "pad" if name == "pad" else "return")
 
 
 def check_details(call: Call, tokens: int, param: str) -> None:
     """Before tokens are spelled out or located, which costs many times what finding their ids does."""
-    if tokens > call.settings.max_detailed_tokens:
-        limit = call.settings.max_detailed_tokens
+    if tokens > (limit := call.settings.max_detailed_tokens):
         raise Failure(413, f"`{param}` covers {tokens} tokens, over {limit} (--max-detailed-tokens)", param)
     call.expect_each(tokens, rates.VALUE)
     call.expect_parts(tokens * 64)

@@ -36,10 +36,10 @@ def ids_reply(call: Call, ids: Ids) -> Reply:
     return reply(call, of_result(ids), len(ids))
 
 
-def of_result(ids: Ids) -> Iterable[bytes]:
-    if len(ids) <= 4 * _ITEMS_PER_PART:
+def of_result(ids: Ids, **fields: Iterable[bytes]) -> Iterable[bytes]:
+    if not fields and len(ids) <= 4 * _ITEMS_PER_PART:
         return (ids_to_json(ids, b'{"ids":', b',"count":%d}' % len(ids)),)
-    return of_object(ids=of_list(ids), count=of_value(len(ids)))
+    return of_object(ids=of_list(ids), count=of_value(len(ids)), **fields)
 
 
 def of_value(value: object) -> Iterable[bytes]:

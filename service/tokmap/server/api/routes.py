@@ -3,9 +3,17 @@
 from functools import partial
 from typing import Any
 
+from tokmap.engines import tei as of_tei
 from tokmap.engines.llama_cpp import schemas as of_llama
+from tokmap.engines.requests.errors import anthropic_error, openai_error
 from tokmap.engines.requests.messages import MessagesRequest
-from tokmap.engines.requests.render import RenderChat, RenderCompletion, RenderMessages, RenderResponses
+from tokmap.engines.requests.render import (
+    CountResponses,
+    RenderChat,
+    RenderCompletion,
+    RenderMessages,
+    RenderResponses,
+)
 from tokmap.engines.sglang import schemas as of_sglang
 from tokmap.engines.vllm import schemas as of_vllm
 from tokmap.runtime.jobs.diffing import Difference
@@ -20,7 +28,7 @@ from tokmap.server.api.protocols.vllm import simple as simple_render
 
 _get, _post = partial(Route, "GET"), partial(Route, "POST")
 _vllm, _sglang = partial(_post, error=of_vllm.error), partial(_post, error=of_sglang.error)
-_anthropic, _openai = partial(_post, error=anthropic.error), partial(_post, error=responses.error)
+_anthropic, _openai = partial(_post, error=anthropic_error), partial(_post, error=openai_error)
 _llama_cpp = partial(_post, error=of_llama.error)
 
 ROUTES = [
@@ -42,9 +50,9 @@ ROUTES = [
     _vllm(
         "/tokenize",
         dialects.tokenize_any,
-        (of_vllm.TokenizeReply, list[list[tei.TeiToken]], of_llama.LlamaCppTokens, of_sglang.SglangTokens),
-        (of_vllm.TokenizePrompt, of_vllm.TokenizeChat, tei.TeiTokenize, of_llama.LlamaCppTokenize),
-        other_errors=(tei.TeiError, of_llama.LlamaCppError),
+        (of_vllm.TokenizeReply, list[list[of_tei.TeiToken]], of_llama.LlamaCppTokens, of_sglang.SglangTokens),
+        (of_vllm.TokenizePrompt, of_vllm.TokenizeChat, of_tei.TeiTokenize, of_llama.LlamaCppTokenize),
+        other_errors=(of_tei.TeiError, of_llama.LlamaCppError),
     ),
     _vllm(
         "/detokenize",
@@ -60,7 +68,7 @@ ROUTES = [
         of_sglang.SglangText,
         (of_sglang.SglangDetokenize, of_sglang.SglangDetokenizeBatch),
     ),
-    _get("/info", tei.info, tei.TeiInfo),
+    _get("/info", tei.info, of_tei.TeiInfo),
     _get("/tokenizer_info", tokenize.tokenizer_info, dict[str, Any]),
     _get("/v1/models", tokenize.models, of_vllm.ModelCards),
     _get("/v1/models/{id}", tokenize.one_model, of_vllm.OneModelCard),
@@ -69,7 +77,7 @@ ROUTES = [
     _vllm("/v1/messages/render", anthropic.render_messages, of_vllm.Rendered, RenderMessages),
     _anthropic("/v1/messages/count_tokens", anthropic.count, anthropic.MessagesCount, MessagesRequest),
     _vllm("/v1/responses/render", responses.render_responses, of_vllm.Rendered, RenderResponses),
-    _openai("/v1/responses/input_tokens", responses.count, responses.InputTokens, responses.CountResponses),
+    _openai("/v1/responses/input_tokens", responses.count, responses.InputTokens, CountResponses),
     _openai("/v1/chat/completions/input_tokens", responses.count_chat, responses.InputTokens, RenderChat),
 ]
 

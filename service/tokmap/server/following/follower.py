@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 
 from tokmap import engines
+from tokmap.engines.live import Published
 from tokmap.engines.requests.errors import Failure
 from tokmap.server.api.native.following import EngineReport, State
 from tokmap.server.following import attention, learning
@@ -43,7 +44,7 @@ class Follower:
         # Until the engine has answered, a request that tokmap cannot render is put to it as to vLLM.
         self.asker = Asker(self.link, engines.server_class(None)(), [], run_here)
         self.is_away = False
-        self._reading: learning.Reading | None = None
+        self._reading: Published | None = None
         # The model that passed or failed all the probes last; None if they must be sent again.
         self._probed: Model | None = None
         self._turn = 0
@@ -117,30 +118,28 @@ class Follower:
 
     async def _round(self) -> None:
         model = self.model
-        reading = await learning.read(self.link, model.name if model else None, self._mirror)
+        server, reading = await learning.read(self.link, model.name if model else None, self._mirror)
         if self.is_away or reading != self._reading:
-            names = [*reading.learned.names]
-            self.asker, self._probed = Asker(self.link, reading.server(), names, self._run_here), None
+            self.asker, self._probed = Asker(self.link, server, [*reading.names], self._run_here), None
         was_read, self._reading, self.is_away = self._reading, reading, False
-        self.report.engine, self.report.version = reading.server.name, reading.version
-        self.report.reachable = True
-        if model and was_read and reading.learned != was_read.learned and self.report.state == "agrees":
+        self.report.engine, self.report.version, self.report.reachable = server.name, reading.version, True
+        if model and was_read and reading != was_read and self.report.state == "agrees":
             # Adopting takes a moment, in which tokmap's ids may be wrong already.
             await self._check(model, checking.few(_probes(model), 0))
-        problem = await self._served.adopt(self.url, reading.learned)
+        problem = await self._served.adopt(self.url, reading)
         self._weigh(reading)
         if model := self.model:
             await self._probe(model)
         self._note_problem(problem)
         self.publish()
 
-    def _weigh(self, reading: learning.Reading) -> None:
+    def _weigh(self, reading: Published) -> None:
         model, report = self.model, self.report
         if model is None:
             return
         given = {name: getattr(model.settings, name) for name in self._served.given(self.url)}
-        before, report.conflicts = report.conflicts, learning.conflicts(reading.learned, given)
-        report.adopted = learning.adopted(reading.learned, model.settings, given)
+        before, report.conflicts = report.conflicts, learning.conflicts(reading, given)
+        report.adopted = learning.adopted(reading, model.settings, given)
         for conflict in report.conflicts:
             if conflict not in before:
                 log.warning("%s: %s. The flag wins", model.name, conflict)

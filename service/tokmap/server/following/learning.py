@@ -2,33 +2,20 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from tokmap import engines
-from tokmap.engines.live import Card, EngineServer
+from tokmap.engines.live import Card, EngineServer, Published
 from tokmap.server.api.native.following import Conflict
 from tokmap.server.config.settings import ModelSettings
-from tokmap.server.models.catalog import Learned, is_glob
 from tokmap.verify.engine.link import Link, WrongKey
 from tokmap.verify.engine.results import NoAnswer
 
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_TYPES = {field.name: field.type for field in msgspec.structs.fields(ModelSettings)}
 _USUAL = ModelSettings()
 _SHOWN_CHARACTERS = 200
-
-
-class Reading(NamedTuple):
-    """Two are equal until the engine is started in another way."""
-
-    server: type[EngineServer]
-    version: str | None
-    learned: Learned
-    fingerprint: object
 
 
 class Mirror:
@@ -47,7 +34,7 @@ class Mirror:
             raise NoAnswer("that URL leads to this tokmap itself")
 
 
-async def read(link: Link, name: str | None, mirror: Mirror) -> Reading:
+async def read(link: Link, name: str | None, mirror: Mirror) -> tuple[EngineServer, Published]:
     """`name` is that of tokmap's model, which chooses among the engine's if it has several."""
     try:
         # Only another tokmap, or a server that wants a key, can be this one.
@@ -61,21 +48,11 @@ async def read(link: Link, name: str | None, mirror: Mirror) -> Reading:
         raise NoAnswer("its /v1/models is not a list of models") from None
     models = [card for card in cards if card.parent is None]
     model = next((card for card in models if card.id == name), models[0] if models else None)
-    server = engines.server_class(model.owned_by if model else None)
-    published = await server().read(link.get, model)
-    settings = published.settings | {"engine": server.name}
-    if model and model.max_model_len:
-        settings["max_model_len"] = model.max_model_len
-    # A name that stood for any text would take requests that the engine does not.
-    names = [card.id for card in ([model] if model else []) + cards if card.id and not is_glob(card.id)]
-    learned = Learned(_usable(published.source), tuple(dict.fromkeys(names)), _known(settings))
-    version = published.version
-    return Reading(
-        server, version[:100] if isinstance(version, str) else None, learned, published.fingerprint
-    )
+    server = engines.server_class(model.owned_by if model else None)()
+    return server, await server.published(link.get, model, cards)
 
 
-def conflicts(learned: Learned, given: Mapping[str, Any]) -> list[Conflict]:
+def conflicts(learned: Published, given: Mapping[str, Any]) -> list[Conflict]:
     return [
         Conflict(name, shown(given[name]), shown(value))
         for name, value in learned.settings.items()
@@ -83,7 +60,7 @@ def conflicts(learned: Learned, given: Mapping[str, Any]) -> list[Conflict]:
     ]
 
 
-def adopted(learned: Learned, settings: ModelSettings, given: Mapping[str, Any]) -> dict[str, Any]:
+def adopted(learned: Published, settings: ModelSettings, given: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: shown(value)
         for name, value in learned.settings.items()
@@ -95,24 +72,3 @@ def shown(value: object) -> object:
     """A template is too long for a line of the log."""
     is_long = isinstance(value, str) and len(value) > _SHOWN_CHARACTERS
     return f"{str(value)[:_SHOWN_CHARACTERS]}... ({len(str(value)):,} characters)" if is_long else value
-
-
-def _known(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A value that tokmap's flag does not take is left out, and the probes show whether it matters."""
-    known = {}
-    for name, value in settings.items():
-        if name not in _TYPES:
-            continue
-        try:
-            known[name] = getattr(_USUAL, name) if value is None else msgspec.convert(value, _TYPES[name])
-        except msgspec.ValidationError:
-            continue
-    return known
-
-
-def _usable(source: object) -> str | None:
-    if not isinstance(source, str):
-        return None
-    # The engine's working directory is not tokmap's, so only a whole path can be the same folder.
-    is_folder = source.startswith("/") and os.path.isdir(source)  # noqa: PTH112 - never raises
-    return source if is_folder or _HUB_ID.fullmatch(source) else None

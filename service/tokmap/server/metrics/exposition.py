@@ -3,12 +3,12 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import get_args
+from collections.abc import Iterator, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from tokmap.server.api.native.about import build
 from tokmap.server.api.native.following import State
@@ -48,14 +48,6 @@ _MODEL_FAILURES = ("template", "too_long", "unsupported_part", "bad_request")
 _STARTED = time.time() - processes.age()
 
 
-class _Page(Collector):
-    def __init__(self, families: Iterable[Metric]) -> None:
-        self._families = families
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families
-
-
 def render(
     tally: Tally,
     gauges: Mapping[str, float],
@@ -65,17 +57,15 @@ def render(
 ) -> bytes:
     """`states` says, by a model's name, how it stands with its live engine."""
     plain = [GaugeMetricFamily(f"tokmap_{name}", text, gauges[name]) for name, text in _GAUGES.items()]
-    return generate_latest(
-        _Page(
-            [
-                *_identity(models, states),
-                *_requests(tally),
-                *_events(tally, models),
-                *plain,
-                *_processes(usage),
-            ]
-        )
-    )
+    families = [
+        *_identity(models, states),
+        *_requests(tally),
+        *_events(tally, models),
+        *plain,
+        *_processes(usage),
+    ]
+    page: Any = SimpleNamespace(collect=lambda: families)
+    return generate_latest(page)
 
 
 def _identity(models: Catalog, states: Mapping[str, str]) -> Iterator[Metric]:

@@ -6,11 +6,12 @@ import operator
 import time
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from tokmap.engines.live import Published
 from tokmap.engines.requests.errors import Failure
 from tokmap.errors import InputError
 from tokmap.lazy import cached_property
@@ -82,17 +83,7 @@ class Entry(NamedTuple):
     engines_names: tuple[str, ...] = ()
 
 
-class Learned(NamedTuple):
-    """What a live engine says of its model."""
-
-    # Its Hub id or folder, if that can be read from here.
-    source: str | None
-    # The model's first, then its other names and its adapters'.
-    names: tuple[str, ...]
-    settings: Mapping[str, Any]
-
-
-def entries(settings: Settings, learned: Mapping[str, Learned] = {}) -> list[Entry]:
+def entries(settings: Settings, learned: Mapping[str, Published] = {}) -> list[Entry]:
     """`learned` is by an engine's URL. A model without a source is left out until its engine names one."""
     named = (NAMED_SOURCE.findall(argument)[0] for argument in settings.sources)
     asked = [
@@ -103,7 +94,7 @@ def entries(settings: Settings, learned: Mapping[str, Learned] = {}) -> list[Ent
     return [entry for entry in completed if entry.source]
 
 
-def _completed(entry: Entry, learned: Learned | None) -> Entry:
+def _completed(entry: Entry, learned: Published | None) -> Entry:
     if learned is None:
         return entry
     name = entry.name if entry.name or entry.source else next(iter(learned.names), None)
@@ -132,7 +123,7 @@ class Catalog:
         self,
         settings: Settings,
         load: Callable[[Entry], Model | None] = load_entry,
-        learned: Mapping[str, Learned] = {},
+        learned: Mapping[str, Published] = {},
     ) -> None:
         self._by_name: dict[str, Model] = {}
         # By its name if it has one, else by its source.

@@ -3,18 +3,19 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from tokmap import loading
+from tokmap.engines.live import Published
 from tokmap.errors import InputError, TokmapError
 from tokmap.format.container import TokFile
 from tokmap.server import background
 from tokmap.server.config.configuration import Configuration
 from tokmap.server.config.settings import ModelSettings
-from tokmap.server.models.catalog import Catalog, Entry, Learned, Model
+from tokmap.server.models.catalog import Catalog, Entry, Model
 from tokmap.server.models.compiling import Compiler
 from tokmap.server.models.snapshot import Snapshot, prepare
 
@@ -29,7 +30,7 @@ class NextSnapshot:
         current: Snapshot,
         wanted: Configuration,
         compiler: Compiler,
-        learned: Mapping[str, Learned],
+        learned: Mapping[str, Published],
         *,
         reads_files: bool = True,
     ) -> None:
@@ -37,11 +38,9 @@ class NextSnapshot:
         self._reads_files = reads_files
         # A flag that the operator gave wins.
         self._learned = {
-            url: each._replace(
-                settings={name: each.settings[name] for name in each.settings.keys() - wanted.given[url]}
-            )
-            for url, each in learned.items()
-            if url in wanted.given
+            url: replace(each, settings={name: each.settings[name] for name in each.settings.keys() - given})
+            for url, given in wanted.given.items()
+            if (each := learned.get(url))
         }
         self._current, self._wanted, self._compiler = current, wanted, compiler
         # For each model that did not load, by its name, the line for the log.
@@ -52,30 +51,23 @@ class NextSnapshot:
         current, wanted = self._current, self._wanted.settings
         if current.keys and not wanted.api_key:
             raise InputError("no API key would be left, and opening the server to all takes a restart")
-        settings = msgspec.structs.replace(
-            current.settings, **{name: getattr(wanted, name) for name in _RELOADED}
-        )
-        if fixed := [
-            name for name in wanted.__struct_fields__ if getattr(wanted, name) != getattr(settings, name)
-        ]:
+        settings = replace(current.settings, **{name: getattr(wanted, name) for name in _RELOADED})
+        if fixed := _differences(wanted, settings, wanted.__struct_fields__):
             log.warning("A change to %s takes a restart", ", ".join(fixed))
-        models = Catalog(settings, self._load_or_keep, self._learned)
-        if (settings, [*models], models.aliases) == (
-            current.settings,
-            [*current.models],
-            current.models.aliases,
-        ):
+        models, old = Catalog(settings, self._load_or_keep, self._learned), current.models
+        if (settings, [*models], models.aliases) == (current.settings, [*old], old.aliases):
             return None
         return Snapshot(settings, models, current.number + 1)
 
     def _load_or_keep(self, entry: Entry) -> Model | None:
         last_good = self._current.models.loaded_for(entry)
         is_open = not self._reads_files and last_good and last_good.loaded_from[0] == entry.source
-        loaded_from = (
-            last_good.loaded_from
+        stamp = (
+            last_good.loaded_from[1]
             if last_good and is_open
-            else (entry.source, self._wanted.watch.note_source(entry.source))
+            else self._wanted.watch.note_source(entry.source)
         )
+        loaded_from = entry.source, stamp
         if last_good and last_good.loaded_from == loaded_from and _has_settings(last_good, entry):
             return last_good
         try:
@@ -110,8 +102,11 @@ class NextSnapshot:
 
 
 def _has_settings(model: Model, entry: Entry) -> bool:
-    names = ModelSettings.__struct_fields__
-    return all(getattr(model.settings, name) == getattr(entry.settings, name) for name in names)
+    return not _differences(model.settings, entry.settings, ModelSettings.__struct_fields__)
+
+
+def _differences(one: ModelSettings, other: ModelSettings, names: Iterable[str]) -> list[str]:
+    return [name for name in names if getattr(one, name) != getattr(other, name)]
 
 
 def _is_same_file(one: TokFile, other: TokFile) -> bool:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from time import monotonic
 
+from tokmap.engines.live import Published
 from tokmap.errors import TokmapError
 from tokmap.server import background
 from tokmap.server.config.configuration import Configuration, resolve
-from tokmap.server.models.catalog import Learned, entries
+from tokmap.server.models.catalog import entries
 from tokmap.server.models.compiling import Compiler
 from tokmap.server.models.next_snapshot import NextSnapshot
 from tokmap.server.models.snapshot import Snapshot, first_snapshot
@@ -29,7 +30,7 @@ class Served:
     def __init__(self, configuration: Configuration) -> None:
         self.settings, self._flags, self._watch, _ = self._configuration = configuration
         # By an engine's URL.
-        self._learned: dict[str, Learned] = {}
+        self._learned: dict[str, Published] = {}
         self._loading = asyncio.Lock()
         self._replacing: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
         stamps = [(entry, self._watch.note_source(entry.source)) for entry in entries(self.settings)]
@@ -51,7 +52,7 @@ class Served:
         """The names of the settings that the operator gave for the model that follows this engine."""
         return self._configuration.given.get(url, ())
 
-    async def adopt(self, url: str, learned: Learned) -> str | None:
+    async def adopt(self, url: str, learned: Published) -> str | None:
         """Serves a model as its engine has it, without reading the config again. Says why not."""
         if self._learned.get(url) != learned:
             failures, _ = await self._load(self._learned | {url: learned}, reads_files=False)
@@ -112,7 +113,7 @@ class Served:
                     model.loaded_from = model.loaded_from[0], None
                 return False
 
-    async def _load(self, learned: dict[str, Learned], *, reads_files: bool) -> tuple[dict[str, str], bool]:
+    async def _load(self, learned: dict[str, Published], *, reads_files: bool) -> tuple[dict[str, str], bool]:
         """What failed, and whether the snapshot was replaced."""
         async with self._loading:
             failed = await asyncio.wrap_future(
@@ -124,7 +125,7 @@ class Served:
                 self.snapshot, self._next = self._next, None
             return failed, True
 
-    def _load_next(self, learned: dict[str, Learned], reads_files: bool) -> dict[str, str]:
+    def _load_next(self, learned: dict[str, Published], reads_files: bool) -> dict[str, str]:
         failed: dict[str, str] = {}
         try:
             wanted = resolve(self._flags, self._watch) if reads_files else self._configuration

@@ -24,9 +24,8 @@ class Outcome(enum.IntEnum):
     # The body is the reply, or its last part.
     DONE = 0
     PART = 1
-    # By its estimate, it is not a small job.
-    NOT_SMALL = 2
-    OUT_OF_MEMORY = 3
+    # It needs more time or memory than it was given.
+    EXCEEDED = 2
 
 
 class Report(msgspec.Struct, array_like=True):

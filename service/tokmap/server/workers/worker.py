@@ -66,12 +66,11 @@ class _Worker:
         report = wire.Report(Reply(b""), self._pid)
         try:
             report.reply = run(TASKS[order.task], call)
-        except Exceeded as exceeded:
-            out_of_memory = isinstance(exceeded.__cause__, MemoryError)
-            report.outcome = Outcome.OUT_OF_MEMORY if out_of_memory else Outcome.NOT_SMALL
+        except Exceeded:
+            report.outcome = Outcome.EXCEEDED
         call.body = b""
         if not order.grant and len(self._pending) + len(report.reply.body) > SMALL_REPLY_BYTES:
-            report.reply, report.outcome = Reply(b""), Outcome.NOT_SMALL
+            report.reply, report.outcome = Reply(b""), Outcome.EXCEEDED
         body, report.reply.body, report.reply.model = report.reply.body, b"", call.model_name
         if report.outcome or report.reply.status != 200:
             self._pending.clear()

@@ -3,7 +3,7 @@
 import codecs
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,14 +14,13 @@ from tokmap.errors import InputError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.costs import rates
 from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
+from tokmap.runtime.jobs.authors import LABELS, placed
 from tokmap.server.api import bodies, limits, parts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import schemas
 from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
-# The fields of the reply that label a chat's tokens, with their values for a token that is not the prompt's.
-_LABELS = {"message_indices": -1, "assistant_mask": 0}
 _CHAT_OPTIONS = sorted({*schemas.ChatFields.__struct_fields__} & {*Chat.__struct_fields__} - {"messages"})
 _chat_options = operator.attrgetter(*_CHAT_OPTIONS)
 _Request = TypeVar("_Request", bound=schemas.TextOrChat)
@@ -35,19 +34,14 @@ def encode_one(call: Call) -> Reply:
         raise Failure(400, "A binary reply holds only the ids: drop `return`, or accept JSON", "return")
     if request.pair is not None and isinstance(request.pair, list) != (request.words is not None):
         raise Malformed("`pair` is a list of words with `words`, and otherwise a string", "pair")
-    if request.details and not _LABELS.keys().isdisjoint(request.details):
+    if request.details and not LABELS.keys().isdisjoint(request.details):
         return _encode_labelled(call, model, request)
-    if request.words is not None:
-        result = _encode_words(call, model, request, request.words)
-    elif request.messages is not None:
-        result = _encode_chat(call, model, request)
-    else:
-        result = _encode_text(call, model, request)
-    return (
-        _detailed_reply(call, result, request.details)
-        if isinstance(result, Encoding)
-        else parts.ids_reply(call, result)
-    )
+    is_chat = request.messages is not None and request.words is None
+    result = (_encode_chat if is_chat else _encode_text)(call, model, request)
+    if not isinstance(result, Encoding):
+        return parts.ids_reply(call, result)
+    _expect_details(call, _listed_tokens(call, result, 0, request.details), request.details)
+    return parts.reply(call, _detailed(result, request.details), len(result))
 
 
 def encode_batch(call: Call) -> Reply:
@@ -72,14 +66,10 @@ def encode_items(
     call.expect_each(len(texts), rates.ENCODING, 256)
     call.expect_encoding(model.for_file, len(call.body), offsets=_locates(options.details))
     add_special_tokens = options.add_special_tokens is not False
+    cutting = _options(options, model)
+    cutting["locates"] = _locates_at_once(call, options.details)
     encodings = encode.batch_full(
-        model.for_file,
-        texts,
-        add_special_tokens,
-        pairs=pairs,
-        threads=1,
-        locates=_locates_at_once(call, options.details),
-        **_options(options, model),
+        model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **cutting
     )
     lengths = [*map(len, encodings)]
     width = max(lengths, default=0) if options.pad is True else options.pad or 0
@@ -92,7 +82,7 @@ def encode_items(
         # A missing pad token must be found before any part is sent.
         pad(encodings[0], 0)
 
-    def results() -> Iterator[Iterator[bytes]]:
+    def results() -> Iterator[Iterable[bytes]]:
         encodings.reverse()
         while encodings:
             encoding = encodings.pop()
@@ -106,12 +96,7 @@ def encode_ids(
 ) -> list[Ids]:
     model = call.model(options.model)
     cutting = _options(options, model)
-    is_cut = (
-        pairs is not None
-        or options.truncate is not None
-        or options.stride
-        or options.truncate_strategy != "longest_first"
-    )
+    is_cut = pairs is not None or options.truncate is not None or "stride" in cutting
     call.expect_each(len(texts), rates.ENCODING if is_cut else rates.ITEM, 128)
     call.expect_encoding(model.for_file, len(call.body))
     add_special_tokens = options.add_special_tokens is not False
@@ -151,96 +136,55 @@ def _refuse_chat_options(request: schemas.ChatFields) -> None:
         raise Malformed(f"`{name}` needs `messages`", name)
 
 
-def _encode_words(
-    call: Call, model: Model, request: schemas.EncodeRequest, words: list[str]
-) -> Ids | Encoding:
+def _words_of(call: Call, request: schemas.EncodeRequest, words: list[str]) -> list[str]:
     if request.text is not None or request.messages is not None:
         raise Malformed("Give only one of `text`, `words` and `messages`", "words")
     if "prompt" in request.details:
         raise Failure(400, "`words` has no `prompt`: a token's offsets count through its own word", "return")
     _refuse_chat_options(request)
-    count = len(words) + len(request.pair or ())
-    call.expect_each(count, rates.VALUE)
-    call.expect_encoding(model.for_file, len(call.body), offsets=_locates(request.details))
-    options = _options(request, model)
-    options.update(
-        pair=request.pair, is_split_into_words=True, locates=_locates_at_once(call, request.details)
-    )
-    try:
-        encoding = encode.full(model.for_file, words, request.add_special_tokens is not False, **options)
-    except InputError as error:
-        raise InputError(str(error), "words" if error.param == "text" else error.param) from None
-    return encoding if request.details else encoding.ids
+    call.expect_each(len(words) + len(request.pair or ()), rates.VALUE)
+    return words
 
 
 def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
-    text, compiled = text_of(call, request), model.for_file
-    add_special_tokens = request.add_special_tokens is not False
+    words, options = request.words, _options(request, model)
+    text = text_of(call, request) if words is None else _words_of(call, request, words)
+    options |= {"pair": request.pair} | ({} if words is None else {"is_split_into_words": True})
+    compiled, adds = model.for_file, request.add_special_tokens is not False
     call.expect_encoding(compiled, len(call.body), offsets=_locates(request.details))
-    options = _options(request, model)
-    if not request.details:
-        return encode.ids(compiled, text, add_special_tokens, pair=request.pair, **options)
-    locates = _locates_at_once(call, request.details)
-    return encode.full(compiled, text, add_special_tokens, pair=request.pair, locates=locates, **options)
+    try:
+        if not request.details:
+            return encode.ids(compiled, text, adds, **options)
+        return encode.full(compiled, text, adds, locates=_locates_at_once(call, request.details), **options)
+    except InputError as error:
+        error.param = "words" if words is not None and error.param == "text" else error.param
+        raise
 
 
 def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Ids | Encoding:
-    chat, compiled = chat_of(request), model.for_engine
-    steps, adds = call.steps(model, not request.parse_special_tokens), request.add_special_tokens is True
+    chat, options = chat_of(request), _options(request, model)
+    steps, adds = call.steps(model, not options.pop("parse_special_tokens")), bool(request.add_special_tokens)
     if not request.details and request.truncate is None and request.pair is None and not request.stride:
         return steps.ids("chat", chat, adds)
-    conversation, prompt = steps.prompt("chat", chat)
-    if steps.pictures(conversation):
-        message = "A chat with pictures takes no `return`, `truncate` or `pair`"
-        raise Failure(400, message, "messages", "unsupported_part")
-    call.expect_encoding(compiled, prompts.size(prompt) + len(call.body), offsets=_locates(request.details))
-    options = _options(request, model)
-    if request.pair is not None:
-        steps.check_pair()
-        text = prompts.text(compiled, prompt)
-        encoding = encode.full(compiled, text, adds, pair=request.pair, locates=False, **options)
-    else:
-        del options["parse_special_tokens"]
-        encoding = encode.full_spans(compiled, prompt, adds and model.engine.makes_text, **options)
+    encoding = steps.encoding(chat, adds, request.pair, _locates(request.details), **options)
     return encoding if request.details else encoding.ids
 
 
 def _encode_labelled(call: Call, model: Model, request: schemas.EncodeRequest) -> Reply:
-    names: list[str] = [name for name in _LABELS if name in request.details]
-    others = [name for name in request.details if name not in _LABELS]
-    if (
-        request.messages is None
-        or request.words is not None
-        or request.pair is not None
-        or "overflowing" in others
-    ):
+    names = [name for name in LABELS if name in request.details]
+    others = [name for name in request.details if name not in LABELS]
+    if request.messages is None or (request.words, request.pair) != (None, None) or "overflowing" in others:
         raise Malformed(f"`{names[0]}` needs `messages`, and goes with no `pair` or `overflowing`", "return")
-    found = call.steps(model, not request.parse_special_tokens).labelled(
-        chat_of(request), "assistant_mask" in names
-    )
-    ids, labels = found.ids, {name: getattr(found, name).astype(np.int32, copy=False) for name in names}
-    call.expect_each(len(ids), rates.ID, len(names) * rates.ID_JSON)
-    if not others and request.truncate is None and not request.add_special_tokens:
-        listed = {name: parts.of_list(values) for name, values in labels.items()}
-        return parts.reply(
-            call, parts.of_object(ids=parts.of_list(ids), count=parts.of_value(len(ids)), **listed), len(ids)
-        )
-    # The same prompt, after it was truncated or had special tokens put around it.
-    encoding = _encode_chat(call, model, request)
-    assert isinstance(encoding, Encoding)
-    own = np.flatnonzero(encoding.special_tokens_mask == 0)
-    start = len(ids) - len(own) if request.truncate_side == "left" else 0
-    for name, values in labels.items():
-        labels[name] = np.full(len(encoding), _LABELS[name], np.int32)
-        labels[name][own] = values[start : start + len(own)]
-    return _detailed_reply(call, encoding, others, labels)
-
-
-def _detailed_reply(
-    call: Call, encoding: Encoding, details: Sequence[str], labels: Mapping[str, Any] = {}
-) -> Reply:
-    _expect_details(call, _listed_tokens(call, encoding, 0, details), details)
-    return parts.reply(call, _detailed(encoding, details, labels), len(encoding))
+    steps = call.steps(model, not request.parse_special_tokens)
+    found, fields = steps.labelled(chat_of(request), "assistant_mask" in names), {}
+    call.expect_each(len(found.ids), rates.ID, len(names) * rates.ID_JSON)
+    if others or request.truncate is not None or request.add_special_tokens:
+        encoding = _encode_chat(call, model, request)
+        assert isinstance(encoding, Encoding)
+        _expect_details(call, _listed_tokens(call, encoding, 0, others), others)
+        found, fields = placed(found, encoding, request.truncate_side == "left"), _details(encoding, others)
+    fields |= {name: parts.of_list(getattr(found, name).astype(np.int32, copy=False)) for name in names}
+    return parts.reply(call, parts.of_result(found.ids, **fields), len(found.ids))
 
 
 def _options(options: schemas.EncodeRequest | schemas.BatchOptions, model: Model) -> dict[str, Any]:
@@ -262,7 +206,7 @@ def _listed_tokens(call: Call, encoding: Encoding, width: int, details: Sequence
         call.expect_parts(size * rates.TEXT_JSON)
     windows, longest = overflow_size(encoding) if "overflowing" in details else (0, 0)
     if windows:
-        limits.check_windows(call.settings, windows, max(longest, width))
+        limits.check_padding(call.settings, windows, max(longest, width), "overflowing")
         call.expect_each(windows, rates.ENCODING)
         call.expect_each(longest, rates.ID)
         call.expect_parts(windows * 256)
@@ -286,16 +230,18 @@ def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: in
     call.expect_parts(tokens * 34)
 
 
-def _detailed(encoding: Encoding, details: Sequence[str], labels: Mapping[str, Any] = {}) -> Iterator[bytes]:
+def _detailed(encoding: Encoding, details: Sequence[str]) -> Iterable[bytes]:
+    return parts.of_result(encoding.ids, **_details(encoding, details))
+
+
+def _details(encoding: Encoding, details: Sequence[str]) -> dict[str, Iterable[bytes]]:
     listed = [name for name in details if name not in ("overflowing", "prompt")]
-    lists = {name: kinds(encoding) if name == "kinds" else getattr(encoding, name) for name in listed}
     fields: dict[str, Iterable[bytes]] = {
-        name: parts.of_list(each) for name, each in (*lists.items(), *labels.items())
+        name: parts.of_list(kinds(encoding) if name == "kinds" else getattr(encoding, name))
+        for name in listed
     }
     if "prompt" in details:
         fields["prompt"] = parts.of_value(first_text(encoding))
     if "overflowing" in details:
-        fields["overflowing"] = parts.of_array(
-            _detailed(window, listed) for window in windows_after(encoding)
-        )
-    return parts.of_object(ids=parts.of_list(encoding.ids), count=parts.of_value(len(encoding)), **fields)
+        fields["overflowing"] = parts.of_array(_detailed(each, listed) for each in windows_after(encoding))
+    return fields

@@ -1,24 +1,12 @@
 """Anthropic's Messages API: the ids that a vLLM engine would run for a request, and their number."""
 
-from typing import Literal
-
 import msgspec
 
-from tokmap.engines.requests.errors import Failure
 from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.engines.requests.render import RenderMessages, RenderOptions
 from tokmap.runtime.chats import cutting
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.protocols.vllm import lax, render, simple
-
-_ERROR_TYPES = {
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-    503: "overloaded_error",
-}
 
 
 class ContextManagement(msgspec.Struct):
@@ -28,16 +16,6 @@ class ContextManagement(msgspec.Struct):
 class MessagesCount(msgspec.Struct):
     input_tokens: int
     context_management: ContextManagement
-
-
-class AnthropicError(msgspec.Struct):
-    type: str
-    message: str
-
-
-class AnthropicErrorReply(msgspec.Struct):
-    type: Literal["error"]
-    error: AnthropicError
 
 
 def render_messages(call: Call) -> Reply:
@@ -61,10 +39,3 @@ def count(call: Call) -> Reply:
 
 def count_reply(count: int) -> Reply:
     return json_reply(MessagesCount(count, ContextManagement(count)), count)
-
-
-def error(failure: Failure) -> AnthropicErrorReply:
-    usual = "api_error" if failure.status >= 500 else "invalid_request_error"
-    return AnthropicErrorReply(
-        "error", AnthropicError(_ERROR_TYPES.get(failure.status, usual), failure.message)
-    )
