@@ -75,11 +75,11 @@ def create_app(
     A source is `[NAME=]SOURCE`, as on the command line; a mapping gives sources by name.
     """
     from tokmap.server.http.application import Application
-    from tokmap.server.http.hosts import OwnThread
+    from tokmap.server.http.host import Host
 
     if isinstance(sources, Mapping):
         sources = [f"{name}={os.fspath(source)}" for name, source in sources.items()]
-    return Application(OwnThread({"sources": sources, **settings}))
+    return Application(Host({"sources": sources, **settings}))
 
 
 def train(

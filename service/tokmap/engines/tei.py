@@ -1,11 +1,15 @@
 """Hugging Face's text-embeddings-inference. It takes no chats, so it has bodies but no `Engine`."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
+from tokmap.chat.renderer import ChatModel
 from tokmap.engines.requests.errors import Failure, Malformed
 from tokmap.errors import InputError
+from tokmap.spec import Ids
 
 # TEI's own limits. They matter here too, as a reply is some twenty times the size of its request.
 MAX_BODY_BYTES = 2_000_000
@@ -66,6 +70,27 @@ class TeiError(msgspec.Struct):
 
 class _Empty(Failure):
     pass
+
+
+class _Located(Protocol):
+    @property
+    def ids(self) -> Ids: ...
+    @property
+    def special_tokens_mask(self) -> NDArray[Any]: ...
+    @property
+    def offsets(self) -> NDArray[Any]: ...
+
+
+def tokens(model: ChatModel, text: str, encoding: _Located) -> list[TeiToken]:
+    # TEI counts bytes. A character starts at each byte that is not a UTF-8 continuation, as does the NUL.
+    starts = np.flatnonzero(np.frombuffer(text.encode() + b"\0", np.uint8) & 0xC0 != 0x80)
+    columns = encoding.ids, encoding.special_tokens_mask, *encoding.offsets.T, *starts[encoding.offsets].T
+    return [
+        TeiToken(id, model.id_to_token(id) or "", True, None, None)
+        if special
+        else TeiToken(id, text[first:last], False, start, stop)
+        for id, special, first, last, start, stop in zip(*(each.tolist() for each in columns), strict=True)
+    ]
 
 
 def error(fault: Failure | InputError) -> tuple[int, TeiError]:

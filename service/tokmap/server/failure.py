@@ -11,6 +11,11 @@ class Rejected(Failure):
         self.cause = cause
 
 
+class Overloaded(Rejected):
+    def __init__(self, why: str, cause: str) -> None:
+        super().__init__(429, f"The server is overloaded: {why}", cause)
+
+
 class Overdue(Failure):
     def __init__(self, deadline: float) -> None:
         super().__init__(504, f"The request ran past its deadline of {deadline:g} s (--deadline)")

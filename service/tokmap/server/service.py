@@ -36,7 +36,7 @@ class _Exchange(Protocol):
 
 class Service:
     def __init__(self, served: Served, zygote: Zygote) -> None:
-        self.served, self._zygote = served, zygote
+        self.served, self._zygote, self.loop = served, zygote, asyncio.get_running_loop()
         self.tally = Tally()
         self.dispatcher = Dispatcher(served, zygote, self.tally)
         self.deputies = Deputies(served.settings, zygote, self.dispatcher, self.tally)
@@ -100,7 +100,7 @@ class Service:
         from tokmap.server.metrics import exposition
 
         await self.deputies.gather_counts()
-        models, pool = self.served.snapshot.models, self.dispatcher.pool
+        models, pool, deputies = self.served.snapshot.models, self.dispatcher.pool, self.deputies.pids()
         self.tally.count_own_words(models)
         hits, misses = _kernels.passage_stats()
         self.tally.events |= {
@@ -108,18 +108,19 @@ class Service:
             ("passage_cache_misses",): misses,
             ("log_lines_dropped",): logs.handler.dropped[0],
         }
-        gauges = {
-            "startup_seconds": self.startup_seconds,
-            "queue_depth": self.dispatcher.waiting(),
-            "queue_bytes": self.dispatcher.ledger.held,
-            "workers": pool.alive(),
-            "workers_busy": pool.busy(),
-            "lanes": len(self.deputies.pids()),
-            "connections": len(self.connections),
-            "max_memory_bytes": self.served.settings.max_memory,
-            "last_reload_successful": not self.served.failures,
-        }
-        usage = processes.usage([os.getpid(), *self._zygote.pids, *pool.pids(), *self.deputies.pids()])
+        reloaded = not self.served.failures
+        gauges = [
+            ("startup_seconds", "Time from the start of the process to listening", self.startup_seconds),
+            ("queue_depth", "Jobs waiting to run", self.dispatcher.waiting()),
+            ("queue_bytes", "Bytes of requests and replies being held", self.dispatcher.ledger.held),
+            ("workers", "Workers alive", pool.alive()),
+            ("workers_busy", "Workers running a job", pool.busy()),
+            ("lanes", "Deputies: processes that answer connections beside the front", len(deputies)),
+            ("connections", "Clients' connections that are open", len(self.connections)),
+            ("max_memory_bytes", "The memory that the server keeps within", self.served.settings.max_memory),
+            ("last_reload_successful", "Whether the last reload took the config and every model", reloaded),
+        ]
+        usage = processes.usage([os.getpid(), *self._zygote.pids, *pool.pids(), *deputies])
         # The time of a process that has ended is missing until its parent has collected it.
         self._cpu_seconds = max(self._cpu_seconds, usage.cpu_seconds)
         usage = usage._replace(cpu_seconds=self._cpu_seconds)
@@ -144,7 +145,7 @@ class Service:
         )
 
     async def _tick(self) -> None:
-        loop, pool, count = asyncio.get_running_loop(), self.dispatcher.pool, 0
+        loop, pool, count = self.loop, self.dispatcher.pool, 0
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             count += 1

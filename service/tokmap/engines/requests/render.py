@@ -147,6 +147,15 @@ class CountResponses(RenderResponses, kw_only=True):
             self.input = [] if self.instructions else ""
 
 
+class Answered(RenderOptions, kw_only=True):
+    """A request of any API, to which a live engine's ids have been added: all of them, for each prompt."""
+
+    engine_ids: list[list[Id]]
+    add_special_tokens: bool | None = None  # type: ignore[assignment]
+    max_output_tokens: int | None = None
+    truncation: str | None = None
+
+
 def forget(names: tuple[str, ...], *requests: msgspec.Struct) -> None:
     """Gives the fields of these names their defaults again."""
     for request in requests if names else ():

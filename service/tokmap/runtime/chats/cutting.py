@@ -8,8 +8,8 @@ from tokmap.chat.renderer import Prompt
 from tokmap.engines.engine import Api, Cut, Lengths, Request
 from tokmap.engines.requests import render
 from tokmap.engines.requests.errors import Failure
-from tokmap.engines.requests.render import RenderCompletion, RenderFields, RenderOptions
-from tokmap.errors import InputError
+from tokmap.engines.requests.render import Answered, RenderCompletion, RenderFields, RenderOptions
+from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime import encode, prompts
 from tokmap.runtime.chats.steps import Steps
 from tokmap.runtime.costs import rates
@@ -58,6 +58,24 @@ def completion(steps: Steps, request: RenderCompletion, most_prompts: int) -> li
         results.append(found := _completion(steps, request, given, cut))
         found.room = engine.output_length(None, lengths, len(found.ids))
     return results
+
+
+def answered(steps: Steps, api: Api | None, request: Answered, *, checks: bool) -> list[Runnable]:
+    """For ids that a live engine's /tokenize gave. Only with `checks` is the model's length a limit."""
+    wanted = request.max_completion_tokens or request.max_output_tokens or request.max_tokens
+    keep = -1 if request.truncation == "auto" else request.truncate_prompt_tokens
+    usual, engine = render.DEFAULT_COMPLETION_TOKENS if api is None else None, steps.model.engine
+    lengths = Lengths(usual if wanted is None else wanted, "max_tokens", keep, request.truncation_side)
+    cut = engine.cut(api, lengths) if checks or keep is not None else None
+    batch = [_given(steps, ids) for ids in request.engine_ids]
+    if cut and cut.keep is not None:
+        adds = api is None if request.add_special_tokens is None else request.add_special_tokens
+        if adds and not cut.side and any(len(ids) > cut.keep for ids in batch):
+            raise UnsupportedError("its /tokenize does not say which tokens a truncation keeps")
+        batch = [ids[cut.kept] for ids in batch]
+    return [
+        Runnable(ids, room=engine.output_length(api, lengths, len(ids)) if checks else None) for ids in batch
+    ]
 
 
 def _lengths(request: RenderFields) -> Lengths:

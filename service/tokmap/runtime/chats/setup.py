@@ -1,16 +1,21 @@
 """A compiled model under one set of options: its two pipelines, and the engine that it follows."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any, Self
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from tokmap import engines
 from tokmap.engines.engine import Engine
 from tokmap.engines.options import ChatOptions
-from tokmap.errors import UnsupportedError
+from tokmap.errors import InputError, UnsupportedError
 from tokmap.lazy import cached_property
 from tokmap.runtime.model import CompiledModel
+
+_IN_DIGEST = {*ChatOptions.__struct_fields__} - {"trust_request_chat_template"}
 
 
 class Setup:
@@ -19,7 +24,7 @@ class Setup:
 
     def __init__(self, compiled: CompiledModel, options: ChatOptions, name: str = "") -> None:
         """`name` stands in for the engine's --model, if neither the options nor the file say what that is."""
-        self.compiled, self.name = compiled, name
+        self.compiled, self.name, self._given = compiled, name, options
         self.max_length = options.max_model_len or compiled.info.max_length
         engine_model = options.engine_model or compiled.info.hub_id or name
         self.options = msgspec.structs.replace(
@@ -67,6 +72,59 @@ class Setup:
             if self.engine.refusal or self.engine.renderer.runs_templates
             else []
         )
+
+    @cached_property
+    def digest(self) -> str:
+        """The file's own, as `inspect` shows it, unless an option changes the ids."""
+        given, usual, own = self._given, ChatOptions(), self.compiled.digest
+        changed = {
+            name: getattr(given, name) for name in _IN_DIGEST if getattr(given, name) != getattr(usual, name)
+        }
+        if not changed:
+            return own
+        return xxh3_64_hexdigest(msgspec.json.encode([own, changed], order="sorted"))[: len(own)]
+
+    def warm_up(self) -> None:
+        """Checks the options, and does ahead what the first request would."""
+        self._check_template()
+        self.engine.warm_up()
+        pipelines = [self.for_file]
+        with contextlib.suppress(UnsupportedError):
+            pipelines.append(self.for_engine)
+        for pipeline in pipelines:
+            pipeline.costs  # noqa: B018 - worked out once
+            pipeline.encode("", add_special_tokens=False)
+
+    def caveats(self) -> Iterator[str]:
+        """A sentence for each thing that the model cannot do, or not well."""
+        name, engine, rebuilt = self.name, self.engine, self.compiled.info.engine
+        yield from (f"Chats for {name} will fail, since {fault}" for fault in self.faults)
+        if engine.refusal:
+            yield f"Chats for {name} are {engine.describe()}"
+        elif self.options.chat_template is not None and not engine.renderer.runs_templates:
+            yield (
+                f"Chats for {name} pass over --chat-template, as the engine does for its {engine.describe()} "
+                "format. If the engine has --tokenizer-mode hf, give tokmap that too"
+            )
+        if not engine.refusal and (why := engine.unchecked()):
+            yield f"Chats for {name} are unchecked: {why}"
+        if self.options.ids_of == "file" and rebuilt and (rebuilt.differences or rebuilt.refusal):
+            yield f"With --ids-of file, chats and vLLM's routes for {name} may not get the engine's ids"
+        if self.compiled.kernels.uses_regex:
+            yield f"{name} has a pattern that runs in the regex library, slowly and only in workers"
+
+    def _check_template(self) -> None:
+        """A mistyped path is a valid template, which would turn every chat into the same few tokens."""
+        template = self.options.chat_template
+        if template is None or template in self.compiled.info.chat_templates:
+            return
+        if "{{" not in template and "{%" not in template:
+            raise InputError(
+                f"--chat-template {template[:200]!r} is not a file, Jinja, or the name of a stored template"
+            )
+        from tokmap.chat.renderers.jinja.template import configured
+
+        configured(template)
 
     def _engines_pipeline(self, model: CompiledModel) -> CompiledModel:
         kind = engines.engine_class(self.options.engine or self._usual_engine)

@@ -58,6 +58,9 @@ class Estimate(msgspec.Struct, kw_only=True, eq=False):
         """For `count` units of work, each of which adds `reply` bytes to the reply."""
         self.expect(count * rate.seconds, count * rate.memory, count * reply)
 
+    def expect_json(self, size: int) -> None:
+        self.expect(size * rates.JSON_BYTE.seconds, size * rates.JSON_BYTE.memory)
+
     def expect_encoding(
         self,
         compiled: _Pipeline,

@@ -17,13 +17,12 @@ import msgspec
 
 from tokmap._kernels import passage_tenant
 from tokmap.engines.requests.errors import Failure, usual_error
+from tokmap.engines.requests.reading.bodies import parse
 from tokmap.engines.requests.sizes import TOO_DEEP
 from tokmap.errors import InputError, UnsupportedError
 from tokmap.runtime.chats.setup import Setup
 from tokmap.runtime.chats.steps import Steps
-from tokmap.runtime.costs import rates
 from tokmap.runtime.costs.estimate import Estimate, Exceeded
-from tokmap.server.api.bodies import parse
 from tokmap.server.config.settings import Settings
 from tokmap.server.models import tenants
 from tokmap.server.models.catalog import Catalog, Model
@@ -103,7 +102,7 @@ class Call(Estimate, eq=False):
         self.expect(reply=held)
 
     def parse(self, schema: type[T]) -> T:
-        self.expect_each(len(self.body), rates.JSON_BYTE)
+        self.expect_json(len(self.body))
         return parse(self.body, schema)
 
     def keep_apart(self, salt: object = None) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tokmap.engines.requests.errors import Failure
+from tokmap.engines.requests.reading.bodies import has_more_items
 from tokmap.runtime.costs import rates
-from tokmap.server.api.bodies import has_more_items
 from tokmap.server.api.call import Call
 from tokmap.server.config.settings import Settings
 

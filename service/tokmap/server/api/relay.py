@@ -12,19 +12,20 @@ import msgspec
 import numpy as np
 
 from tokmap import engines
-from tokmap.engines.engine import Api, Lengths, Request
+from tokmap.engines.engine import Api, Request
 from tokmap.engines.live import APIS, EngineServer
 from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.messages import MessagesRequest
-from tokmap.engines.requests.render import DEFAULT_COMPLETION_TOKENS, Id, RenderOptions, forget
+from tokmap.engines.requests.reading import bodies
+from tokmap.engines.requests.render import Answered, forget
 from tokmap.engines.requests.responses import ResponsesRequest
 from tokmap.errors import InputError, UnsupportedError
-from tokmap.runtime.chats.cutting import Runnable
+from tokmap.runtime.chats import cutting
 from tokmap.runtime.costs import rates
-from tokmap.server.api import bodies, parts
+from tokmap.server.api import parsing, parts
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.protocols import anthropic, responses
-from tokmap.server.api.protocols.vllm import lax, render
+from tokmap.server.api.protocols.vllm import render
 from tokmap.server.models.catalog import Model
 
 _SCHEMAS: dict[Api, type[Request]] = {
@@ -34,14 +35,9 @@ _SCHEMAS: dict[Api, type[Request]] = {
 }
 
 
-class _Answered(RenderOptions, kw_only=True):
-    """A request of any of those routes, to which the engine's ids have been added."""
+class _Answered(Answered, kw_only=True):
+    """These fields are of tokmap's own routes, and no engine has them."""
 
-    engine_ids: list[list[Id]]
-    add_special_tokens: bool | None = None  # type: ignore[assignment]
-    max_output_tokens: int | None = None
-    truncation: str | None = None
-    # These are of tokmap's own routes, and no engine has them.
     details: Any = msgspec.field(default=None, name="return")
     by_message: Any = None
     pair: Any = None
@@ -73,7 +69,7 @@ def _unread(call: Call, model: Model) -> tuple[str, ...]:
 
 
 def _request(call: Call, model: Model, api: Api) -> Request:
-    request = lax.parse(call, _SCHEMAS[api])
+    request = parsing.as_engine(call, _SCHEMAS[api])
     forget(_unread(call, model), request)
     return request
 
@@ -91,30 +87,19 @@ def _check_faithful(call: Call, model: Model, server: EngineServer, api: Api, re
 
 
 def reword(call: Call) -> Reply:
-    """The caller's reply, from its request with `engine_ids`: for each prompt, all of its ids."""
-    path, request = call.headers.path_parameter, lax.parse(call, _Answered)
+    """The caller's reply, from its request with the engine's ids."""
+    path, request = call.headers.path_parameter, parsing.as_engine(call, _Answered)
     model, api = call.model(request.model), APIS[path]
     if request.details or request.by_message or request.truncate or request.return_token_offsets:
         raise UnsupportedError("it gives only the ids")
     if request.pair is not None or not request.parse_special_tokens:
         raise UnsupportedError("it takes neither `pair` nor `parse_special_tokens`")
-    wanted = request.max_completion_tokens or request.max_output_tokens or request.max_tokens
-    keep = -1 if request.truncation == "auto" else request.truncate_prompt_tokens
-    usual = DEFAULT_COMPLETION_TOKENS if api is None else None
-    lengths = Lengths(usual if wanted is None else wanted, "max_tokens", keep, request.truncation_side)
-    renders = path.endswith("/render")
-    cut = model.engine.cut(api, lengths) if renders or keep is not None else None
-    batch = [np.array(ids, np.uint32) for ids in request.engine_ids]
-    if cut and cut.keep is not None:
-        adds = api is None if request.add_special_tokens is None else request.add_special_tokens
-        if adds and not cut.side and any(len(ids) > cut.keep for ids in batch):
-            raise UnsupportedError("its /tokenize does not say which tokens a truncation keeps")
-        batch = [ids[cut.kept] for ids in batch]
-    count = sum(map(len, batch))
-    call.expect_each(count, rates.ID, rates.ID_JSON)
-    if renders:
-        runs = [Runnable(ids, room=model.engine.output_length(api, lengths, len(ids))) for ids in batch]
-        return render.reply(call, model, api, request, runs)
+    batch = cutting.answered(call.steps(model), api, request, checks=path.endswith("/render"))
+    if path.endswith("/render"):
+        return render.reply(call, model, api, request, batch)
+    count = len(batch[0].ids)
     if path in ("/encode", "/count"):
-        return parts.ids_reply(call, batch[0]) if path == "/encode" else json_reply({"count": count}, count)
+        return (
+            parts.ids_reply(call, batch[0].ids) if path == "/encode" else json_reply({"count": count}, count)
+        )
     return anthropic.count_reply(count) if api == "messages" else responses.count_reply(count)

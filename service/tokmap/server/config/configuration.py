@@ -131,16 +131,12 @@ def _read_file(path: Path, watch: Watch) -> dict[str, Any]:
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise InputError(f"{path}: write each model as a table, [models.NAME], with a `source`")
     for name, table in tables.items():
-        if nested := next((key for key, value in table.items() if "source" in _as_table(value)), None):
-            raise InputError(f'{path}: a name with a dot needs quotes: [models."{name}.{nested}"]')
+        if nested := [key for key, value in table.items() if isinstance(value, dict) and "source" in value]:
+            raise InputError(f'{path}: a name with a dot needs quotes: [models."{name}.{nested[0]}"]')
         tables[name] = _read_table(
             table, ConfiguredModel.__struct_fields__, path, f"[models.{name}] of {path}", watch
         )
     return top
-
-
-def _as_table(value: object) -> Collection[str]:
-    return value if isinstance(value, dict) else ()
 
 
 def _read_table(

@@ -25,11 +25,7 @@ def base_of(url: str) -> str:
 def is_own(url: str, host: str, port: int) -> bool:
     """Whether a server that listens there is plainly the one at the URL. Other cases show once it runs."""
     parts = urlsplit(url)
-    names = (
-        _LOOPBACK + _EVERY_ADDRESS
-        if host in _EVERY_ADDRESS
-        else (host, "localhost")
-        if host in _LOOPBACK
-        else (host,)
-    )
+    names = {host, "localhost"} if host in _LOOPBACK else {host}
+    if host in _EVERY_ADDRESS:
+        names = {*_LOOPBACK, *_EVERY_ADDRESS}
     return parts.hostname in names and (parts.port or (443 if parts.scheme == "https" else 80)) == port

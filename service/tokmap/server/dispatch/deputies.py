@@ -12,7 +12,6 @@ import logging
 import math
 import mmap
 import os
-import signal
 import socket
 import sys
 from time import monotonic, process_time
@@ -27,7 +26,7 @@ from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.workers import wire
 from tokmap.server.workers.loans import FILES_PER_LOAN, ORDER, RECEIPT_BYTES, Ending, Note
-from tokmap.server.workers.zygote import Zygote
+from tokmap.server.workers.zygote import Zygote, kill
 
 log = logging.getLogger("tokmap")
 
@@ -168,8 +167,7 @@ class Deputies:
         deputy.silent_ticks += 1
         if deputy.silent_ticks == _SILENT_TICKS and deputy.pid:
             log.warning("Deputy %d does not answer; stopping it", deputy.pid)
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(deputy.pid, signal.SIGKILL)
+            kill(deputy.pid)
         elif deputy.silent_ticks == _SILENT_TICKS or deputy.used < now - _UNUSED_SECONDS:
             deputy.dismiss()
             self._open = [each for each in self._open if each is not deputy]

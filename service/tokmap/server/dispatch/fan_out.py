@@ -16,13 +16,13 @@ from tokmap.engines.requests.errors import Failure
 from tokmap.server.api import limits
 from tokmap.server.api.call import Headers, Operation, Reply
 from tokmap.server.api.native import pieces
+from tokmap.server.api.routes import TASKS
 from tokmap.server.config.settings import Settings
-from tokmap.server.dispatch.work import Work
 from tokmap.server.failure import Overdue
-from tokmap.server.workers.jobs import Answer
+from tokmap.server.workers.jobs import Answer, Work
 from tokmap.server.workers.ledger import Hold, Ledger
 from tokmap.server.workers.pool import Pool
-from tokmap.server.workers.wire import Chunks, Order
+from tokmap.server.workers.wire import Chunks
 
 FROM_BYTES = 64 << 10
 _ENVELOPE_BYTES = 1024
@@ -56,12 +56,8 @@ KINDS = {
 
 class FanOut:
     def __init__(self, settings: Settings, pool: Pool, ledger: Ledger, work: Work) -> None:
-        self._settings = settings
-        self._pool = pool
-        self._ledger = ledger
-        self._work = work
-        self._kind = KINDS[work.route.path]
-        self._body = work.body
+        self._settings, self._pool, self._ledger = settings, pool, ledger
+        self._work, self._body, self._kind = work, work.body, KINDS[work.route.path]
         self._ends_at = 0.0
         # The bytes of plans and of pieces' replies.
         self._held = Hold(ledger.pieces)
@@ -74,17 +70,17 @@ class FanOut:
             self._held.resize(0)
             if self._kind.plan and not self._too_long:
                 plan = await self._run_part(self._kind.plan, self._body)
-                if plan and (answer := await self._run_all(await _planned(plan.chunks))):
+                if plan and (answer := await self._run_all((await _cut(plan.chunks, _PIECE_END, 0))[:-1])):
                     return answer
                 del plan
         return await self._run(self._work.route.path, self._body)
 
     async def _guess(self) -> list[Chunks]:
-        head = _HEAD.match(_first_bytes(self._body))
-        tail = _TAIL.search(_last_bytes(self._body))
+        size = self._work.size
+        head = _HEAD.match(b"".join(_slice(self._body, 0, _ENVELOPE_BYTES)))
+        tail = _TAIL.search(b"".join(_slice(self._body, size - _ENVELOPE_BYTES, size)))
         if not head or not tail or head[1].decode() != self._kind.field:
             return []
-        size = self._work.size
         items = _slice(self._body, head.end(), size - len(tail[0]))
         runs = await _cut(items, self._kind.gap, pieces.piece_size(size, self._settings.workers))
         opening = b"[%b%b,[" % (head[0], tail[0])
@@ -157,8 +153,11 @@ class FanOut:
         """The request waits in line once, and has one deadline for all its jobs after the first."""
         if self._ends_at and monotonic() > self._ends_at:
             raise Overdue(self._settings.deadline)
-        order = Order(task, Headers(tenant=self._work.headers.tenant))
-        answer = await self._pool.run(order, body, self._work.start, large=True, first=bool(self._ends_at))
+        step = Work(TASKS[task], Headers(tenant=self._work.headers.tenant), body, sum(map(len, body)))
+        try:
+            answer = await self._pool.run(step, large=True, first=bool(self._ends_at))
+        finally:
+            self._work.started = self._work.started or step.started
         self._ends_at = self._ends_at or monotonic() + self._settings.deadline
         return answer
 
@@ -171,10 +170,6 @@ def _join(start: bytes, answers: list[Answer]) -> Answer:
     tokens = sum(answer.reply.tokens for answer in answers)
     reply = Reply(b"", tokens, model=answers[0].reply.model)
     return Answer(reply, chunks, sum(map(len, chunks)), None, answers[0].version)
-
-
-async def _planned(plan: Chunks) -> list[Chunks]:
-    return (await _cut(plan, _PIECE_END, 0))[:-1]
 
 
 async def _cut(chunks: Chunks, gap: re.Pattern[bytes], size: int) -> list[Chunks]:
@@ -204,12 +199,3 @@ def _slice(chunks: Chunks, start: int, stop: int) -> Chunks:
         start -= len(chunk)
         stop -= len(chunk)
     return kept
-
-
-def _first_bytes(chunks: Chunks) -> bytes:
-    return b"".join(_slice(chunks, 0, _ENVELOPE_BYTES))
-
-
-def _last_bytes(chunks: Chunks) -> bytes:
-    size = sum(map(len, chunks))
-    return b"".join(_slice(chunks, size - _ENVELOPE_BYTES, size))

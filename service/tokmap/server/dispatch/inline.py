@@ -9,8 +9,8 @@ from time import monotonic
 
 from tokmap.runtime.costs.estimate import Allowance, Exceeded
 from tokmap.server.api.call import Call, Reply, run
-from tokmap.server.dispatch.work import Work
 from tokmap.server.models.served import Served
+from tokmap.server.workers.jobs import Work
 
 _FRONT = Allowance(seconds=0.02, memory=16 << 20, reply=1 << 20, metered=0.005, accepting=True)
 _SECONDS_PER_TURN = 0.001
@@ -61,7 +61,7 @@ class Inline:
                 try:
                     if not (reply := self.run_now(work)):
                         return
-                    work.start()
+                    work.started = monotonic()
                     future.set_result(reply)
                 except Exceeded:
                     future.set_result(None)

@@ -13,14 +13,13 @@ from tokmap.server.api.call import Headers, Reply
 from tokmap.server.api.native.following import State
 from tokmap.server.api.routes import TASKS
 from tokmap.server.dispatch.dispatcher import Dispatcher
-from tokmap.server.dispatch.work import Work
 from tokmap.server.following import attention
 from tokmap.server.following.follower import Follower
 from tokmap.server.following.forwarding import Forwarding
 from tokmap.server.following.learning import Mirror
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
-from tokmap.server.workers.jobs import Answer, whole
+from tokmap.server.workers.jobs import Answer, Work, whole
 from tokmap.verify.engine.asking import CannotAsk, Question
 from tokmap.verify.engine.results import NoAnswer
 

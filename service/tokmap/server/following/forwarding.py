@@ -8,8 +8,8 @@ import msgspec
 from tokmap.engines.requests.errors import Failure
 from tokmap.server.api.call import Headers, Reply, refusal
 from tokmap.server.config.settings import Settings
-from tokmap.server.dispatch.work import Work
-from tokmap.server.failure import Rejected
+from tokmap.server.failure import Overloaded
+from tokmap.server.workers.jobs import Work
 from tokmap.server.workers.ledger import Account, Hold, Ledger
 from tokmap.verify.engine import results
 from tokmap.verify.engine.asking import Asker, CannotAsk, Question, message_of, with_fields
@@ -36,11 +36,9 @@ class Forwarding:
         await asyncio.sleep(0)
         copies = _COPIES_OF_BODY * work.size
         if self._in_flight >= MOST_IN_FLIGHT:
-            raise Rejected(
-                429, "The server is overloaded: too many requests wait for the engine", "queue_requests"
-            )
+            raise Overloaded("too many requests wait for the engine", "queue_requests")
         if self._in_flight and self._bytes.total + copies > self._most_bytes:
-            raise Rejected(429, "The server is overloaded: too many bytes wait for the engine", "queue_bytes")
+            raise Overloaded("too many bytes wait for the engine", "queue_bytes")
         self._in_flight += 1
         try:
             with Hold(self._bytes) as own, Hold(self._ledger.replies) as shared:

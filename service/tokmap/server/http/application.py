@@ -16,13 +16,12 @@ from tokmap.server.api.call import Reply
 from tokmap.server.api.routes import ROUTES
 from tokmap.server.http.front_exchange import FrontExchange
 from tokmap.server.http.head import PROBES, Head
-from tokmap.server.http.hosts import OwnThread, SameLoop
+from tokmap.server.http.host import Host
 from tokmap.server.http.pages import files, openapi
 from tokmap.server.workers.jobs import Answer, whole
 from tokmap.server.workers.wire import Chunks
 
 T = TypeVar("T")
-Host = SameLoop | OwnThread
 _METHODS = dict.fromkeys(PROBES, "GET") | {route.path: route.method for route in ROUTES}
 
 

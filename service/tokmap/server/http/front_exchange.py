@@ -9,12 +9,11 @@ from typing import Protocol
 
 from tokmap.engines.requests.errors import Failure
 from tokmap.server.dispatch.long_reply import LongReply
-from tokmap.server.dispatch.work import Work
 from tokmap.server.failure import Rejected
 from tokmap.server.http.exchange import Exchange
 from tokmap.server.http.head import Head
 from tokmap.server.service import Service
-from tokmap.server.workers.jobs import Answer, whole
+from tokmap.server.workers.jobs import Answer, Work, whole
 from tokmap.server.workers.ledger import Hold
 from tokmap.server.workers.wire import Chunks
 

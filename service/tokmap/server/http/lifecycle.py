@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import TYPE_CHECKING, Any, cast
 
@@ -54,8 +55,9 @@ class _Lifecycle:
         application = _LazyApplication(service)
         self._front = Front(service, application.page)
         self._tls = tls.context_of(self._settings)
+        handshakes = ThreadPoolExecutor(self._settings.workers, "tokmap-tls")
         self._protocol = (
-            functools.partial(tls.TlsConnection, self._front, self._tls, tls.threads(self._settings))
+            functools.partial(tls.TlsConnection, self._front, self._tls, handshakes)
             if self._tls
             else functools.partial(Connection, self._front)
         )
@@ -76,7 +78,7 @@ class _Lifecycle:
         self._refuse_from = 0.0
 
     async def run(self, sockets: list[socket.socket]) -> None:
-        service, loop = self._service, asyncio.get_running_loop()
+        service, loop = self._service, self._service.loop
         address = listeners.address_of(sockets[0], bool(self._tls))
         serving = asyncio.create_task(self._server.serve(sockets))
         while not self._server.started and not serving.done():
@@ -142,8 +144,8 @@ class _LazyApplication:
     def _build(self) -> "Application":
         with background.no_fork:
             from tokmap.server.http.application import Application
-            from tokmap.server.http.hosts import SameLoop
+            from tokmap.server.http.host import Host
 
-            application = Application(SameLoop(self._service))
+            application = Application(Host({}, self._service))
             application.openapi()
             return application

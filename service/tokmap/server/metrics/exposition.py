@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, get_args
 
@@ -16,17 +16,6 @@ from tokmap.server.metrics import processes
 from tokmap.server.metrics.tally import REASONS, SECONDS, TOKENS, Series, Tally
 from tokmap.server.models.catalog import Catalog
 
-_GAUGES = {
-    "startup_seconds": "Time from the start of the process to listening",
-    "queue_depth": "Jobs waiting to run",
-    "queue_bytes": "Bytes of requests and replies being held",
-    "workers": "Workers alive",
-    "workers_busy": "Workers running a job",
-    "lanes": "Deputies: processes that answer connections beside the front",
-    "connections": "Clients' connections that are open",
-    "max_memory_bytes": "The memory that the server keeps within",
-    "last_reload_successful": "Whether the last reload took the config and every model",
-}
 _COUNTERS = {
     "failures": ("Requests that got an error", ["model", "reason"]),
     "cache_hits": ("Words found without running the model", ["model"]),
@@ -50,13 +39,13 @@ _STARTED = time.time() - processes.age()
 
 def render(
     tally: Tally,
-    gauges: Mapping[str, float],
+    gauges: Iterable[tuple[str, str, float]],
     models: Catalog,
     usage: processes.Usage,
     states: Mapping[str, str],
 ) -> bytes:
     """`states` says, by a model's name, how it stands with its live engine."""
-    plain = [GaugeMetricFamily(f"tokmap_{name}", text, gauges[name]) for name, text in _GAUGES.items()]
+    plain = [GaugeMetricFamily(f"tokmap_{name}", text, value) for name, text, value in gauges]
     families = [
         *_identity(models, states),
         *_requests(tally),

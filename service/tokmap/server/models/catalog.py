@@ -9,12 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
 
 from tokmap.engines.live import Published
 from tokmap.engines.requests.errors import Failure
 from tokmap.errors import InputError
-from tokmap.lazy import cached_property
 from tokmap.loading import Loaded, load
 from tokmap.runtime.chats.setup import Setup
 from tokmap.server.config.configuration import NAMED_SOURCE
@@ -25,12 +23,6 @@ log = logging.getLogger("tokmap")
 
 ANY_NAME = "*"
 _LONGEST_NAME = 4096
-_FLAGS_IN_DIGEST = set(ModelSettings.__struct_fields__) - {
-    "revision",
-    "trust_request_chat_template",
-    "engine_url",
-    "engine_key",
-}
 
 
 class Model(Setup):
@@ -44,19 +36,11 @@ class Model(Setup):
         # "fallback" if the source had to be compiled at start-up.
         self.load_path: Literal["binary", "fallback"] = "fallback" if loaded.compiled else "binary"
 
-    @cached_property
-    def digest(self) -> str:
-        """The file's own, as `inspect` shows it, unless a flag changes the ids."""
-        usual = ModelSettings()
-        changed = {
-            name: getattr(self.settings, name)
-            for name in _FLAGS_IN_DIGEST
-            if getattr(self.settings, name) != getattr(usual, name)
-        }
-        own = self.compiled.digest
-        if not changed:
-            return own
-        return xxh3_64_hexdigest(msgspec.json.encode([own, changed], order="sorted"))[: len(own)]
+    def prepare(self) -> None:
+        """Before the workers are forked."""
+        self.warm_up()
+        for caveat in self.caveats():
+            log.warning("%s", caveat)
 
     def take_cache_counts(self) -> tuple[int, int]:
         """This process's hits and misses that have not been reported, as far as they may be."""

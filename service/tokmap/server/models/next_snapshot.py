@@ -17,7 +17,7 @@ from tokmap.server.config.configuration import Configuration
 from tokmap.server.config.settings import ModelSettings
 from tokmap.server.models.catalog import Catalog, Entry, Model
 from tokmap.server.models.compiling import Compiler
-from tokmap.server.models.snapshot import Snapshot, prepare
+from tokmap.server.models.snapshot import Snapshot
 
 log = logging.getLogger("tokmap")
 
@@ -95,7 +95,7 @@ class NextSnapshot:
             model = Model(entry, loaded, seconds)
             if model.faults and last_good and not last_good.faults:
                 raise InputError(model.faults[0])
-            prepare(model)
+            model.prepare()
         line = "Loaded %s (%s) in %.1f ms; its digest is %s"
         log.info(line, model.name, model.load_path, seconds * 1000, model.digest)
         return model

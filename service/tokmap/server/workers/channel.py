@@ -1,15 +1,12 @@
 """The front process's end of the socket to one worker."""
 
 import asyncio
-import contextlib
 import math
-import os
-import signal
 from collections import deque
 from collections.abc import Callable
 from typing import cast
 
-from tokmap.server.workers import wire
+from tokmap.server.workers import wire, zygote
 
 OnReport = Callable[["Channel", wire.Report, wire.Chunks], None]
 
@@ -33,8 +30,7 @@ class Channel(asyncio.Protocol):
             self.transport.writelines([wire.frame(order, size), *chunks])
 
     def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, signal.SIGKILL)
+        zygote.kill(self.pid)
         self.close()
 
     def close(self) -> None:

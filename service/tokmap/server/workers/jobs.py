@@ -2,19 +2,29 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from tokmap.engines.requests.errors import Failure
-from tokmap.server.api.call import Reply
+from tokmap.server.api.call import Headers, Reply, Route
 from tokmap.server.workers import wire
 from tokmap.server.workers.channel import Stream
 from tokmap.server.workers.ledger import Hold
 
 _AVERAGED_JOBS = 32
 HeaderLines = tuple[tuple[bytes, bytes], ...]
+
+
+class Work(msgspec.Struct, gc=False):
+    """A request, or a step of one, that is ready to run."""
+
+    route: Route
+    headers: Headers
+    body: wire.Chunks
+    size: int
+    # When it stopped waiting for its turn.
+    started: float = 0
 
 
 class Answer(msgspec.Struct):
@@ -37,14 +47,11 @@ def whole(reply: Reply, headers: HeaderLines = ()) -> Answer:
 
 @dataclass(slots=True, eq=False)
 class Job:
-    order: wire.Order
-    chunks: wire.Chunks
-    size: int
+    work: Work
     large: bool
     answer: asyncio.Future[Answer]
     # When it began to wait, and later when it began to run.
     since: float
-    on_start: Callable[[], None]
     # Of the ledger, from when it is sent to a worker until that worker has answered or is gone.
     grant: Hold
     parts_held: Hold

@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from time import monotonic
 
+import msgspec
+
 from tokmap.engines.requests.errors import Failure
-from tokmap.server.failure import Overdue, Rejected
+from tokmap.server.failure import Overdue, Overloaded, Rejected
 from tokmap.server.metrics.tally import Tally
 from tokmap.server.models.served import Served
 from tokmap.server.workers import wire
 from tokmap.server.workers.channel import Channel, Stream
 from tokmap.server.workers.crew import Crew
-from tokmap.server.workers.jobs import Answer, Job, Line
+from tokmap.server.workers.jobs import Answer, Job, Line, Work
 from tokmap.server.workers.ledger import Hold, Ledger
 from tokmap.server.workers.wire import Outcome
 from tokmap.server.workers.zygote import Zygote
@@ -64,26 +65,14 @@ class Pool:
     def waiting(self) -> int:
         return len(self._small) + len(self._large) + len(self._retries)
 
-    def has_free_worker(self) -> bool:
-        return bool(self._idle) and len(self._running) < self._settings.workers
-
     def expected_wait(self, *, large: bool) -> float:
         line = self._large if large else self._small
         return (len(line) + large * self.promised) * line.job_seconds / self._settings.workers
 
-    async def run(
-        self,
-        order: wire.Order,
-        chunks: wire.Chunks,
-        on_start: Callable[[], None],
-        *,
-        large: bool,
-        first: bool = False,
-    ) -> Answer:
+    async def run(self, work: Work, *, large: bool, first: bool = False) -> Answer:
         """Cancelling drops the job if it is still waiting. `first` is for a request that has had its wait."""
-        size, answer = sum(map(len, chunks)), self._loop.create_future()
-        holds = Hold(self._ledger.grants), Hold(self._ledger.replies)
-        job = Job(order, chunks, size, large, answer, monotonic(), on_start, *holds)
+        holds, answer = (Hold(self._ledger.grants), Hold(self._ledger.replies)), self._loop.create_future()
+        job = Job(work, large, answer, monotonic(), *holds)
         (self._large if large else self._small).put(job, first=first)
         self.dispatch()
         try:
@@ -91,13 +80,9 @@ class Pool:
         except asyncio.CancelledError:
             for line in self._small, self._large, self._retries:
                 line.pop(job, None)
-            job.chunks = []
+            job.work = msgspec.structs.replace(work, body=[])
             # The answer may have come in the same turn.
-            if (
-                not job.answer.cancelled()
-                and not job.answer.exception()
-                and (rest := job.answer.result().rest)
-            ):
+            if not answer.cancelled() and not answer.exception() and (rest := answer.result().rest):
                 rest.close()
             raise
 
@@ -107,7 +92,7 @@ class Pool:
         overdue = monotonic() - deadline
         for channel, job in list(self._running.items()):
             if job.since < overdue:
-                log.warning("Stopping worker %d: %s passed its deadline", channel.pid, job.order.task)
+                log.warning("Stopping worker %d: %s passed its deadline", channel.pid, job.work.route.path)
                 self._tally.count("worker_restarts", "deadline")
                 self._remove(channel)
                 channel.kill()
@@ -168,16 +153,16 @@ class Pool:
         return ledger.has_room_for_reply(large=True) and ledger.usual_grant() >= ledger.least_grant
 
     def _assign(self, channel: Channel, line: Line) -> None:
-        job, ledger = line.take(), self._ledger
+        job = line.take()
+        work, ledger = job.work, self._ledger
         if job.large:
             grant = ledger.largest_grant() if job.greedy else ledger.usual_grant()
-            job.order.grant = max(grant, ledger.least_grant)
-            job.grant.resize(job.order.grant)
-        channel.send(job.order, job.chunks, job.size)
+            job.grant.resize(max(grant, ledger.least_grant))
+        channel.send(wire.Order(work.route.path, work.headers, job.grant.size), work.body, work.size)
         self._running[channel], now = job, monotonic()
         self._tally.count_wait(now - job.since)
         job.since = channel.worked_at = now
-        job.on_start()
+        work.started = work.started or now
 
     def _on_report(self, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
         if channel not in self._crew.channels:
@@ -203,7 +188,7 @@ class Pool:
             self.started.set()
 
     def _finish(self, job: Job, channel: Channel, report: wire.Report, chunks: wire.Chunks) -> None:
-        grant, parts = job.order.grant, self._release(job)
+        grant, parts = job.grant.size, self._release(job)
         self._tally.count_words(report.reply.model, *report.cache_counts)
         if job.answer.done():
             return
@@ -215,8 +200,8 @@ class Pool:
         elif not job.greedy:
             job.greedy, job.large, job.since = job.large, True, monotonic()
             self._large.put(job, first=job.greedy)
-        elif grant < 0.9 * self._ledger.largest_grant_beside(job.size):
-            job.fail(Rejected(429, "The server is overloaded: other requests hold its memory", "queue_bytes"))
+        elif grant < 0.9 * self._ledger.largest_grant_beside(job.work.size):
+            job.fail(Overloaded("other requests hold its memory", "queue_bytes"))
         else:
             message = f"The request needs more than the {grant >> 20} MiB that one may use (--max-memory)"
             job.fail(Failure(413, message))
@@ -228,7 +213,7 @@ class Pool:
         if job.parts_held.size < self._held_reply:
             return
         # From here on the client sets the pace, so another worker takes this one's place.
-        kept, parts = min(job.order.grant, report.memory), job.parts
+        kept, parts = min(job.grant.size, report.memory), job.parts
         self._remove(channel)
         job.grant.resize(kept)
         self._streaming.add(channel.pid)
@@ -247,7 +232,7 @@ class Pool:
 
     def _release(self, job: Job) -> wire.Chunks:
         with job.grant, job.parts_held:
-            parts, job.parts, job.order.grant = job.parts, [], 0
+            parts, job.parts = job.parts, []
         return parts
 
     def _on_close(self, channel: Channel) -> None:

@@ -65,7 +65,7 @@ class Zygote:
     def replace(self) -> None:
         """For one that does not answer. Its children die with it."""
         log.warning("The process that forks the workers does not answer; starting another")
-        self._kill(self.pids[-1:])
+        kill(*self.pids[-1:])
         self.renew()
 
     def reap(self) -> None:
@@ -75,15 +75,10 @@ class Zygote:
 
     def close(self) -> None:
         self._control.close()
-        self._kill(self.pids)
+        kill(*self.pids)
         while self.pids:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(self.pids.pop(), 0)
-
-    def _kill(self, pids: list[int]) -> None:
-        for pid in pids:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
 
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
@@ -122,6 +117,12 @@ class Zygote:
         allocator.keep_free(_CHILD_FREE_BYTES)
         os.nice(_NICENESS)
         self._roles[role](channel, self._served)
+
+
+def kill(*pids: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def reap(pid: int = -1) -> bool:

@@ -6,14 +6,13 @@ from msgspec import Meta
 
 from tokmap.engines.requests.apis import WholeApi
 from tokmap.engines.requests.errors import Failure
-from tokmap.runtime.costs import rates
+from tokmap.engines.requests.reading import bodies
 from tokmap.runtime.jobs import diffing
 from tokmap.runtime.jobs.outlines import outline
-from tokmap.server.api import bodies
+from tokmap.server.api import parsing
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.conversations.whole import SCHEMAS, Whole, api_of, within
 from tokmap.server.api.native.schemas import _Request
-from tokmap.server.api.protocols.vllm import lax
 
 
 class DiffRequest(_Request, kw_only=True):
@@ -38,13 +37,13 @@ def diff(call: Call) -> Reply:
         # Plain messages could be of either API, and are taken to be of the other request's.
         api: WholeApi = apis[name] or ("messages" if "messages" in apis.values() else "chat")
         with within(call, name, body):
-            request = lax.parse(call, SCHEMAS[api])
+            request = parsing.as_engine(call, SCHEMAS[api])
             models.append(call.model(fields.model or request.model))
             whole = outline(request)
             traced = call.steps(models[-1]).traced(api, request, whole.messages)
             sides.append(diffing.Rendered(request, whole, *traced))
     if models[0] is not models[1]:
         raise Failure(400, "The requests name different models, which share no cache; give `model`", "model")
-    call.expect_each(len(call.body), rates.JSON_BYTE)
+    call.expect_json(len(call.body))
     difference = diffing.diff(*sides)
     return json_reply(difference, difference.a.count + difference.b.count)

@@ -14,12 +14,11 @@ from tokmap.engines.requests.render import RenderOptions
 from tokmap.runtime.chats import cutting
 from tokmap.runtime.chats.steps import Steps
 from tokmap.runtime.costs import rates
-from tokmap.server.api import limits
+from tokmap.server.api import limits, parsing
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.conversations.whole import SCHEMAS, Whole, api_of, within
 from tokmap.server.api.native.encoding import chat_of
 from tokmap.server.api.native.schemas import ChatFields, Length
-from tokmap.server.api.protocols.vllm import lax
 
 _NO_FIELDS = ChatFields()
 
@@ -53,14 +52,14 @@ def fit(call: Call) -> Reply:
         count = partial(steps.count, add_special_tokens=fields.add_special_tokens is True)
         return _fit(call, steps, "chat", chat_of(fields), fields.limit, count)
 
-    for name in set(ChatFields.__struct_fields__) - {"model"}:
-        if getattr(fields, name) != getattr(_NO_FIELDS, name):
+    for name in ChatFields.__struct_fields__:
+        if name != "model" and getattr(fields, name) != getattr(_NO_FIELDS, name):
             raise Malformed(f"With `request`, `{name}` belongs in it", name)
     # Nothing was built of the body.
     call.seconds, call.memory = spent
     with within(call, "request", fields.request):
         api = fields.api or api_of(call) or "chat"
-        request = lax.parse(call, SCHEMAS[api])
+        request = parsing.as_engine(call, SCHEMAS[api])
         steps = call.steps(call.model(fields.model or request.model))
         options = request if api == "chat" else RenderOptions()
         # Cutting the prompt to the model's length is what fitting is there to avoid.

@@ -10,10 +10,10 @@ from tokmap.engines.requests import apis
 from tokmap.engines.requests.apis import WholeApi
 from tokmap.engines.requests.errors import Failure
 from tokmap.engines.requests.messages import MessagesRequest
+from tokmap.engines.requests.reading import bodies
 from tokmap.engines.requests.render import RenderChat, RenderResponses
 from tokmap.errors import InputError
-from tokmap.runtime.costs import rates
-from tokmap.server.api import bodies, limits
+from tokmap.server.api import limits
 from tokmap.server.api.call import Call
 
 Whole = Annotated[Raw, Meta(description="A whole request.", extra_json_schema={"type": "object"})]
@@ -43,7 +43,7 @@ def within(call: Call, name: str, body: Raw) -> Iterator[None]:
 def api_of(call: Call) -> WholeApi | None:
     limits.check_unparsed_chat(call)
     before = call.memory
-    call.expect_each(len(call.body), rates.JSON_BYTE)
+    call.expect_json(len(call.body))
     call.memory = before
     spelled = bodies.spellings(call.body, apis.TELLING_FIELDS)
     read = {

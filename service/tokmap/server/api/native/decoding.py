@@ -10,9 +10,8 @@ from tokmap.runtime.costs import rates
 from tokmap.runtime.decoding.parts import decode_in_parts
 from tokmap.runtime.decoding.stream import DecodeStream
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import limits, parts
+from tokmap.server.api import limits, parsing, parts
 from tokmap.server.api.call import Call, Reply, json_reply
-from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.native import schemas
 from tokmap.spec import Ids
 
@@ -22,7 +21,7 @@ _WHOLE_BYTES = 1 << 18
 
 def decode(call: Call) -> Reply:
     """Decode ids"""
-    request = parse_with_ids(call, schemas.DecodeRequest, "ids")
+    request = parsing.with_ids(call, schemas.DecodeRequest, "ids")
     compiled = call.model(request.model).for_file
     ids = compiled.kernels.without_skipped(request.ids, request.skip_special_tokens)
     size = compiled.kernels.decoded_size(ids)
@@ -33,7 +32,7 @@ def decode(call: Call) -> Reply:
 def decode_batch(call: Call) -> Reply:
     """Decode many lists of ids"""
     limits.check_unparsed_batch(call, "ids", b"[")
-    request = parse_with_ids(call, schemas.DecodeBatchRequest, "ids", nested=True)
+    request = parsing.with_ids(call, schemas.DecodeBatchRequest, "ids", nested=True)
     results = parts.of_array(decode_items(call, request, request.ids))
     return parts.reply(call, parts.of_object(results=results), sum(map(len, request.ids)))
 

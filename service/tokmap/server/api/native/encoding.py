@@ -1,9 +1,11 @@
 """tokmap's own operations that encode."""
 
 import codecs
+import encodings
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
+from encodings.aliases import aliases
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +17,7 @@ from tokmap.runtime import encode, prompts
 from tokmap.runtime.costs import rates
 from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
 from tokmap.runtime.jobs.authors import LABELS, placed
-from tokmap.server.api import bodies, limits, parts
+from tokmap.server.api import limits, parts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.native import schemas
 from tokmap.server.models.catalog import Model
@@ -114,12 +116,26 @@ def text_of(call: Call, request: schemas.TextOrChat) -> str | bytes:
     if call.headers.plain_text:
         if call.headers.charset not in ("", "utf-8"):
             call.expect_each(len(call.body), rates.TEXT_BYTE)
-            call.body = bodies.transcoded(call.body, call.headers.charset)
+            call.body = _transcoded(call.body, call.headers.charset)
         return call.body.removeprefix(codecs.BOM_UTF8)
     if request.text is None:
         raise Malformed("Give `text` or `messages`", "text")
     _refuse_chat_options(request)
     return request.text
+
+
+def _transcoded(body: bytes, charset: str) -> bytes:
+    """A text/plain body as UTF-8."""
+    # Only names with an alias, which leaves out Python's own codecs, some of which take quadratic time.
+    name = encodings.normalize_encoding(charset)
+    if name in aliases or name in aliases.values():
+        try:
+            return body.decode(name).encode()
+        except UnicodeError as error:
+            raise Malformed(f"The body is not valid {charset}: {error}") from None
+        except LookupError:
+            pass
+    raise Failure(415, f"The charset {charset} is unknown: send UTF-8")
 
 
 def chat_of(request: schemas.ChatFields) -> Chat:

@@ -5,8 +5,9 @@ import msgspec
 from tokmap.engines.requests.messages import MessagesRequest
 from tokmap.engines.requests.render import RenderMessages, RenderOptions
 from tokmap.runtime.chats import cutting
+from tokmap.server.api import parsing
 from tokmap.server.api.call import Call, Reply, json_reply
-from tokmap.server.api.protocols.vllm import lax, render, simple
+from tokmap.server.api.protocols.vllm import render, simple
 
 
 class ContextManagement(msgspec.Struct):
@@ -20,7 +21,7 @@ class MessagesCount(msgspec.Struct):
 
 def render_messages(call: Call) -> Reply:
     """The ids that a vLLM engine would run for an Anthropic Messages request"""
-    request = lax.parse(call, RenderMessages)
+    request = parsing.as_engine(call, RenderMessages)
     model, options = call.model(request.model), request.options()
     if "budget_tokens" not in model.engine.unknown_fields:
         request.check_thinking()
@@ -31,7 +32,7 @@ def render_messages(call: Call) -> Reply:
 
 def count(call: Call) -> Reply:
     """Count the tokens of an Anthropic Messages request"""
-    request = lax.parse(call, MessagesRequest)
+    request = parsing.as_engine(call, MessagesRequest)
     return count_reply(
         cutting.count(call.steps(call.model(request.model)), "tokenize", request, RenderOptions())
     )

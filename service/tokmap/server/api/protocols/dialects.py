@@ -3,10 +3,11 @@
 import msgspec
 
 from tokmap.engines.requests.errors import Malformed
+from tokmap.engines.requests.reading import lax
 from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply
 from tokmap.server.api.protocols import llama_cpp, sglang, tei
-from tokmap.server.api.protocols.vllm import lax, tokenize
+from tokmap.server.api.protocols.vllm import tokenize
 
 
 class Detokenized(msgspec.Struct):
@@ -19,7 +20,7 @@ class Detokenized(msgspec.Struct):
 
 def tokenize_any(call: Call) -> Reply:
     """Encode a prompt or a chat as vLLM does, inputs as TEI does, or content as llama.cpp does"""
-    given = lax.given_fields(call, ("messages", "prompt", "inputs", "content"))
+    given = lax.given_fields(call.body, ("messages", "prompt", "inputs", "content"), call.expect_json)
     if "messages" in given:
         return tokenize.tokenize_chat(call)
     if "inputs" in given and "prompt" not in given:

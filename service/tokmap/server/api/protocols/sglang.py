@@ -4,19 +4,18 @@ import re
 from typing import Any
 
 from tokmap.engines.requests.errors import Malformed
+from tokmap.engines.requests.reading import bodies
 from tokmap.engines.sglang.schemas import SglangDetokenize, SglangDetokenizeBatch, SglangTokenize
 from tokmap.runtime import prompts
 from tokmap.runtime.costs import rates
-from tokmap.server.api import bodies, limits, parts
+from tokmap.server.api import limits, parsing, parts
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.id_lists import parse_with_ids
-from tokmap.server.api.protocols.vllm import lax
 from tokmap.server.api.protocols.vllm.tokenize import NO_MAXIMUM, decoded_parts
 
 
 def tokenize(call: Call) -> Reply:
     """Encode prompts or a chat as SGLang does"""
-    request = lax.parse(call, SglangTokenize)
+    request = parsing.as_engine(call, SglangTokenize)
     if (request.prompt is None) == (request.messages is None):
         raise Malformed("Exactly one of `prompt` and `messages` must be given")
     model = call.model(request.model).for_protocol("sglang")
@@ -46,7 +45,7 @@ def detokenize(call: Call) -> Reply:
     """Decode ids as SGLang does"""
     if is_batch := has_batch(call):
         limits.check_unparsed_batch(call, "tokens", b"[")
-    request = parse_with_ids(
+    request = parsing.with_ids(
         call, SglangDetokenizeBatch if is_batch else SglangDetokenize, "tokens", nested=is_batch
     )
     batch: list[Any] = request.tokens if is_batch else [request.tokens]

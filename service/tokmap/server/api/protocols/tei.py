@@ -1,21 +1,17 @@
 """The /tokenize and /info of Hugging Face's text-embeddings-inference."""
 
 import msgspec
-import numpy as np
 
 from tokmap.engines import tei
 from tokmap.engines.requests.errors import Failure
-from tokmap.engines.tei import TeiToken
 from tokmap.errors import InputError
 from tokmap.runtime import encode
 from tokmap.runtime.costs import rates
-from tokmap.runtime.encoding import Encoding
 from tokmap.server.api import parts
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.limits import check_details
 from tokmap.server.api.native import about
 from tokmap.server.api.protocols.vllm.tokenize import NO_MAXIMUM
-from tokmap.server.models.catalog import Model
 
 # A token's keys, and the character that it may share with others.
 _TOKEN_JSON_BYTES = 64
@@ -61,24 +57,5 @@ def _tokenize(call: Call) -> Reply:
 
     # Each encoding is dropped once it is written.
     encodings.reverse()
-    results = (parts.of_list(_tokens(model, text, encodings.pop())) for text in texts)
+    results = (parts.of_list(tei.tokens(model.for_file, text, encodings.pop())) for text in texts)
     return parts.reply(call, parts.of_array(results), count)
-
-
-def _tokens(model: Model, text: str, encoding: Encoding) -> list[TeiToken]:
-    # TEI counts bytes. A character starts at each byte that is not a UTF-8 continuation, as does the NUL.
-    character_starts = np.flatnonzero(np.frombuffer(text.encode() + b"\0", np.uint8) & 0xC0 != 0x80)
-    columns = (
-        encoding.ids,
-        encoding.special_tokens_mask,
-        *encoding.offsets.T,
-        *character_starts[encoding.offsets].T,
-    )
-    return [
-        TeiToken(token_id, model.for_file.id_to_token(token_id) or "", True, None, None)
-        if special
-        else TeiToken(token_id, text[first:last], False, start, stop)
-        for token_id, special, first, last, start, stop in zip(
-            *(column.tolist() for column in columns), strict=True
-        )
-    ]

@@ -1,6 +1,5 @@
 """Times out the front process's connections, and keeps their number within the limit on open files."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from time import monotonic
@@ -35,8 +34,7 @@ class _Connection(Protocol):
 
 class Front:
     def __init__(self, service: Service, page: Callable[[str], Awaitable[Answer | None]]) -> None:
-        self.service, self.page = service, page
-        self.loop = asyncio.get_running_loop()
+        self.service, self.page, self.loop = service, page, service.loop
         self.connections: set[_Connection] = set()
         # The descriptors of those without a transport: waiting to be started, or lent straight to a deputy.
         self.bare: set[int] = set()

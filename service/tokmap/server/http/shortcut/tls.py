@@ -7,7 +7,7 @@ handshake runs on a thread, and under load a deputy answers its requests through
 import asyncio
 import contextlib
 import ssl
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 
 from tokmap.server.config.settings import Settings
 from tokmap.server.http.shortcut.connection import Connection
@@ -31,10 +31,6 @@ def context_of(settings: Settings) -> ssl.SSLContext | None:
     except OSError as error:
         raise OSError(f"--ssl-certfile {settings.ssl_certfile} or its key cannot be used: {error}") from None
     return context
-
-
-def threads(settings: Settings) -> Executor:
-    return ThreadPoolExecutor(settings.workers, "tokmap-tls")
 
 
 class TlsConnection(Connection):

@@ -11,9 +11,8 @@ from tokmap.engines.requests.render import RenderChat, RenderCompletion, RenderF
 from tokmap.engines.vllm.schemas import Features, Rendered, SamplingParams
 from tokmap.runtime.chats import cutting
 from tokmap.runtime.costs import rates
-from tokmap.server.api import limits, parts
+from tokmap.server.api import limits, parsing, parts
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.protocols.vllm import lax
 from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
@@ -26,7 +25,7 @@ _write = msgspec.json.Encoder().encode
 
 
 def chat(call: Call, fields: dict[str, Any] | None = None) -> Reply:
-    request = lax.parse(call, RenderChat, fields)
+    request = parsing.as_engine(call, RenderChat, fields)
     return render_chat(call, call.model(request.model), "chat", request, request)
 
 
@@ -41,7 +40,7 @@ def render_chat(
 
 def completion(call: Call) -> Reply:
     """The ids that a vLLM engine would run for a completion request"""
-    request = lax.parse(call, RenderCompletion)
+    request = parsing.as_engine(call, RenderCompletion)
     model, most = call.model(request.model), min(_MAX_PROMPTS, call.settings.max_batch_size)
     return reply(call, model, None, request, cutting.completion(call.steps(model), request, most))
 

@@ -8,8 +8,9 @@ from tokmap.engines.engine import Lengths
 from tokmap.engines.requests import simple_chat
 from tokmap.engines.requests.render import RenderOptions
 from tokmap.runtime.chats.steps import SHORT_CHAT
+from tokmap.server.api import parsing
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.protocols.vllm import long_bodies, render
+from tokmap.server.api.protocols.vllm import render
 from tokmap.server.models.catalog import Model
 
 _LONGEST_BODY = 1 << 20
@@ -18,7 +19,7 @@ _LONGEST_BODY = 1 << 20
 def chat(call: Call) -> Reply:
     """The ids that a vLLM engine would run for a chat request"""
     if len(call.body) > SHORT_CHAT:
-        fields = long_bodies.read(call) if len(call.body) <= _LONGEST_BODY else None
+        fields = parsing.read_long(call) if len(call.body) <= _LONGEST_BODY else None
         if not fields or not (request := simple_chat.convert(fields)):
             return render.chat(call, fields)
         return answer(call, call.model(request.model), request, fields["messages"]) or render.chat(

@@ -23,12 +23,10 @@ from tokmap.runtime import prompts
 from tokmap.runtime.costs import rates
 from tokmap.runtime.decoding.parts import decode_in_parts
 from tokmap.runtime.model import CompiledModel
-from tokmap.server.api import parts
+from tokmap.server.api import parsing, parts
 from tokmap.server.api.call import Call, Reply, json_reply
-from tokmap.server.api.id_lists import parse_with_ids
 from tokmap.server.api.limits import check_details
 from tokmap.server.api.native.decoding import expect_decoding
-from tokmap.server.api.protocols.vllm import lax
 from tokmap.server.models.catalog import Model, is_glob
 from tokmap.spec import Ids
 
@@ -37,7 +35,7 @@ NO_MAXIMUM = 2**31 - 1
 
 
 def tokenize_prompt(call: Call) -> Reply:
-    request = lax.parse(call, TokenizePrompt)
+    request = parsing.as_engine(call, TokenizePrompt)
     model = call.model(request.model)
     call.expect_encoding(model.for_engine, prompts.size([request.prompt]))
     ids = model.for_engine.encode(model.engine.completion_prompt(request.prompt), request.add_special_tokens)
@@ -45,7 +43,7 @@ def tokenize_prompt(call: Call) -> Reply:
 
 
 def tokenize_chat(call: Call) -> Reply:
-    request = lax.parse(call, TokenizeChat)
+    request = parsing.as_engine(call, TokenizeChat)
     model = call.model(request.model)
     transfer = request.kv_transfer_params
     if (
@@ -79,9 +77,9 @@ def _spellings(compiled: CompiledModel, ids: Ids) -> list[str]:
 def ids_to_decode(call: Call) -> tuple[Detokenize, CompiledModel, Ids]:
     """The request, its model, and those of its ids that the model knows."""
     try:
-        request = parse_with_ids(call, Detokenize, "tokens")
+        request = parsing.with_ids(call, Detokenize, "tokens")
     except Malformed:
-        request = lax.parse(call, Detokenize)
+        request = parsing.as_engine(call, Detokenize)
     compiled = call.model(request.model).for_engine
     try:
         ids = compiled.kernels.without_skipped(request.tokens, False)

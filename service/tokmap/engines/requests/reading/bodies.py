@@ -1,18 +1,16 @@
 """Parses a request's JSON body into typed values, with errors that name the field and the cause."""
 
 import codecs
-import encodings
 import functools
 import itertools
 import json
 import re
 from collections.abc import Callable
-from encodings.aliases import aliases
 from typing import Any, TypeVar
 
 import msgspec
 
-from tokmap.engines.requests.errors import Failure, Malformed
+from tokmap.engines.requests.errors import Malformed
 
 T = TypeVar("T")
 
@@ -32,20 +30,6 @@ def parse(body: bytes, schema: type[T]) -> T:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _broken(body, error) from None
     return value
-
-
-def transcoded(body: bytes, charset: str) -> bytes:
-    """A text/plain body as UTF-8."""
-    # Only names with an alias, which leaves out Python's own codecs, some of which take quadratic time.
-    name = encodings.normalize_encoding(charset)
-    if name in aliases or name in aliases.values():
-        try:
-            return body.decode(name).encode()
-        except UnicodeError as error:
-            raise Malformed(f"The body is not valid {charset}: {error}") from None
-        except LookupError:
-            pass
-    raise Failure(415, f"The charset {charset} is unknown: send UTF-8")
 
 
 def convert(value: object, schema: type[T]) -> T:

@@ -7,37 +7,25 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from tokmap.runtime.costs import rates
-from tokmap.server.api.bodies import parse
-from tokmap.server.api.call import Call
+from tokmap.engines.requests.reading.bodies import parse
 from tokmap.spec import Ids
 
 _Request = TypeVar("_Request", bound=msgspec.Struct)
 
-_LONG_BYTES = 1 << 20
-_SLICE_BYTES = 1 << 16
+SLICE_BYTES = 1 << 16
 _COMMA = re.compile(b",")
 _read_integers = msgspec.json.Decoder(list[int]).decode
 
 
-def parse_with_ids(call: Call, schema: type[_Request], field: str, *, nested: bool = False) -> _Request:
-    """As `call.parse`, but `field` may be an array, or if `nested` a list of arrays, in place of lists."""
-    size = len(call.body)
-    if size > _LONG_BYTES:
-        call.expect(
-            size * rates.JSON_BYTE.seconds,
-            2 * size + call.settings.max_batch_size * rates.ITEM.memory // 2 * nested + 32 * _SLICE_BYTES,
-        )
-        request = parse(call.body, _with_raw(schema, field, nested))
-        raw = getattr(request, field)
-        try:
-            setattr(request, field, [*map(_array, raw)] if nested else _array(raw))
-        except (msgspec.DecodeError, OverflowError, ValueError):
-            # The usual way words the error.
-            del request, raw
-        else:
-            return request  # type: ignore[no-any-return]
-    return call.parse(schema)
+def read(body: bytes, schema: type[_Request], field: str, nested: bool) -> _Request | None:
+    """With an array as its `field`, or if `nested` a list of arrays. None if those are not all ids."""
+    request: _Request = parse(body, _with_raw(schema, field, nested))
+    raw = getattr(request, field)
+    try:
+        setattr(request, field, [*map(_array, raw)] if nested else _array(raw))
+    except (msgspec.DecodeError, OverflowError, ValueError):
+        return None
+    return request
 
 
 @functools.cache
@@ -54,7 +42,7 @@ def _array(raw: msgspec.Raw) -> Ids:
     ids = np.empty(len(view) // 2, np.uint32)
     start, count = 1, 0
     while start < len(view):
-        comma = _COMMA.search(view, start + _SLICE_BYTES)
+        comma = _COMMA.search(view, start + SLICE_BYTES)
         stop = comma.start() if comma else len(view) - 1
         some = np.array(_read_integers(b"".join((b"[", view[start:stop], b"]"))), np.int64)
         if (some >> 31).any():
