@@ -92,9 +92,6 @@ class Call(Estimate, eq=False):
     # In place of the route's, where several protocols share a path.
     error: "ErrorFormat | None" = None
 
-    def __post_init__(self) -> None:
-        self.memory += len(self.body)
-
     def expect_parts(self, size: int) -> None:
         """For a reply that goes through `write`, which a worker passes on as it comes."""
         held = min(size, _HELD_OF_PARTS) if self.send_part else size
@@ -170,6 +167,7 @@ def json_reply(value: object, tokens: int = 0) -> Reply:
 
 def run(route: Route, call: Call) -> Reply:
     """Answers the call whatever goes wrong; only Exceeded gets out."""
+    call.memory += len(call.body)
     try:
         call.keep_apart()
         reply = route.operation(call)

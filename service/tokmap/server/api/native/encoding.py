@@ -4,7 +4,7 @@ import codecs
 import encodings
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from encodings.aliases import aliases
 from typing import Any, TypeVar
 
@@ -13,13 +13,13 @@ import numpy as np
 from tokmap.engines.requests.chat import Chat
 from tokmap.engines.requests.errors import Failure, Malformed
 from tokmap.errors import InputError
-from tokmap.runtime import encode, prompts
+from tokmap.runtime import encode
 from tokmap.runtime.costs import rates
-from tokmap.runtime.encoding import Encoding, first_text, kinds, overflow_size, windows_after
+from tokmap.runtime.encoding import Encoding
 from tokmap.runtime.jobs.authors import LABELS, placed
 from tokmap.server.api import limits, parts
 from tokmap.server.api.call import Call, Reply
-from tokmap.server.api.native import schemas
+from tokmap.server.api.native import details, schemas
 from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
@@ -42,8 +42,8 @@ def encode_one(call: Call) -> Reply:
     result = (_encode_chat if is_chat else _encode_text)(call, model, request)
     if not isinstance(result, Encoding):
         return parts.ids_reply(call, result)
-    _expect_details(call, _listed_tokens(call, result, 0, request.details), request.details)
-    return parts.reply(call, _detailed(result, request.details), len(result))
+    details.expect(call, details.listed_tokens(call, result, 0, request.details), request.details)
+    return parts.reply(call, details.result(result, request.details), len(result))
 
 
 def encode_batch(call: Call) -> Reply:
@@ -66,10 +66,10 @@ def encode_items(
     limits.check_padding(call.settings, len(texts), options.pad or 0)
     model = call.model(options.model)
     call.expect_each(len(texts), rates.ENCODING, 256)
-    call.expect_encoding(model.for_file, len(call.body), offsets=_locates(options.details))
+    call.expect_encoding(model.for_file, len(call.body), offsets=details.locates(options.details))
     add_special_tokens = options.add_special_tokens is not False
     cutting = _options(options, model)
-    cutting["locates"] = _locates_at_once(call, options.details)
+    cutting["locates"] = details.locates_at_once(call, options.details)
     encodings = encode.batch_full(
         model.for_file, texts, add_special_tokens, pairs=pairs, threads=1, **cutting
     )
@@ -77,9 +77,9 @@ def encode_items(
     width = max(lengths, default=0) if options.pad is True else options.pad or 0
     width += -width % (options.pad_to_multiple_of or 1)
     limits.check_padding(call.settings, len(texts), width)
-    padded = sum(_listed_tokens(call, encoding, width, options.details) for encoding in encodings)
+    padded = sum(details.listed_tokens(call, encoding, width, options.details) for encoding in encodings)
     pad = functools.partial(Encoding.padded, pad_side=options.pad_side, pad_id=options.pad_id)
-    _expect_details(call, padded, options.details, longest=max([width, *lengths]))
+    details.expect(call, padded, options.details, longest=max([width, *lengths]))
     if options.pad and encodings:
         # A missing pad token must be found before any part is sent.
         pad(encodings[0], 0)
@@ -88,9 +88,9 @@ def encode_items(
         encodings.reverse()
         while encodings:
             encoding = encodings.pop()
-            yield _detailed(pad(encoding, width) if options.pad else encoding, options.details)
+            yield details.result(pad(encoding, width) if options.pad else encoding, options.details)
 
-    return results(), sum(lengths), padded * _locates(options.details)
+    return results(), sum(lengths), padded * details.locates(options.details)
 
 
 def encode_ids(
@@ -167,11 +167,13 @@ def _encode_text(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
     text = text_of(call, request) if words is None else _words_of(call, request, words)
     options |= {"pair": request.pair} | ({} if words is None else {"is_split_into_words": True})
     compiled, adds = model.for_file, request.add_special_tokens is not False
-    call.expect_encoding(compiled, len(call.body), offsets=_locates(request.details))
+    call.expect_encoding(compiled, len(call.body), offsets=details.locates(request.details))
     try:
         if not request.details:
             return encode.ids(compiled, text, adds, **options)
-        return encode.full(compiled, text, adds, locates=_locates_at_once(call, request.details), **options)
+        return encode.full(
+            compiled, text, adds, locates=details.locates_at_once(call, request.details), **options
+        )
     except InputError as error:
         error.param = "words" if words is not None and error.param == "text" else error.param
         raise
@@ -182,7 +184,7 @@ def _encode_chat(call: Call, model: Model, request: schemas.EncodeRequest) -> Id
     steps, adds = call.steps(model, not options.pop("parse_special_tokens")), bool(request.add_special_tokens)
     if not request.details and request.truncate is None and request.pair is None and not request.stride:
         return steps.ids("chat", chat, adds)
-    encoding = steps.encoding(chat, adds, request.pair, _locates(request.details), **options)
+    encoding = steps.encoding(chat, adds, request.pair, details.locates(request.details), **options)
     return encoding if request.details else encoding.ids
 
 
@@ -197,8 +199,11 @@ def _encode_labelled(call: Call, model: Model, request: schemas.EncodeRequest) -
     if others or request.truncate is not None or request.add_special_tokens:
         encoding = _encode_chat(call, model, request)
         assert isinstance(encoding, Encoding)
-        _expect_details(call, _listed_tokens(call, encoding, 0, others), others)
-        found, fields = placed(found, encoding, request.truncate_side == "left"), _details(encoding, others)
+        details.expect(call, details.listed_tokens(call, encoding, 0, others), others)
+        found, fields = (
+            placed(found, encoding, request.truncate_side == "left"),
+            details.fields(encoding, others),
+        )
     fields |= {name: parts.of_list(getattr(found, name).astype(np.int32, copy=False)) for name in names}
     return parts.reply(call, parts.of_result(found.ids, **fields), len(found.ids))
 
@@ -212,52 +217,3 @@ def _options(options: schemas.EncodeRequest | schemas.BatchOptions, model: Model
     if options.stride or options.truncate_strategy != "longest_first":
         return usual | {"stride": options.stride, "truncate_strategy": options.truncate_strategy}
     return usual
-
-
-def _listed_tokens(call: Call, encoding: Encoding, width: int, details: Sequence[str]) -> int:
-    """At most, in its result: padded, and with its overflowing windows if those are asked for."""
-    if "prompt" in details:
-        size = prompts.size([first_text(encoding)])
-        call.expect_each(size, rates.TEXT_BYTE)
-        call.expect_parts(size * rates.TEXT_JSON)
-    windows, longest = overflow_size(encoding) if "overflowing" in details else (0, 0)
-    if windows:
-        limits.check_padding(call.settings, windows, max(longest, width), "overflowing")
-        call.expect_each(windows, rates.ENCODING)
-        call.expect_each(longest, rates.ID)
-        call.expect_parts(windows * 256)
-    return max(len(encoding), width) + windows * max(longest, width)
-
-
-def _locates(details: Sequence[str]) -> bool:
-    return "tokens" in details or "offsets" in details or "word_ids" in details
-
-
-def _locates_at_once(call: Call, details: Sequence[str]) -> bool:
-    """A long text waits until its tokens have been counted against --max-detailed-tokens."""
-    return "offsets" in details and len(call.body) <= call.settings.max_detailed_tokens
-
-
-def _expect_details(call: Call, tokens: int, details: Sequence[str], longest: int | None = None) -> None:
-    """`longest` is the most tokens that one of several results has."""
-    if _locates(details):
-        limits.check_details(call, tokens, "return")
-    call.expect(tokens * rates.ID.seconds, 2 * (tokens if longest is None else longest) * rates.ID.memory)
-    call.expect_parts(tokens * 34)
-
-
-def _detailed(encoding: Encoding, details: Sequence[str]) -> Iterable[bytes]:
-    return parts.of_result(encoding.ids, **_details(encoding, details))
-
-
-def _details(encoding: Encoding, details: Sequence[str]) -> dict[str, Iterable[bytes]]:
-    listed = [name for name in details if name not in ("overflowing", "prompt")]
-    fields: dict[str, Iterable[bytes]] = {
-        name: parts.of_list(kinds(encoding) if name == "kinds" else getattr(encoding, name))
-        for name in listed
-    }
-    if "prompt" in details:
-        fields["prompt"] = parts.of_value(first_text(encoding))
-    if "overflowing" in details:
-        fields["overflowing"] = parts.of_array(_detailed(each, listed) for each in windows_after(encoding))
-    return fields

@@ -5,6 +5,7 @@ The front keeps both ends open. So whatever the deputy leaves, even by dying, is
 
 import asyncio
 import contextlib
+import mmap
 import os
 import socket
 from collections.abc import Callable
@@ -12,8 +13,8 @@ from collections.abc import Callable
 from tokmap.lazy import cached_property
 from tokmap.server.workers.loans import Ending
 
-# For every tunnel in turn, since what is read into it is encrypted at once.
-_buffer = memoryview(bytearray(256 << 10))
+# For every tunnel in turn, since what is read into it is encrypted at once. Without TLS it is never touched.
+_buffer = memoryview(mmap.mmap(-1, 256 << 10, mmap.MAP_PRIVATE))
 
 
 class Tunnel:
