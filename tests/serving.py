@@ -119,6 +119,8 @@ def serve(*arguments, env=None, preexec_fn=None, prefix=(), **client_options):
             server = Server(process, Path(log.name), **client_options)
             with contextlib.closing(server.client):
                 yield server
+            # The server hides such a fault from its clients.
+            assert not re.search(r"tokmap-\w+ stopped on \w+", server.log())
         finally:
             process.kill()
             process.wait()

@@ -110,6 +110,8 @@ def test_a_text_gets_the_same_bytes(served):
             text if seed % 50 else draw.choice([b"1", b"null", b'["a"]']),
             draw.choice(endings),
         )
+        # A longer body has another reader.
+        body += b" " * 2000 * (seed % 2)
         short, general = (reply_of(way, body, served) for way in (native_simple.encode, encoding.encode_one))
         assert short == general, body
         statuses.add(short.status)

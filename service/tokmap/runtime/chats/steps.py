@@ -41,7 +41,7 @@ _BYTE_MEMORY = 2 * rates.TEXT_BYTE.memory
 _MESSAGE_SECONDS, _MESSAGE_MEMORY = 3 * rates.VALUE.seconds, 3 * rates.VALUE.memory
 
 
-class Steps(msgspec.Struct):
+class Steps(msgspec.Struct, gc=False):
     model: Setup
     estimate: Estimate
     # Of the request's JSON. A chat of Python values has none, and is not measured.
@@ -197,12 +197,12 @@ class Steps(msgspec.Struct):
         """
         size, estimate, engine, compiled = self.size, self.estimate, self.model.engine, self.model.for_engine
         seconds, memory = len(messages) * _MESSAGE_SECONDS, len(messages) * _MESSAGE_MEMORY
-        if size > SHORT_CHAT:
-            estimate.expect_encoding(compiled, foreseen := size, seconds=seconds, memory=memory)
-            seconds = memory = 0
-        else:
-            # What a short body costs before it is rendered is within any allowance, and is added afterwards.
-            foreseen, memory = 0, memory + size * _BYTE_MEMORY
+        # What a short body costs before it is rendered is within any allowance, and is checked afterwards.
+        foreseen = size if size > SHORT_CHAT else 0
+        estimate.seconds += seconds
+        estimate.memory += memory + (size - foreseen) * _BYTE_MEMORY
+        if foreseen:
+            estimate.expect_encoding(compiled, foreseen)
         left = estimate.seconds_left()
         budget = None if left == math.inf else Budget(left, _TEMPLATE_BYTES + 16 * size)
         started = perf_counter()
@@ -210,11 +210,11 @@ class Steps(msgspec.Struct):
             prompt = engine.renderer.render(engine.simple_conversation(messages, budget), budget)
         except OverBudget:
             raise Exceeded from None
-        length, seconds = prompts.size(prompt), seconds + perf_counter() - started
-        unforeseen = length - foreseen if length > foreseen else 0
-        estimate.expect_encoding(
-            compiled, unforeseen, seconds=seconds, memory=memory + 4 * length, reply=reply
-        )
+        length = prompts.size(prompt)
+        estimate.seconds += perf_counter() - started
+        estimate.memory += 4 * length + 2 * reply
+        estimate.reply += reply
+        estimate.expect_encoding(compiled, length - foreseen if length > foreseen else 0)
         return compiled.encode(prompt, False)
 
     def _budget(self) -> Budget | None:

@@ -37,15 +37,15 @@ class _Pipeline(Protocol):
     def costs(self) -> Costs: ...
 
 
-class Estimate(msgspec.Struct, kw_only=True, eq=False):
+class Estimate(msgspec.Struct, kw_only=True, eq=False, gc=False):
     """Before each step whose cost depends on the request, add what that step can cost at worst."""
 
     allowance: Allowance = Allowance()
     seconds: float = 0.0
-    memory: int = _LEAST_MEMORY
-    reply: int = _LEAST_REPLY
+    memory: float = float(_LEAST_MEMORY)
+    reply: float = float(_LEAST_REPLY)
 
-    def expect(self, seconds: float = 0, memory: int = 0, reply: int = 0) -> None:
+    def expect(self, seconds: float = 0, memory: float = 0, reply: float = 0) -> None:
         """Adds to the estimate, and leaves if this is no place for it. `memory` is besides the reply."""
         self.seconds = seconds = self.seconds + seconds
         self.memory = memory = self.memory + memory + _COPIES_OF_REPLY * reply
@@ -61,30 +61,17 @@ class Estimate(msgspec.Struct, kw_only=True, eq=False):
     def expect_json(self, size: int) -> None:
         self.expect(size * rates.JSON_BYTE.seconds, size * rates.JSON_BYTE.memory)
 
-    def expect_encoding(
-        self,
-        compiled: _Pipeline,
-        size: int,
-        *,
-        offsets: bool = False,
-        seconds: float = 0,
-        memory: int = 0,
-        reply: int = 0,
-    ) -> None:
-        """For `size` bytes of UTF-8 to become ids, and those a JSON list. The rest is as in `expect`."""
+    def expect_encoding(self, compiled: _Pipeline, size: int, offsets: bool = False) -> None:
+        """For `size` bytes of UTF-8 to become ids, and those a JSON list."""
         nanoseconds, scratch, scratch_with_offsets, ids = compiled.costs
         if nanoseconds == math.inf:
             # It has no bound, and is left to the deadline.
             self.require_worker()
             nanoseconds = 0
-        tokens = int(size * ids)
+        tokens = size * ids
         if offsets:
-            self.expect(size * nanoseconds * 2e-9, int(size * scratch_with_offsets), tokens * rates.TEXT_JSON)
-        self.expect(
-            seconds + size * nanoseconds * 1e-9,
-            memory + int(size * scratch) + tokens * _ID_BYTES,
-            reply + tokens * rates.ID_JSON,
-        )
+            self.expect(size * nanoseconds * 2e-9, size * scratch_with_offsets, tokens * rates.TEXT_JSON)
+        self.expect(size * nanoseconds * 1e-9, size * scratch + tokens * _ID_BYTES, tokens * rates.ID_JSON)
 
     def seconds_left(self) -> float:
         """For a step that meters itself, and raises Exceeded when it has run out. May be infinite."""

@@ -22,6 +22,14 @@ class Pieces:
         text: bytes = self._model.kernels.decode([*self._lead, *ids], False, True)
         return text[self._lead_size :]
 
+    def of_one(self, id: int) -> str | list[int]:
+        """Its bytes, if they are not UTF-8."""
+        data = self.as_bytes([id])
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            return list(data)
+
     def in_parts(self, ids: Ids) -> Iterator[str]:
         parts = decode_in_parts(self._model, np.concatenate([np.array(self._lead, np.uint32), ids]), False)
         yield next(parts, "")[self._lead_size :]

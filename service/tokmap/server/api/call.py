@@ -55,7 +55,7 @@ class Headers(msgspec.Struct, array_like=True):
         return dict(parse_qsl(self.query.decode(errors="replace"))).get("model")
 
 
-class Reply(msgspec.Struct, array_like=True):
+class Reply(msgspec.Struct, array_like=True, gc=False):
     body: bytes
     # How many tokens were encoded or decoded, for the metrics.
     tokens: int = 0
@@ -78,7 +78,7 @@ class Reply(msgspec.Struct, array_like=True):
     detailed: int = 0
 
 
-class Call(Estimate, eq=False):
+class Call(Estimate, eq=False, gc=False):
     """One request, and all that an operation may use to answer it."""
 
     body: bytes

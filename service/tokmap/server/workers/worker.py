@@ -92,7 +92,7 @@ class _Worker:
             self._pending += rest[:room]
             rest = rest[room:]
             reply = Reply(b"", content_type=content_type, model=call.model_name)
-            self._send(wire.Report(reply, self._pid, Outcome.PART, memory=call.memory), self._pending)
+            self._send(wire.Report(reply, self._pid, Outcome.PART, memory=int(call.memory)), self._pending)
             self._pending.clear()
         self._pending += rest
 

@@ -26,12 +26,8 @@ _NO_FIELDS = ChatFields()
 class FitRequest(ChatFields, kw_only=True):
     """Give either a chat's own fields, or a whole `request` and its `api`."""
 
-    limit: Annotated[Length | None, Meta(description="The most tokens; by default the model's length.")] = (
-        None
-    )
-    api: Annotated[WholeApi | None, Meta(description="By default, the one whose fields the request has.")] = (
-        None
-    )
+    limit: Annotated[Length | None, Meta(description="The most tokens; by default the model's.")] = None
+    api: Annotated[WholeApi | None, Meta(description="By default, the one whose fields it has.")] = None
     request: Whole = msgspec.field(default_factory=Raw)
 
 

@@ -6,13 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tokmap.engines.llama_cpp.schemas import (
-    AppliedTemplate,
-    ApplyTemplate,
-    LlamaCppPiece,
-    LlamaCppTokenize,
-    error,
-)
+from tokmap.engines.llama_cpp import schemas
 from tokmap.runtime import prompts
 from tokmap.runtime.costs import rates
 from tokmap.runtime.decoding.pieces import Pieces
@@ -25,8 +19,8 @@ from tokmap.spec import Ids
 
 
 def tokenize(call: Call) -> Reply:
-    call.error = error
-    request = call.parse(LlamaCppTokenize)
+    call.error = schemas.error
+    request = call.parse(schemas.LlamaCppTokenize)
     compiled = call.model(request.model).for_engine
     adds, parses = request.add_special is True, request.parse_special is not False
     if isinstance(request.content, str):
@@ -60,15 +54,7 @@ def _with_pieces(call: Call, compiled: CompiledModel, ids: Ids) -> Iterator[byte
     size = compiled.kernels.decoded_size(compiled.kernels.without_skipped(ids, False))
     expect_decoding(call, len(ids), size)
     pieces = Pieces(compiled)
-
-    @functools.cache
-    def piece(id: int) -> LlamaCppPiece:
-        data = pieces.as_bytes([id])
-        try:
-            return LlamaCppPiece(id, data.decode())
-        except UnicodeDecodeError:
-            return LlamaCppPiece(id, list(data))
-
+    piece = functools.cache(lambda id: schemas.LlamaCppPiece(id, pieces.of_one(id)))
     return parts.of_list([*map(piece, ids.tolist())])
 
 
@@ -81,7 +67,7 @@ def content_parts(call: Call, compiled: CompiledModel, ids: Ids) -> Iterator[byt
 def apply_template(call: Call) -> Reply:
     """A chat's prompt as text, as llama.cpp gives it"""
     check_unparsed_chat(call)
-    chat = call.parse(ApplyTemplate)
+    chat = call.parse(schemas.ApplyTemplate)
     model = call.model(chat.model)
     compiled = model.for_engine
     # llama.cpp has only templates. A model with none keeps the format that tokmap has in code.
@@ -94,4 +80,4 @@ def apply_template(call: Call) -> Reply:
         if compiled.role_to_id.get(role) in added:
             text = cut(text, compiled.info.roles[role])
     call.expect_each(prompts.size([text]), rates.TEXT_BYTE, rates.TEXT_JSON)
-    return json_reply(AppliedTemplate(text))
+    return json_reply(schemas.AppliedTemplate(text))

@@ -5,11 +5,14 @@ with its connection, and so does a reply that the client does not read at once. 
 why no request is lost when a deputy dies.
 """
 
+import asyncio
 import contextlib
+import itertools
 import mmap
 import os
 import select
 import socket
+from collections.abc import Iterator
 from time import monotonic, process_time
 
 import msgspec
@@ -36,9 +39,9 @@ _BUFFERED_BYTES, _UNIX_BYTES = 32 << 10, 128 << 10
 _SLOW_SECONDS = 0.1
 # After this long without a whole request, a connection is the front's to watch.
 _IDLE_SECONDS = 1
-# Replies to small requests wait this long for one another. The CPU's caches then hold the interpreter for a
-# run of requests, and the system's network code for a run of replies.
-_HELD_SECONDS, _SMALL_BODY_BYTES = 0.0005, 8 << 10
+# Small requests take each step together: all are peeked at, all run, all are recorded, all replies are sent.
+# The CPU's caches hold any one of those steps, but not all. Past this time, the replies so far are sent.
+_HELD_SECONDS, _SMALL_BYTES, _MOST_TOGETHER = 0.002, 8 << 10, 32
 
 
 class _Sampled(Exceeded):
@@ -59,8 +62,9 @@ class _Loan:
 
 
 class _DeputyExchange(Exchange):
-    """Never waits. Raises Exceeded, having recorded nothing, if the request is one for the front."""
+    """Pauses once, when it has run. Raises Exceeded, with nothing recorded, if it is one for the front."""
 
+    steps: Iterator[None]
     loan: _Loan
     body: bytes
     # Of the request with its head.
@@ -81,6 +85,7 @@ class _DeputyExchange(Exchange):
             raise Exceeded
         if snapshot.models.attention and (why := attention.needed(snapshot.models, route.path, reply)):
             raise _Sampled if why == attention.ONE_SAMPLE else Exceeded
+        await asyncio.sleep(0)
         return Answer(reply, [reply.body], size)
 
     async def _reply(self, answer: Answer) -> None:
@@ -111,8 +116,7 @@ class _Deputy:
         self._turn_seconds = min(0.25, settings.max_queue_wait / 4)
         self._loans: dict[int, _Loan] = {}
         self._ended: list[tuple[int, Ending]] = []
-        self._held: list[_DeputyExchange] = []
-        self._held_until = 0.0
+        self._peeked: list[_DeputyExchange] = []
         self._poll = select.epoll()
         self._poll.register(channel, select.EPOLLIN)
         MemoryCap(shares.word_cache).grant(shares.small_job)
@@ -123,22 +127,18 @@ class _Deputy:
             events = self._poll.poll()
             turn_ends = monotonic() + self._turn_seconds
             for descriptor, _ in events:
-                now = monotonic()
                 if descriptor == orders:
                     # In its turn, so that no request that came after a reload is answered as before it.
-                    self._send_held(now)
+                    self._answer(turn_ends)
                     self._take_orders()
-                elif loan := loans.get(descriptor):
-                    if now > self._held_until:
-                        self._send_held(now)
-                    if ending := Ending.TOO_MUCH if now > turn_ends else self._look(loan, now):
-                        self._end(loan, ending)
-            self._send_held(0)
+                elif (loan := loans.get(descriptor)) and (ending := self._look(loan, turn_ends)):
+                    self._end(loan, ending)
+            self._answer(turn_ends)
             if self._ended:
                 self._tell()
 
-    def _look(self, loan: _Loan, now: float) -> Ending | None:
-        """Answers the request if it is whole, or says why the loan must end."""
+    def _look(self, loan: _Loan, turn_ends: float) -> Ending | None:
+        """Takes on the request if it is whole, or says why the loan must end."""
         try:
             data = loan.socket.recv(self._peeked_bytes, _PEEK)
             head, end = framing.find_head(data)
@@ -151,25 +151,50 @@ class _Deputy:
                 if size > _BUFFERED_BYTES:
                     loan.wake_at(size)
                 return None
-            if size > _SMALL_BODY_BYTES:
-                self._send_held(0)
-                if loan.is_filling:
-                    loan.wake_at(1)
-            exchange = _DeputyExchange(self._served, self._tally, head)
-            exchange.loan, exchange.body, exchange.size, loan.used = loan, data[end:], size, now
-            next(exchange.live().__await__(), None)
-            self._held.append(exchange)
+            if loan.is_filling:
+                loan.wake_at(1)
+            body = data[end:]
         except BlockingIOError:
-            pass
-        except _Sampled:
-            return Ending.RETURNED
-        except (OSError, framing.NotHttp, Exceeded, MemoryError):
+            return None
+        except (OSError, framing.NotHttp, MemoryError):
             return Ending.TOO_MUCH
+        if size > _SMALL_BYTES or len(self._peeked) == _MOST_TOGETHER:
+            self._answer(turn_ends)
+        self._peeked.append(exchange := _DeputyExchange(self._served, self._tally, head))
+        exchange.loan, exchange.body, exchange.size = loan, body, size
+        if size > _SMALL_BYTES:
+            self._answer(turn_ends)
         return None
 
-    def _send_held(self, now: float) -> None:
-        self._held_until, send, slow = now + _HELD_SECONDS, self._receipt.send, monotonic() - _SLOW_SECONDS
-        for each in self._held:
+    def _answer(self, turn_ends: float) -> None:
+        held: list[_DeputyExchange] = []
+        held_until = monotonic() + _HELD_SECONDS
+        for each in self._peeked:
+            if (now := monotonic()) > held_until:
+                self._send(held)
+                held, held_until = [], now + _HELD_SECONDS
+            if now > turn_ends:
+                self._end(each.loan, Ending.TOO_MUCH)
+                continue
+            # A refusal ends without a pause, and only the chain may be stepped past its end.
+            each.loan.used, each.steps = now, itertools.chain(each.live().__await__())
+            if self._step(each):
+                held.append(each)
+        self._peeked.clear()
+        self._send(held)
+
+    def _step(self, exchange: _DeputyExchange) -> bool:
+        """Whether the request is still this process's to answer."""
+        try:
+            next(exchange.steps, None)
+        except (OSError, Exceeded, MemoryError) as error:
+            self._end(exchange.loan, Ending.RETURNED if isinstance(error, _Sampled) else Ending.TOO_MUCH)
+            return False
+        return True
+
+    def _send(self, held: list[_DeputyExchange]) -> None:
+        send, slow = self._receipt.send, monotonic() - _SLOW_SECONDS
+        for each in [each for each in held if self._step(each)]:
             loan, closes = each.loan, each.head.closes
             if unsent := send(loan.descriptor, loan.number, each.size, each.opening, each.content, closes):
                 self._end(loan, Ending.CLOSE if closes else Ending.RETURNED)
@@ -181,7 +206,6 @@ class _Deputy:
                 self._end(loan, Ending.CLOSE)
             elif loan.used < slow:
                 self._end(loan, Ending.TOO_MUCH)
-        self._held.clear()
 
     def _end(self, loan: _Loan, ending: Ending) -> None:
         del self._loans[loan.descriptor]

@@ -8,16 +8,7 @@ import numpy as np
 
 from tokmap import _kernels
 from tokmap.engines.requests.errors import Failure, Malformed
-from tokmap.engines.vllm import tokenizer_config
-from tokmap.engines.vllm.schemas import (
-    Detokenize,
-    ModelCard,
-    ModelCards,
-    OneModelCard,
-    TokenizeChat,
-    TokenizePrompt,
-    TokenizeReply,
-)
+from tokmap.engines.vllm import schemas, tokenizer_config
 from tokmap.errors import InputError
 from tokmap.runtime import prompts
 from tokmap.runtime.costs import rates
@@ -35,7 +26,7 @@ NO_MAXIMUM = 2**31 - 1
 
 
 def tokenize_prompt(call: Call) -> Reply:
-    request = parsing.as_engine(call, TokenizePrompt)
+    request = parsing.as_engine(call, schemas.TokenizePrompt)
     model = call.model(request.model)
     call.expect_encoding(model.for_engine, prompts.size([request.prompt]))
     ids = model.for_engine.encode(model.engine.completion_prompt(request.prompt), request.add_special_tokens)
@@ -43,14 +34,10 @@ def tokenize_prompt(call: Call) -> Reply:
 
 
 def tokenize_chat(call: Call) -> Reply:
-    request = parsing.as_engine(call, TokenizeChat)
+    request = parsing.as_engine(call, schemas.TokenizeChat)
     model = call.model(request.model)
-    transfer = request.kv_transfer_params
-    if (
-        model.settings.enable_prompt_token_ids
-        and isinstance(transfer, dict)
-        and transfer.get("prompt_token_ids")
-    ):
+    sent = isinstance(request.kv_transfer_params, dict) and request.kv_transfer_params.get("prompt_token_ids")
+    if sent and model.settings.enable_prompt_token_ids:
         raise Failure(400, "prompt_token_ids is supported only on the render routes", "kv_transfer_params")
     ids = call.steps(model).ids("tokenize", request, request.add_special_tokens)
     return _tokenized(call, model, ids, request.return_token_strs)
@@ -64,7 +51,7 @@ def _tokenized(call: Call, model: Model, ids: Ids, spelled: bool | None) -> Repl
         spellings = _spellings(model.for_engine, ids)
         call.expect(reply=6 * sum(map(len, spellings)) + 3 * len(ids))
     listed: Any = msgspec.Raw(_kernels.ids_to_json(ids))
-    reply = TokenizeReply(len(ids), model.max_length or NO_MAXIMUM, listed, spellings)
+    reply = schemas.TokenizeReply(len(ids), model.max_length or NO_MAXIMUM, listed, spellings)
     return json_reply(reply, len(ids))
 
 
@@ -74,12 +61,12 @@ def _spellings(compiled: CompiledModel, ids: Ids) -> list[str]:
     return list(tokens[places])
 
 
-def ids_to_decode(call: Call) -> tuple[Detokenize, CompiledModel, Ids]:
+def ids_to_decode(call: Call) -> tuple[schemas.Detokenize, CompiledModel, Ids]:
     """The request, its model, and those of its ids that the model knows."""
     try:
-        request = parsing.with_ids(call, Detokenize, "tokens")
+        request = parsing.with_ids(call, schemas.Detokenize, "tokens")
     except Malformed:
-        request = parsing.as_engine(call, Detokenize)
+        request = parsing.as_engine(call, schemas.Detokenize)
     compiled = call.model(request.model).for_engine
     try:
         ids = compiled.kernels.without_skipped(request.tokens, False)
@@ -121,19 +108,19 @@ def models(call: Call) -> Reply:
     # An alias is listed as a LoRA adapter is, with its model as the parent.
     cards = [_card(model.name, model) for model in call.models]
     cards += [_card(alias, call.models.find(alias)) for alias in call.models.aliases if not is_glob(alias)]
-    return _measured(call, ModelCards(data=cards))
+    return _measured(call, schemas.ModelCards(data=cards))
 
 
 def one_model(call: Call) -> Reply:
     """One served name"""
     name = call.headers.path_parameter
     card = _card(name, call.model(name))
-    both = OneModelCard(
+    both = schemas.OneModelCard(
         **msgspec.structs.asdict(card), display_name=name, max_input_tokens=card.max_model_len
     )
     return _measured(call, both)
 
 
-def _card(name: str, model: Model) -> ModelCard:
+def _card(name: str, model: Model) -> schemas.ModelCard:
     parent = None if name == model.name else model.name
-    return ModelCard(id=name, root=model.name, parent=parent, max_model_len=model.max_length)
+    return schemas.ModelCard(id=name, root=model.name, parent=parent, max_model_len=model.max_length)
