@@ -76,9 +76,7 @@ class EngineServer:
         if model and model.max_model_len:
             settings["max_model_len"] = model.max_model_len
         # A name with a wildcard would take requests that the engine does not.
-        names = [
-            card.id for card in ([model] if model else []) + cards if card.id and not {"*", "?"} & {*card.id}
-        ]
+        names = [card.id for card in ([model] if model else []) + cards if card.id and not is_glob(card.id)]
         version = read.version[:100] if isinstance(read.version, str) else None
         return Published(
             version, _usable(read.source), _known(settings), read.fingerprint, (*dict.fromkeys(names),)
@@ -108,6 +106,10 @@ class EngineServer:
                 type(p) is dict and p.get("type") not in _TEXT_PARTS for p in parts
             ):
                 raise UnsupportedError(f"its {self.tokenize} says nothing of media")
+
+
+def is_glob(alias: str) -> bool:
+    return "*" in alias or "?" in alias
 
 
 def _known(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -152,3 +152,12 @@ def test_a_request_with_only_an_output_config_is_anthropics(files):
     fitted = answer("/fit", json.dumps({"request": request, "limit": 99}).encode())
     rendered = answer("/v1/messages/render", json.dumps(request | {"max_tokens": 1}).encode())
     assert json.loads(fitted.body)["count"] == len(json.loads(rendered.body)["token_ids"]) == 2
+
+
+@pytest.mark.parametrize("path", ["/count", "/encode", "/next-turn"])
+def test_a_chat_that_is_refused_before_the_engine_sees_it_is_not_the_engines(files, path):
+    """Or a server that differs from its engine would pass the bad request on."""
+    fields = {"/count": {"text": "a"}, "/encode": {"text": "a", "return": ["message_indices"]}}
+    body = {"messages": [said("user", "Hi")], **fields.get(path, {"new_messages": []})}
+    reply = recording.answerer(files["qwen"])(path, json.dumps(body).encode())
+    assert (reply.status, reply.as_engine) == (400, None)

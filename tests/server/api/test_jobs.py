@@ -95,3 +95,8 @@ def test_padding_and_windows(server, count):
 def test_refusals(server, path, body, status, message):
     reply = server.post(path, json={"model": "bert", **body})
     assert (reply.status_code, message in reply.json()["error"]["message"]) == (status, True), reply.text
+
+
+def test_too_many_pairs_are_named(server):
+    reply = server.post("/count/batch", json={"model": "bert", "texts": ["a"], "pairs": [""] * 300_000})
+    assert (reply.status_code, reply.json()["error"]["param"]) == (413, "pairs")

@@ -50,6 +50,7 @@ class Steps(msgspec.Struct, gc=False):
     untrusted: bool = False
 
     def conversation(self, api: Api, request: Request, untrusted: bool = False) -> Conversation:
+        self.estimate.has_chat = True
         if not self.size:
             return self.model.engine.conversation(api, request, untrusted)
         values = sum(sizes.count_values([value], name) for name, value in request.values().items())
@@ -59,7 +60,7 @@ class Steps(msgspec.Struct, gc=False):
         estimate.expect_each(values if is_chat else 3 * values, rates.VALUE)
         estimate.expect_each(self.size if is_chat else 2 * self.size, rates.TEXT_BYTE)
         # A call's arguments are parsed, and written again.
-        estimate.expect_each(2 * sizes.arguments_length(request, values), rates.JSON_BYTE)
+        estimate.expect_json(2 * sizes.arguments_length(request, values))
         try:
             return self.model.engine.conversation(api, request, untrusted, self._budget())
         except OverBudget:
@@ -68,6 +69,7 @@ class Steps(msgspec.Struct, gc=False):
     def prompt(self, api: Api, request: Request) -> tuple[Conversation, Prompt]:
         """Its encoding is in the estimate too."""
         model, estimate = self.model, self.estimate
+        estimate.has_chat = True
         # A long chat leaves for a worker before it is rendered, not after.
         if foreseen := min(self.size, _LONG_CHAT) if self.size > SHORT_CHAT else 0:
             estimate.expect_encoding(model.for_engine, foreseen)
@@ -199,6 +201,7 @@ class Steps(msgspec.Struct, gc=False):
         seconds, memory = len(messages) * _MESSAGE_SECONDS, len(messages) * _MESSAGE_MEMORY
         # What a short body costs before it is rendered is within any allowance, and is checked afterwards.
         foreseen = size if size > SHORT_CHAT else 0
+        estimate.has_chat = True
         estimate.seconds += seconds
         estimate.memory += memory + (size - foreseen) * _BYTE_MEMORY
         if foreseen:

@@ -10,7 +10,6 @@ from tokmap.runtime.costs.worst_case import FIXED_SCRATCH, Costs
 
 # An id in the kernels' buffer, in its array, and in a cut of that.
 _ID_BYTES = 12
-_LEAST_MEMORY = FIXED_SCRATCH
 _LEAST_REPLY = 2 << 10
 # A reply's parts, and then the whole.
 _COPIES_OF_REPLY = 2
@@ -42,8 +41,10 @@ class Estimate(msgspec.Struct, kw_only=True, eq=False, gc=False):
 
     allowance: Allowance = Allowance()
     seconds: float = 0.0
-    memory: float = float(_LEAST_MEMORY)
+    memory: float = float(FIXED_SCRATCH)
     reply: float = float(_LEAST_REPLY)
+    # Whether the steps so far gave a chat to an engine.
+    has_chat: bool = False
 
     def expect(self, seconds: float = 0, memory: float = 0, reply: float = 0) -> None:
         """Adds to the estimate, and leaves if this is no place for it. `memory` is besides the reply."""

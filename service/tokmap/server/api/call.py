@@ -120,7 +120,6 @@ class Call(Estimate, eq=False, gc=False):
 
     def steps(self, model: Setup, untrusted: bool = False) -> Steps:
         """For the request's chat. With `untrusted`, what was typed in it stays text."""
-        self.as_engine = True
         return Steps(model, self, len(self.body), untrusted)
 
     def write(self, part: bytes) -> None:
@@ -179,7 +178,7 @@ def run(route: Route, call: Call) -> Reply:
             raise Exceeded from exception.with_traceback(None)
         reply = refusal(call.error or route.error, as_failure(exception))
         reply.is_unsupported = isinstance(exception, UnsupportedError) or reply.reason == "unsupported_part"
-    reply.model, reply.as_engine = call.model_name, call.as_engine
+    reply.model, reply.as_engine = call.model_name, call.has_chat or call.as_engine
     return reply
 
 

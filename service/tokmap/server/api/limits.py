@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tokmap.engines.requests.errors import Failure
-from tokmap.engines.requests.reading.bodies import has_more_items
+from tokmap.engines.requests.reading.bodies import overlong_list
 from tokmap.runtime.costs import rates
 from tokmap.server.api.call import Call
 from tokmap.server.config.settings import Settings
@@ -24,9 +24,9 @@ def check_unparsed_batch(call: Call, param: str, item_mark: bytes) -> None:
     """Millions of tiny items would take hundreds of megabytes to parse. Each needs an `item_mark`."""
     limit, body = call.settings.max_batch_size, call.body
     if len(body) > _ITEMS_WORTH_COUNTING and body.count(item_mark) > _ITEMS_WORTH_COUNTING:
-        for name in param, "pairs":
-            if has_more_items(body, name, limit):
-                check_batch(call.settings, limit + 1, name)
+        names = (param, "pairs") if param == "texts" else (param,)
+        if name := overlong_list(body, names, limit):
+            check_batch(call.settings, limit + 1, name)
 
 
 def check_unparsed_chat(call: Call) -> None:
@@ -34,7 +34,8 @@ def check_unparsed_chat(call: Call) -> None:
     most = call.settings.max_memory // _MESSAGE_MEMORY
     if len(call.body) > 3 * most and call.body.count(b"{") > most:
         call.require_worker()
-        if has_more_items(call.body, "messages", most) or has_more_items(call.body, "input", most):
+        # One at a time, since an `input` that is no list would end the count of `messages`.
+        if any(overlong_list(call.body, (name,), most) for name in ("messages", "input")):
             message = f"The chat has more than {most} messages, too many for the memory (--max-memory)"
             raise Failure(413, message, "messages")
 

@@ -4,11 +4,11 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any, get_args
+from typing import get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from tokmap.server.api.native.about import build
 from tokmap.server.api.native.following import State
@@ -37,6 +37,14 @@ _MODEL_FAILURES = ("template", "too_long", "unsupported_part", "bad_request")
 _STARTED = time.time() - processes.age()
 
 
+class _Page(Collector):
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
 def render(
     tally: Tally,
     gauges: Iterable[tuple[str, str, float]],
@@ -53,8 +61,7 @@ def render(
         *plain,
         *_processes(usage),
     ]
-    page: Any = SimpleNamespace(collect=lambda: families)
-    return generate_latest(page)
+    return generate_latest(_Page(families))
 
 
 def _identity(models: Catalog, states: Mapping[str, str]) -> Iterator[Metric]:

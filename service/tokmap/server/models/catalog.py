@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from tokmap.engines.live import Published
+from tokmap.engines.live import Published, is_glob
 from tokmap.engines.requests.errors import Failure
 from tokmap.errors import InputError
 from tokmap.loading import Loaded, load
@@ -179,7 +179,3 @@ class Catalog:
         if alias in self._by_name:
             raise InputError(f"the alias {alias!r} is already a model's name")
         self.aliases[alias] = target
-
-
-def is_glob(alias: str) -> bool:
-    return "*" in alias or "?" in alias

@@ -64,7 +64,8 @@ class Result(msgspec.Struct):
     def ids(self) -> list[int]:
         """Those of SGLang's batch of prompts are joined. A route for counting gives none."""
         try:
-            given = [] if self.input_tokens is not None else _read_ids(self.spelled)
+            is_count = self.input_tokens is not None and self.spelled == _ABSENT
+            given = [] if is_count else _read_ids(self.spelled)
         except msgspec.DecodeError:
             raise NoAnswer("its reply holds no ids") from None
         return [id for each in given for id in (each if isinstance(each, list) else (each,))]

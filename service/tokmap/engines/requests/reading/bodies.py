@@ -2,9 +2,9 @@
 
 import codecs
 import functools
-import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -51,26 +51,32 @@ def _unread(names: tuple[str, ...]) -> type[msgspec.Struct]:
     return msgspec.defstruct("Unread", [(name, msgspec.Raw, _NULL) for name in names])
 
 
-def has_more_items(body: bytes, name: str, limit: int) -> bool:
-    """Whether that field is a list of over `limit` items, found without keeping any."""
-    places = itertools.repeat(_Skipped(), limit)
+def overlong_list(body: bytes, names: tuple[str, ...], limit: int) -> str | None:
+    """The first of these fields that is a list of over `limit` items, found without keeping any."""
+    seen: Counter[type] = Counter()
+
+    def count(kind: type, _item: object) -> object:
+        seen[kind] += 1
+        if seen[kind] > limit:
+            raise StopIteration(kind.__name__)
+        return skipped[kind]
+
+    schema, skipped = _listing(names)
     try:
-        msgspec.json.decode(
-            body.removeprefix(codecs.BOM_UTF8), type=_listing(name), dec_hook=lambda *_: next(places)
-        )
-    except (StopIteration, msgspec.DecodeError, UnicodeDecodeError) as error:
-        # Of any other fault, the parser says what it is.
-        return isinstance(error, StopIteration)
-    return False
-
-
-class _Skipped:
-    pass
+        msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8), type=schema, dec_hook=count)
+    except StopIteration as stopped:
+        return str(stopped.value)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        pass  # The parser says what is wrong.
+    return None
 
 
 @functools.cache
-def _listing(name: str) -> type[msgspec.Struct]:
-    return msgspec.defstruct("Listing", [(name, list[_Skipped], [])])
+def _listing(names: tuple[str, ...]) -> tuple[type[msgspec.Struct], dict[type, object]]:
+    """Each field's items have a class of its name, whose one instance stands for them all."""
+    kinds: list[Any] = [type(name, (), {}) for name in names]
+    fields = [(kind.__name__, list[kind] | None, None) for kind in kinds]  # type: ignore[valid-type]
+    return msgspec.defstruct("Listing", fields), {kind: kind() for kind in kinds}
 
 
 def _misfit(error: msgspec.ValidationError) -> Malformed:

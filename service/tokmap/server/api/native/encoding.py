@@ -200,10 +200,8 @@ def _encode_labelled(call: Call, model: Model, request: schemas.EncodeRequest) -
         encoding = _encode_chat(call, model, request)
         assert isinstance(encoding, Encoding)
         details.expect(call, details.listed_tokens(call, encoding, 0, others), others)
-        found, fields = (
-            placed(found, encoding, request.truncate_side == "left"),
-            details.fields(encoding, others),
-        )
+        found = placed(found, encoding, request.truncate_side == "left")
+        fields = details.fields(encoding, others)
     fields |= {name: parts.of_list(getattr(found, name).astype(np.int32, copy=False)) for name in names}
     return parts.reply(call, parts.of_result(found.ids, **fields), len(found.ids))
 

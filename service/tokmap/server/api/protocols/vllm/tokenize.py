@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from tokmap import _kernels
+from tokmap.engines.live import is_glob
 from tokmap.engines.requests.errors import Failure, Malformed
 from tokmap.engines.vllm import schemas, tokenizer_config
 from tokmap.errors import InputError
@@ -18,7 +19,7 @@ from tokmap.server.api import parsing, parts
 from tokmap.server.api.call import Call, Reply, json_reply
 from tokmap.server.api.limits import check_details
 from tokmap.server.api.native.decoding import expect_decoding
-from tokmap.server.models.catalog import Model, is_glob
+from tokmap.server.models.catalog import Model
 from tokmap.spec import Ids
 
 # Routers need an integer here, even from a model that states no maximum.
